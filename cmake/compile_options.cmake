@@ -1,0 +1,7 @@
+# The compiler options of every target of the project.
+function(tilewise_compile_options target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  # Fused multiply-adds are written out, so that results do not depend on the compiler.
+  target_compile_options(${target} PRIVATE -ffp-contract=off -Wall -Wextra -Wshadow
+                         $<$<BOOL:${TILEWISE_WERROR}>:-Werror>)
+endfunction()

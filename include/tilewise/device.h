@@ -1,0 +1,116 @@
+// Running single operators: Device::configure makes a Kernel, and the Kernel runs.
+#pragma once
+
+#include <tilewise/operators.h>
+#include <tilewise/tensor.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tilewise {
+
+class Backend;
+
+enum class Precision : uint8_t {
+  f32,
+  f16,  ///< lets a GPU store and multiply in half precision; a CPU computes in f32 regardless
+};
+
+/// Where and how a Device or a Model computes.
+struct Options {
+  /// A name from devices(). "cpu" has the best instruction set that TILEWISE_ISA allows;
+  /// "cpu:VARIANT" has that one of its variants.
+  std::string device = "cpu";
+  /// 0 is as many as the process may use, by its affinity and its cgroup's quota.
+  int threads = 0;
+  Precision precision = Precision::f32;
+  /// Whether convolutions may use Winograd's algorithm. See docs/winograd.md for its accuracy.
+  bool winograd = true;
+};
+
+struct DeviceInfo {
+  std::string name;         ///< what to open it by
+  std::string description;  ///< the hardware
+  int threads = 0;
+  /// The code in use: "avx512", "avx2", "baseline", "neon", or "reference" for the plain loops.
+  std::string variant;
+  /// All that this machine can run and TILEWISE_ISA allows, fastest first.
+  std::vector<std::string> variants;
+};
+
+/// The devices of this machine. Throws Error if TILEWISE_ISA names no instruction set.
+std::vector<DeviceInfo> devices();
+
+/// An input at configure time: the description of a tensor that run() will bring, or a constant.
+/// A constant is packed once or kept, so it must not change while the kernel lives.
+struct Operand {
+  Operand(const TensorInfo& description) : info(description) {}
+  Operand(const Tensor& tensor) : info(tensor.info()), constant(tensor) {}
+
+  TensorInfo info;
+  std::optional<Tensor> constant;
+};
+
+/// An operator that is ready to run. It is immutable: any number of threads may run it at once.
+class Kernel {
+ public:
+  /// The outputs, with the strides that run() writes directly.
+  const std::vector<TensorInfo>& outputs() const;
+  /// The name of the algorithm that was chosen.
+  const std::string& algorithm() const;
+  /// The bytes of scratch memory that a run needs.
+  int64_t workspace_size() const;
+
+  /// `inputs` are the operands that were not constants, in order. Outputs must not overlap inputs.
+  /// A tensor may have any strides, at the cost of a temporary copy unless they are the configured
+  /// ones and suit the algorithm. Throws Error if a type, shape or quantisation is not as
+  /// configured.
+  void run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) const;
+  /// The same with the caller's scratch: a dense tensor of at least workspace_size() bytes.
+  void run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
+           const Tensor& workspace) const;
+  /// The same, into new tensors as outputs() describes them.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
+
+ private:
+  friend class Device;
+  struct State;
+  explicit Kernel(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+struct KernelOptions {
+  /// The caller's own outputs, where they are views or have a quantisation of their own.
+  std::vector<TensorInfo> outputs{};
+  /// One of Device::algorithms(), to use in place of the cheapest.
+  std::string algorithm{};
+};
+
+/// A handle to a device and its threads. Copies share them, and every member is thread-safe.
+class Device {
+ public:
+  /// Throws Error if there is no such device, or an option is out of range.
+  static Device open(const Options& options = {});
+  static Device open(const std::string& name) { return open(Options{.device = name}); }
+
+  DeviceInfo info() const;
+
+  /// Chooses an algorithm and packs the constants. Throws Error with the reason that validate()
+  /// gives, or the reason why a forced algorithm does not apply.
+  Kernel configure(const Operator& op, const std::vector<Operand>& inputs,
+                   const KernelOptions& options = {}) const;
+
+  /// The algorithms that can compute this, cheapest first; "reference" is the last.
+  /// Throws Error with the reason that validate() gives.
+  std::vector<std::string> algorithms(const Operator& op, const std::vector<Operand>& inputs) const;
+
+ private:
+  explicit Device(std::shared_ptr<const Backend> backend) : backend_(std::move(backend)) {}
+
+  std::shared_ptr<const Backend> backend_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,291 @@
+// An operator is a plain value. Each comment lists the inputs and then the output; an input in
+// brackets may be left out. A negative axis counts from the end.
+#pragma once
+
+#include <tilewise/tensor.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace tilewise {
+
+struct Size2d {
+  int64_t height = 1;
+  int64_t width = 1;
+
+  friend bool operator==(const Size2d&, const Size2d&) = default;
+};
+
+struct Pads2d {
+  int64_t top = 0;
+  int64_t left = 0;
+  int64_t bottom = 0;
+  int64_t right = 0;
+};
+
+/// One element as it is stored. It must lie in the range of the tensor that it is for.
+using Scalar = std::variant<int64_t, uint64_t, double>;
+
+// Elementwise -------------------------------------------------------------------------------------
+
+/// x -> function(x). Also the activation that other operators apply to their result.
+/// Integers take identity, relu, clip, negate and abs; floats take all.
+struct Unary {
+  enum class Function : uint8_t {
+    identity,
+    relu,
+    clip,          ///< min(max(x, alpha), beta)
+    leaky_relu,    ///< alpha * x below zero
+    hard_sigmoid,  ///< alpha * x + beta, clipped to [0, 1]
+    hard_swish,
+    sigmoid,
+    silu,  ///< x * sigmoid(x)
+    tanh,
+    gelu,
+    gelu_tanh,  ///< gelu by its approximation with tanh
+    erf,
+    exp,
+    sqrt,
+    reciprocal,
+    negate,
+    abs,
+  };
+  Function function = Function::identity;
+  double alpha = 0;
+  double beta = 0;
+};
+
+struct Relu : Unary {
+  constexpr Relu() : Unary{Function::relu} {}
+};
+
+struct Clip : Unary {
+  constexpr Clip(double low, double high) : Unary{Function::clip, low, high} {}
+};
+
+/// a, b -> activation(function(a, b)), broadcast as in NumPy. Min and max propagate NaN. Integers
+/// wrap around; their division rounds towards zero, and gives 0 for a divisor of 0.
+struct Binary {
+  enum class Function : uint8_t { add, subtract, multiply, divide, min, max };
+  Function function = Function::add;
+  Unary activation{};
+};
+
+/// x -> x as another type. A float becomes an integer by truncation, saturating; NaN becomes 0.
+struct Cast {
+  DType type = DType::f32;
+};
+
+// Convolution and matrix product ------------------------------------------------------------------
+
+/// x[N,C,H,W], weights[K,C/groups,kh,kw], [bias[K]] -> [N,K,H',W']. Negative pads crop.
+struct Conv2d {
+  Size2d stride{};
+  Pads2d pads{};
+  Size2d dilation{};
+  int64_t groups = 1;
+  Unary activation{};
+};
+
+/// x[N,C,H,W], weights[C,K/groups,kh,kw], [bias[K]] -> [N,K,H',W'], as ONNX's ConvTranspose and
+/// PyTorch's conv_transpose2d. Pads crop the output, and negative ones extend it.
+struct Deconv2d {
+  Size2d stride{};
+  Pads2d pads{};
+  Size2d output_padding{0, 0};
+  Size2d dilation{};
+  int64_t groups = 1;
+  Unary activation{};
+};
+
+/// A deconvolution stated as "upsample, then convolve": the input is spread out by `stride`, gains
+/// `top` rows of zeros above and `right` columns on the right (each fewer than the stride), gains
+/// `pad` zeros all round, and goes through an ordinary convolution.
+struct InnerBorder {
+  Size2d stride{};
+  Size2d pad{0, 0};
+  int64_t top = 0;
+  int64_t right = 0;
+};
+
+struct MappedDeconv2d {
+  Deconv2d op;
+  Tensor weights;  ///< a view of the weights that were given
+};
+
+/// The Deconv2d and its weights that compute `form` with the convolution's `weights[K,C,kh,kw]`.
+/// Throws Error if the form is impossible.
+MappedDeconv2d deconv2d_inner_border(const InnerBorder& form, const Tensor& weights);
+
+/// a[...,M,K], b[...,K,N], [bias[N]] -> [...,M,N]. The leading axes broadcast.
+struct MatMul {
+  Unary activation{};
+};
+
+// The three stages of Winograd convolution. `tile` is the outputs per tile, and a transformed tile
+// has (tile.height + kh - 1) * (tile.width + kw - 1) elements. Along each axis, tile + kernel - 1
+// must be 4, 6 or 8 with both at least 2, or else both must be 1. Tiles are in row order.
+
+/// x[N,C,H,W] -> [N,elements,tiles,C]
+struct WinogradInputTransform {
+  Size2d tile{2, 2};
+  Size2d kernel{3, 3};
+  Pads2d pads{};
+};
+
+/// weights[K,C,kh,kw] -> [elements,C,K]
+struct WinogradFilterTransform {
+  Size2d tile{2, 2};
+};
+
+/// products[N,elements,tiles,K], [bias[K]] -> [N,K,output.height,output.width], where the products
+/// are the MatMul of the other two transforms.
+struct WinogradOutputTransform {
+  Size2d tile{2, 2};
+  Size2d kernel{3, 3};
+  Size2d output{};
+};
+
+// Pooling, reduction and normalisation ------------------------------------------------------------
+
+/// x[N,C,H,W] -> [N,C,H',W']. Max ignores the pads and propagates NaN.
+struct Pool2d {
+  enum class Function : uint8_t { max, average };
+  Function function = Function::max;
+  Size2d kernel{};
+  Size2d stride{};
+  Pads2d pads{};
+  Size2d dilation{};
+  /// Adds a last, partial window, unless it would start in the padding.
+  bool ceil_mode = false;
+  /// Whether the pads count in an average's divisor.
+  bool count_pads = false;
+};
+
+/// x -> x reduced along `axes`. With no axes, nothing is reduced. Min and max propagate NaN.
+struct Reduce {
+  enum class Function : uint8_t { mean, sum, min, max };
+  Function function = Function::mean;
+  Dims axes{};
+  bool keep_dims = false;
+};
+
+/// x -> softmax along one axis.
+struct Softmax {
+  int axis = -1;
+};
+
+/// x[N,C,...], scale[C], shift[C], mean[C], variance[C] -> x's shape.
+struct BatchNorm {
+  float epsilon = 1e-5F;
+  Unary activation{};
+};
+
+/// x[N,C,...], scale[C], shift[C] -> x's shape, normalised over the axes after C.
+struct InstanceNorm {
+  float epsilon = 1e-5F;
+  Unary activation{};
+};
+
+/// x, scale, [shift] -> x's shape, normalised over `axis` and the axes after it.
+/// Scale and shift have the shape of those axes.
+struct LayerNorm {
+  int axis = -1;
+  float epsilon = 1e-5F;
+};
+
+// Data movement, for every element type -----------------------------------------------------------
+
+/// x -> x. Give it a view as its output to write into part of a larger tensor. If both are
+/// quantised and differ, it requantises: see docs/operators.md for the formula.
+struct Copy {};
+
+/// Nothing -> a tensor like `like`, all of one value: by default zero, or the zero point.
+struct Fill {
+  TensorInfo like{};
+  std::optional<Scalar> value{};
+};
+
+/// x -> x with elements added at the ends of axes, or removed where an amount is negative.
+struct Pad {
+  enum class Mode : uint8_t {
+    constant,
+    reflect,    ///< c b | a b c | b a
+    symmetric,  ///< b a | a b c | c b
+    edge,       ///< a a | a b c | c c
+    wrap,       ///< b c | a b c | a b
+  };
+  struct Amount {
+    int64_t before = 0;
+    int64_t after = 0;
+  };
+  /// Ends at the last axis. A list longer than the rank first adds leading axes of size 1.
+  /// Cropping comes before padding.
+  std::vector<Amount> amounts{};
+  Mode mode = Mode::constant;
+  /// For the constant mode: by default zero, or the zero point.
+  std::optional<Scalar> value{};
+};
+
+/// One or more inputs -> all of them along `axis`. Quantised inputs are requantised to the output's
+/// quantisation, which is that of the first input unless the caller describes the output.
+struct Concat {
+  int axis = 0;
+};
+
+/// x, indices -> x's slices along `axis`, as NumPy's take. An index out of range throws in run.
+struct Gather {
+  int axis = 0;
+};
+
+// The next four cost nothing in a graph wherever the strides allow it.
+
+/// x -> x with another shape, of which one size may be -1: whatever is left.
+struct Reshape {
+  Dims shape{};
+};
+
+/// x -> a tensor whose axis i is x's axis `order[i]`.
+struct Transpose {
+  Dims order{};
+};
+
+/// x -> `start:stop:step` of x along an axis, by the rules of Python.
+struct Slice {
+  int axis = 0;
+  int64_t start = 0;
+  int64_t stop = INT64_MAX;
+  int64_t step = 1;
+};
+
+/// x -> x broadcast against `shape`.
+struct Expand {
+  Dims shape{};
+};
+
+// -------------------------------------------------------------------------------------------------
+
+/// Any operator. Later releases add alternatives.
+using Operator =
+    std::variant<Unary, Binary, Cast, Conv2d, Deconv2d, MatMul, WinogradInputTransform,
+                 WinogradFilterTransform, WinogradOutputTransform, Pool2d, Reduce, Softmax,
+                 BatchNorm, InstanceNorm, LayerNorm, Copy, Fill, Pad, Concat, Gather, Reshape,
+                 Transpose, Slice, Expand>;
+
+/// The answer of validate(): true with the outputs, or false with the reason.
+struct Validation {
+  std::vector<TensorInfo> outputs{};
+  std::string error{};
+
+  explicit operator bool() const { return error.empty(); }
+};
+
+/// Checks an operator against its inputs and describes its outputs or, if `outputs` are given,
+/// checks those. It touches no data and no device, and does not throw.
+[[nodiscard]] Validation validate(const Operator& op, const std::vector<TensorInfo>& inputs,
+                                  const std::vector<TensorInfo>& outputs = {});
+
+}  // namespace tilewise
