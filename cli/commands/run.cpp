@@ -1,0 +1,128 @@
+#include "commands/run.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <list>
+#include <map>
+#include <set>
+
+#include "formats/file.h"
+#include "formats/image.h"
+#include "formats/npy.h"
+
+namespace tilewise::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+const Port* find_port(const std::vector<Port>& ports, const std::string& name) {
+  const auto found =
+      std::find_if(ports.begin(), ports.end(), [&](const Port& port) { return port.name == name; });
+  return found == ports.end() ? nullptr : &*found;
+}
+
+/// The file for each input's name. A name that the model lacks is left for it to refuse.
+std::map<std::string, std::string> assign_files(const std::vector<Port>& ports,
+                                                const std::vector<std::string>& arguments) {
+  std::map<std::string, std::string> files;
+  std::vector<std::string> unnamed;
+  for (const std::string& argument : arguments) {
+    const size_t equals = argument.find('=');
+    const std::string name = argument.substr(0, equals);
+    // A path may have an equals sign of its own.
+    if (equals == std::string::npos || (!find_port(ports, name) && fs::exists(argument))) {
+      unnamed.push_back(argument);
+    } else if (!files.emplace(name, argument.substr(equals + 1)).second) {
+      throw Error(fmt::format("input \"{}\" is given twice", name));
+    }
+  }
+  auto port = ports.begin();
+  for (const std::string& file : unnamed) {
+    while (port != ports.end() && files.contains(port->name)) ++port;
+    if (port == ports.end()) throw Error(fmt::format("the model has no input left for {}", file));
+    files.emplace(port->name, file);
+  }
+  return files;
+}
+
+Tensor read_input(const fs::path& file, const Port* port, const Preprocessing& preprocessing) {
+  return parse_file(file, [&](std::string_view contents) {
+    if (is_npy(contents)) return decode_npy(contents);
+    if (!is_image(contents)) throw Error("not a .npy, JPEG or PNG file");
+    const Tensor image = decode_image(contents);
+    return port ? preprocess(image, *port, preprocessing) : image;
+  });
+}
+
+/// An output's name comes from the model, so it must not be able to name a path or a hidden file.
+std::string safe_stem(const std::string& name) {
+  constexpr size_t longest = 200;
+  std::string stem = name.empty() ? "_" : name.substr(0, longest);
+  for (char& c : stem) {
+    if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '.' && c != '-') c = '_';
+  }
+  if (stem.front() == '.' || stem.front() == '-') stem.front() = '_';
+  return stem;
+}
+
+/// A different file name for each output. Names that are safe as they are have first choice.
+std::vector<std::string> file_names(const std::vector<Port>& outputs) {
+  std::set<std::string> taken;
+  std::vector<std::string> names(outputs.size());
+  for (const bool safe_already : {true, false}) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const std::string stem = safe_stem(outputs[i].name);
+      if ((stem == outputs[i].name) != safe_already) continue;
+      names[i] = stem + ".npy";
+      for (int copy = 2; !taken.insert(names[i]).second; ++copy) {
+        names[i] = fmt::format("{}-{}.npy", stem, copy);
+      }
+    }
+  }
+  return names;
+}
+
+std::string_view bytes_of(const Tensor& dense) {
+  const int64_t size = dense.info().elements() * size_of(dense.type());
+  return {static_cast<const char*>(dense.raw_data()), static_cast<size_t>(size)};
+}
+
+std::vector<WrittenOutput> write_outputs(const std::vector<Port>& ports,
+                                         const std::vector<Tensor>& outputs,
+                                         const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) {
+    throw Error(fmt::format("cannot create the folder {}: {}", folder.string(), error.message()));
+  }
+
+  // All are staged before any is committed, so that a full disk does not leave the outputs of two
+  // runs mixed.
+  const std::vector<std::string> names = file_names(ports);
+  std::list<StagedFile> staged;
+  std::vector<WrittenOutput> written;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const fs::path file = folder / names[i];
+    const std::string header = npy_header(outputs[i].info());
+    staged.emplace_back(file,
+                        std::initializer_list<std::string_view>{header, bytes_of(outputs[i])});
+    written.push_back({ports[i].name, outputs[i].info(), file.string()});
+  }
+  for (StagedFile& file : staged) file.commit();
+  return written;
+}
+
+}  // namespace
+
+std::vector<WrittenOutput> run(const RunRequest& request) {
+  const Model model = Model::load(request.model, request.options);
+  Inputs inputs;
+  for (const auto& [name, file] : assign_files(model.inputs(), request.inputs)) {
+    inputs[name] = read_input(file, find_port(model.inputs(), name), request.preprocessing);
+  }
+  return write_outputs(model.outputs(), model.run(inputs), request.output_folder);
+}
+
+}  // namespace tilewise::cli

@@ -1,0 +1,59 @@
+#include "formats/file.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+#include <system_error>
+#include <utility>
+
+namespace tilewise::cli {
+namespace {
+
+std::error_code last_error() { return {errno, std::generic_category()}; }
+
+[[noreturn]] void fail(std::string_view action, const std::filesystem::path& path,
+                       std::error_code cause) {
+  throw Error(fmt::format("cannot {} {}: {}", action, path.string(), cause.message()));
+}
+
+}  // namespace
+
+std::string read_file(const std::filesystem::path& path) {
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  if (error) fail("read", path, error);
+
+  std::string contents(size, '\0');
+  std::ifstream file(path, std::ios::binary);
+  if (!file.read(contents.data(), std::ssize(contents))) fail("read", path, last_error());
+  return contents;
+}
+
+StagedFile::StagedFile(std::filesystem::path path, std::initializer_list<std::string_view> parts)
+    : path_(std::move(path)), temporary_(fmt::format("{}.{}.partial", path_.string(), getpid())) {
+  std::ofstream file(temporary_, std::ios::binary);
+  for (const std::string_view part : parts) file.write(part.data(), std::ssize(part));
+  file.close();
+  if (!file) {
+    const std::error_code cause = last_error();
+    discard();
+    fail("write", path_, cause);
+  }
+}
+
+StagedFile::~StagedFile() { discard(); }
+
+void StagedFile::commit() {
+  std::error_code error;
+  std::filesystem::rename(temporary_, path_, error);
+  if (error) fail("write", path_, error);
+}
+
+void StagedFile::discard() noexcept {
+  std::error_code ignored;
+  std::filesystem::remove(temporary_, ignored);
+}
+
+}  // namespace tilewise::cli

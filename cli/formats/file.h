@@ -1,0 +1,44 @@
+// Whole files in and out. Every failure is an Error that names the file.
+#pragma once
+
+#include <tilewise/error.h>
+
+#include <filesystem>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace tilewise::cli {
+
+std::string read_file(const std::filesystem::path& path);
+
+/// Gives `parse(contents)`, with the file's name added to any Error that it throws.
+template <typename Parse>
+auto parse_file(const std::filesystem::path& path, Parse parse) {
+  const std::string contents = read_file(path);
+  try {
+    return parse(contents);
+  } catch (const Error& error) {
+    throw Error(path.string() + ": " + error.what());
+  }
+}
+
+/// A file that is written beside `path`, and takes its place only on commit(). So no reader sees
+/// half of it, a failure leaves nothing behind, and a link at `path` is replaced, not followed.
+class StagedFile {
+ public:
+  StagedFile(std::filesystem::path path, std::initializer_list<std::string_view> parts);
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+  ~StagedFile();
+
+  void commit();
+
+ private:
+  void discard() noexcept;
+
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;
+};
+
+}  // namespace tilewise::cli

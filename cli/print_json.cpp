@@ -1,0 +1,149 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "print.h"
+
+namespace tilewise::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <typename T>
+Json json_of(const std::vector<T>& items);
+
+Json json_of(const TensorInfo& info) {
+  const std::vector<int64_t> shape(info.shape.begin(), info.shape.end());
+  return {{"type", to_string(info.type)}, {"shape", shape}};
+}
+
+Json named_tensor(const std::string& name, const TensorInfo& info) {
+  Json json{{"name", name}};
+  json.update(json_of(info));
+  return json;
+}
+
+Json json_of(const Extent& extent) {
+  if (extent.size) return *extent.size;
+  return extent.name.empty() ? Json() : Json(extent.name);
+}
+
+Json json_of(const Port& port) {
+  return {
+      {"name", port.name},
+      {"type", port.type ? Json(to_string(*port.type)) : Json()},
+      {"shape", port.shape ? json_of(*port.shape) : Json()},
+  };
+}
+
+Json json_of(const DeviceInfo& device) {
+  return {
+      {"name", device.name},       {"description", device.description}, {"threads", device.threads},
+      {"variant", device.variant}, {"variants", device.variants},
+  };
+}
+
+Json json_of(const StepReport& step) {
+  return {
+      {"name", step.name},
+      {"op", step.op},
+      {"algorithm", step.algorithm},
+      {"fused", step.fused},
+      {"writes_into", step.writes_into.empty() ? Json() : Json(step.writes_into)},
+      {"inputs", json_of(step.inputs)},
+      {"outputs", json_of(step.outputs)},
+      {"flops", step.flops},
+  };
+}
+
+Json json_of(const PlanReport& plan) {
+  return {
+      {"steps", json_of(plan.steps)},        {"packed_bytes", plan.packed_bytes},
+      {"arena_bytes", plan.arena_bytes},     {"live_bytes", plan.live_bytes},
+      {"scratch_bytes", plan.scratch_bytes},
+  };
+}
+
+Json json_of(const WrittenOutput& output) {
+  Json json = named_tensor(output.name, output.info);
+  json["file"] = output.file;
+  return json;
+}
+
+Json json_of(const Prediction& prediction) {
+  return {
+      {"index", prediction.index},
+      {"label", prediction.label},
+      {"probability", prediction.probability},
+  };
+}
+
+Json json_of(const Classification& result) {
+  return {
+      {"image", result.image},
+      {"latency_ms", result.seconds * 1e3},
+      {"predictions", json_of(result.predictions)},
+  };
+}
+
+template <typename T>
+Json json_of(const std::vector<T>& items) {
+  Json json = Json::array();
+  for (const T& item : items) json.push_back(json_of(item));
+  return json;
+}
+
+Json timed_steps(const std::vector<StepReport>& steps) {
+  Json json = json_of(steps);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    json[i]["ms"] = steps[i].seconds * 1e3;
+    json[i]["gflops_per_second"] = gigaflops_per_second(steps[i].flops, steps[i].seconds);
+  }
+  return json;
+}
+
+void print(const Json& json) {
+  // Names and paths need not be valid UTF-8, and JSON must be.
+  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+}  // namespace
+
+void print_json(const std::vector<WrittenOutput>& outputs) {
+  print({{"outputs", json_of(outputs)}});
+}
+
+void print_json(const BenchReport& report) {
+  Json inputs = Json::array();
+  for (const auto& [name, info] : report.inputs) inputs.push_back(named_tensor(name, info));
+  Json json{
+      {"device", json_of(report.device)},
+      {"inputs", inputs},
+      {"load_ms", report.load_seconds * 1e3},
+      {"first_run_ms", report.first_run_seconds * 1e3},
+      {"runs", report.runs},
+      {"min_ms", report.min_seconds * 1e3},
+      {"median_ms", report.median_seconds * 1e3},
+      {"max_ms", report.max_seconds * 1e3},
+      {"gflops_per_second", gigaflops_per_second(report.flops, report.median_seconds)},
+  };
+  if (report.profile) json["profile"] = timed_steps(*report.profile);
+  print(json);
+}
+
+void print_json(const InspectReport& report) {
+  print({
+      {"device", json_of(report.device)},
+      {"inputs", json_of(report.inputs)},
+      {"outputs", json_of(report.outputs)},
+      {"plan", report.plan ? json_of(*report.plan) : Json()},
+  });
+}
+
+void print_json(const std::vector<DeviceInfo>& devices) { print({{"devices", json_of(devices)}}); }
+
+void print_json(const std::vector<Classification>& results) {
+  print({{"images", json_of(results)}});
+}
+
+}  // namespace tilewise::cli
