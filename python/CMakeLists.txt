@@ -1,0 +1,39 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(tilewise_python NB_SUPPRESS_WARNINGS
+  extension/device.cpp
+  extension/model.cpp
+  extension/module.cpp
+  extension/operators.cpp
+  extension/tensor.cpp)
+tilewise_compile_options(tilewise_python)
+target_link_libraries(tilewise_python PRIVATE tilewise::tilewise fmt::fmt)
+
+# With the sources linked in beside the extension, this folder of the build can go on PYTHONPATH.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewise)
+set_target_properties(tilewise_python PROPERTIES OUTPUT_NAME _core
+                      LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilewise tilewise/*.py)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tilewise/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+
+set(wheel_targets tilewise_python)
+if(TARGET tilewise_cli)
+  list(APPEND wheel_targets tilewise_cli)
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/cli/tilewise ${package}/tilewise SYMBOLIC)
+endif()
+
+# The wheel holds the extension, the command, and the libraries that not every system has.
+if(SKBUILD)
+  set_target_properties(${wheel_targets} PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+  install(TARGETS ${wheel_targets} RUNTIME_DEPENDENCY_SET bundled
+          LIBRARY DESTINATION tilewise COMPONENT wheel
+          RUNTIME DESTINATION tilewise COMPONENT wheel)
+  install(RUNTIME_DEPENDENCY_SET bundled DESTINATION tilewise/lib COMPONENT wheel
+          PRE_INCLUDE_REGEXES "^lib(cpuinfo|exif|fmt|jpeg|png)" PRE_EXCLUDE_REGEXES ".*")
+endif()

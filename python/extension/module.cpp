@@ -1,0 +1,39 @@
+#include <tilewise/error.h>
+#include <tilewise/version.h>
+
+#include "bindings.h"
+
+namespace tilewise::python {
+namespace {
+
+void translate_error(const std::exception_ptr& thrown, void* type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    PyErr_SetObject(static_cast<PyObject*>(type), to_str(error.what()).ptr());
+  }
+}
+
+void bind_error(nb::module_& module) {
+  PyObject* type = PyErr_NewExceptionWithDoc(
+      "tilewise.Error", "Every failure of Tilewise. The message names the cause.",
+      PyExc_RuntimeError, nullptr);
+  if (type == nullptr) throw nb::python_error();
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator(translate_error, type);
+}
+
+}  // namespace
+}  // namespace tilewise::python
+
+NB_MODULE(_core, module) {
+  using namespace tilewise::python;
+  // A model that a daemon thread or a traceback still holds at exit is no leak to warn users of.
+  nb::set_leak_warnings(false);
+  module.def("version", tilewise::version);
+  bind_error(module);
+  bind_tensor(module);
+  bind_operators(module);
+  bind_device(module);
+  bind_model(module);
+}

@@ -1,0 +1,74 @@
+// Tensors and NumPy arrays as views of each other: nothing is copied in either direction.
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <tilewise/tensor.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "bindings.h"
+
+namespace tilewise::python {
+namespace {
+
+using Array = nb::ndarray<nb::ro, nb::device::cpu>;
+
+struct ElementType {
+  DType ours;
+  nb::dlpack::dtype theirs;
+};
+
+template <typename T>
+constexpr ElementType element_type{dtype_of<T>(), nb::dtype<T>()};
+
+constexpr nb::dlpack::dtype float16{static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1};
+
+constexpr std::array element_types{
+    element_type<bool>,     element_type<int8_t>,   element_type<uint8_t>,
+    element_type<int16_t>,  element_type<uint16_t>, element_type<int32_t>,
+    element_type<uint32_t>, element_type<int64_t>,  element_type<uint64_t>,
+    element_type<float>,    element_type<double>,   ElementType{DType::f16, float16},
+};
+
+template <typename Field>
+ElementType find_type(Field ElementType::*field, Field wanted) {
+  for (const ElementType& type : element_types) {
+    if (type.*field == wanted) return type;
+  }
+  throw Error("the element type is not supported");
+}
+
+Tensor view_array(const Array& array, std::optional<Quantization> quantization) {
+  const TensorInfo info{
+      .type = find_type(&ElementType::theirs, array.dtype()).ours,
+      .shape = Dims(std::span(array.shape_ptr(), array.ndim())),
+      .strides = Dims(std::span(array.stride_ptr(), array.ndim())),
+      .quantization = quantization,
+  };
+  return Tensor::borrow(info, array.data(), std::make_shared<Array>(array));
+}
+
+nb::ndarray<nb::numpy> view_tensor(const Tensor& tensor) {
+  const nb::capsule owner(new Tensor(tensor),
+                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  const nb::dlpack::dtype type = find_type(&ElementType::ours, tensor.type()).theirs;
+  return {tensor.raw_data(), shape.size(), shape.data(), owner, tensor.strides().begin(), type};
+}
+
+}  // namespace
+
+void bind_tensor(nb::module_& module) {
+  module.attr("MAX_RANK") = max_rank;
+  nb::class_<Quantization>(module, "Quantization")
+      .def(nb::init<float, int32_t>())
+      .def_static("fixed_point", &Quantization::fixed_point)
+      .def_ro("scale", &Quantization::scale);
+  nb::class_<Tensor>(module, "Tensor")
+      .def_static("view", view_array, nb::arg("array"), nb::arg("quantization") = nb::none())
+      .def("numpy", view_tensor);
+}
+
+}  // namespace tilewise::python

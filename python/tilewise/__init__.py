@@ -1,0 +1,9 @@
+"""Fast neural network inference: whole ONNX models, and single operators in `tilewise.ops`."""
+
+from tilewise import _core, ops
+from tilewise._core import Error
+from tilewise._devices import DeviceInfo, devices
+from tilewise._model import Model, Port
+
+__all__ = ["DeviceInfo", "Error", "Model", "Port", "devices", "ops"]
+__version__ = _core.version()

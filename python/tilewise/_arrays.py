@@ -1,0 +1,54 @@
+"""From a caller's arrays to the library's tensors, with no copy wherever that is possible."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewise import _core
+from tilewise._core import Error
+
+Array: TypeAlias = NDArray[Any]
+
+
+def as_array(name: str, value: Any) -> Array:
+    """Takes a NumPy array or scalar, or anything in main memory that speaks DLPack."""
+    if isinstance(value, np.ndarray | np.generic):
+        array = np.asarray(value)
+    elif hasattr(value, "__dlpack__"):
+        try:
+            array = np.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError) as error:
+            raise Error(f"{name} cannot be read through DLPack: {error}") from error
+    else:
+        raise Error(f"{name} must be an array, not {type(value).__name__}")
+    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+        raise Error(f"{name} has elements of type {array.dtype}, which is not supported")
+    if array.ndim > _core.MAX_RANK:
+        raise Error(f"{name} has {array.ndim} axes, but the limit is {_core.MAX_RANK}")
+    return array
+
+
+def _is_viewable(array: Array) -> bool:
+    """A tensor's strides count whole elements, which those of a field of records may not."""
+    return array.dtype.isnative and all(stride % array.itemsize == 0 for stride in array.strides)
+
+
+def source(
+    name: str, value: object, quantization: _core.Quantization | None = None
+) -> _core.Tensor:
+    """A tensor to read from."""
+    array = as_array(name, value)
+    if not _is_viewable(array):
+        array = array.astype(array.dtype.newbyteorder("="))
+    return _core.Tensor.view(array, quantization)
+
+
+def destination(name: str, value: object, quantization: _core.Quantization | None) -> _core.Tensor:
+    """A tensor to write to."""
+    array = as_array(name, value)
+    if isinstance(value, np.generic) or not array.flags.writeable:
+        raise Error(f"{name} is read-only")
+    if not _is_viewable(array):
+        raise Error(f"{name} must be in native byte order, with strides of whole elements")
+    return _core.Tensor.view(array, quantization)

@@ -1,0 +1,49 @@
+"""Listing and opening devices."""
+
+import functools
+from dataclasses import dataclass
+
+from tilewise import _arguments, _core
+from tilewise._core import Error
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    name: str
+    """What to give as `device=`."""
+    description: str
+    threads: int
+    variant: str
+    """The code in use, such as "avx2"."""
+    variants: tuple[str, ...]
+    """All that can run here, fastest first. `device="cpu:VARIANT"` picks one."""
+
+
+def devices() -> list[DeviceInfo]:
+    """The devices of this machine."""
+    return [
+        DeviceInfo(info.name, info.description, info.threads, info.variant, tuple(info.variants))
+        for info in _core.devices()
+    ]
+
+
+def options(device: str, threads: int, precision: str, winograd: bool) -> _core.Options:
+    if precision not in ("f32", "f16"):
+        raise Error(f'precision must be "f32" or "f16", not {precision!r}')
+    return _core.Options(
+        _arguments.text("device", device),
+        _arguments.integer("threads", threads, bits=32),
+        precision == "f16",
+        bool(winograd),
+    )
+
+
+def shared_device(device: str, threads: int, winograd: bool = True) -> _core.Device:
+    """Keeps devices open, so that an operator call does not have to start threads."""
+    name = _arguments.text("device", device)
+    return _open(name, _arguments.integer("threads", threads), bool(winograd))
+
+
+@functools.lru_cache(maxsize=16)
+def _open(device: str, threads: int, winograd: bool) -> _core.Device:
+    return _core.Device.open(options(device, threads, "f32", winograd))

@@ -1,0 +1,83 @@
+"""Whole networks, with the interface of ONNX Runtime's InferenceSession."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilewise import _arguments, _arrays, _core, _devices
+from tilewise._arrays import Array
+from tilewise._core import Error
+
+# ONNX names the other types as NumPy does.
+_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double", "": "undefined"}
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output, as the model declares it."""
+
+    name: str
+    shape: list[int | str | None] | None
+    """For each axis a size, the name of a dynamic size, or None. None if the rank is unknown."""
+    type: str
+    """As ONNX writes it: "tensor(float)", "tensor(int64)" and so on."""
+
+
+def _describe(port: _core.Port) -> Port:
+    return Port(port.name, port.shape, f"tensor({_ONNX_TYPE_NAMES.get(port.type, port.type)})")
+
+
+class Model:
+    """An ONNX model on a device. Any number of threads may run it at once.
+
+    `path_or_bytes` is a file, which must not change while the model lives, or a file's contents.
+    `threads=0` is as many as the process may use. `precision="f16"` lets a GPU compute in half
+    precision. `winograd=False` makes every convolution direct. Every failure raises `Error`.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+        device: str = "cpu",
+        threads: int = 0,
+        precision: str = "f32",
+        winograd: bool = True,
+    ) -> None:
+        options = _devices.options(device, threads, precision, winograd)
+        if isinstance(path_or_bytes, bytes | bytearray | memoryview):
+            self._model = _core.Model.from_bytes(bytes(path_or_bytes), options)
+        elif isinstance(path_or_bytes, str | os.PathLike):
+            self._model = _core.Model.load(path_or_bytes, options)
+        else:
+            raise Error(f"a model must be a path or bytes, not {type(path_or_bytes).__name__}")
+        self._output_names = [port.name for port in self._model.outputs()]
+
+    def get_inputs(self) -> list[Port]:
+        return [_describe(port) for port in self._model.inputs()]
+
+    def get_outputs(self) -> list[Port]:
+        return [_describe(port) for port in self._model.outputs()]
+
+    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Array]:
+        """Gives the outputs that are named, or all of them, as new C-contiguous arrays."""
+        positions = self._output_positions(output_names)
+        if not isinstance(input_feed, Mapping):
+            raise Error(f"inputs must be a dict of arrays by name, not {type(input_feed).__name__}")
+        inputs = {
+            _arguments.text("an input's name", name): _arrays.source(f'input "{name}"', value)
+            for name, value in input_feed.items()
+        }
+        outputs = self._model.run(inputs)
+        return [outputs[position].numpy() for position in positions]
+
+    def _output_positions(self, names: Sequence[str] | None) -> Sequence[int]:
+        if isinstance(names, str) or not isinstance(names, Sequence | None):
+            raise Error(f"output_names must be None or a list of names, not {type(names).__name__}")
+        if not names:
+            return range(len(self._output_names))
+        for name in names:
+            if name not in self._output_names:
+                known = ", ".join(f'"{output}"' for output in self._output_names)
+                raise Error(f'the model has no output "{name}": it has {known}')
+        return [self._output_names.index(name) for name in names]

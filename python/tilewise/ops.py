@@ -1,0 +1,407 @@
+"""Single operators on NumPy arrays.
+
+Images are in NCHW order, and an input may have any strides. Each result is a new C-contiguous
+array, apart from those of `fill` and `copy`, which write in place. `device` and `threads` are as
+for `tilewise.Model`. Every failure raises `tilewise.Error`.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar, overload
+
+import numpy as np
+
+from tilewise import _arguments, _arrays, _quantized
+from tilewise._arguments import Activation, Pads, Size
+from tilewise._arrays import Array
+from tilewise._core import Error, Operator, Tensor
+from tilewise._devices import shared_device
+from tilewise._quantized import Quantized, fixed_point
+
+__all__ = [
+    "Quantized",
+    "average_pool2d",
+    "batch_norm",
+    "concat",
+    "conv2d",
+    "copy",
+    "deconv2d",
+    "deconv2d_inner_border",
+    "fill",
+    "fixed_point",
+    "matmul",
+    "max_pool2d",
+    "mean",
+    "pad",
+    "softmax",
+    "winograd_filter_transform",
+    "winograd_input_transform",
+    "winograd_output_transform",
+]
+
+_Data = TypeVar("_Data", Array, Quantized)
+
+
+def _tensors(**arrays: Array) -> list[Tensor]:
+    return [_arrays.source(name, array) for name, array in arrays.items()]
+
+
+def _bias(bias: Array | None) -> list[Tensor]:
+    return [] if bias is None else _tensors(bias=bias)
+
+
+def _data(name: str, x: Array | Quantized) -> Tensor:
+    return _arrays.source(name, *_quantized.unwrap(x))
+
+
+# Convolution and matrix product
+
+
+def conv2d(
+    x: Array,
+    w: Array,
+    bias: Array | None = None,
+    stride: Size = 1,
+    pads: Pads = 0,
+    dilation: Size = 1,
+    groups: int = 1,
+    *,
+    activation: Activation = None,
+    algorithm: str | None = None,
+    winograd: bool = True,
+    device: str = "cpu",
+    threads: int = 0,
+) -> Array:
+    """Convolves x[N,C,H,W] with w[K,C/groups,kh,kw]. Negative pads crop.
+
+    `algorithm` forces one in place of the cheapest, and `winograd=False` rules those out.
+    """
+    op = Operator.conv2d(
+        _arguments.pair("stride", stride),
+        _arguments.sides(pads),
+        _arguments.pair("dilation", dilation),
+        _arguments.integer("groups", groups),
+        _arguments.activation(activation),
+    )
+    constants = _tensors(w=w) + _bias(bias)
+    opened = shared_device(device, threads, winograd)
+    return opened.compute(op, _tensors(x=x), constants, _arguments.algorithm(algorithm)).numpy()
+
+
+def deconv2d(
+    x: Array,
+    w: Array,
+    bias: Array | None = None,
+    stride: Size = 1,
+    pads: Pads = 0,
+    output_padding: Size = 0,
+    dilation: Size = 1,
+    groups: int = 1,
+    *,
+    activation: Activation = None,
+    algorithm: str | None = None,
+    winograd: bool = True,
+    device: str = "cpu",
+    threads: int = 0,
+) -> Array:
+    """ONNX's ConvTranspose of x[N,C,H,W] with w[C,K/groups,kh,kw]. Pads crop the output."""
+    op = Operator.deconv2d(
+        _arguments.pair("stride", stride),
+        _arguments.sides(pads),
+        _arguments.pair("output_padding", output_padding),
+        _arguments.pair("dilation", dilation),
+        _arguments.integer("groups", groups),
+        _arguments.activation(activation),
+    )
+    constants = _tensors(w=w) + _bias(bias)
+    opened = shared_device(device, threads, winograd)
+    return opened.compute(op, _tensors(x=x), constants, _arguments.algorithm(algorithm)).numpy()
+
+
+def deconv2d_inner_border(
+    x: Array,
+    w: Array,
+    bias: Array | None = None,
+    stride: Size = 1,
+    pad: Size = 0,
+    top: int = 0,
+    right: int = 0,
+    *,
+    activation: Activation = None,
+    device: str = "cpu",
+    threads: int = 0,
+) -> Array:
+    """A deconvolution stated as "upsample, then convolve".
+
+    x is spread out by `stride`, gains `top` rows of zeros above and `right` columns on the right
+    (each fewer than the stride), gains `pad` zeros all round, and goes through an ordinary
+    convolution with w[K,C,kh,kw].
+    """
+    op, weights = Operator.deconv2d_inner_border(
+        _arrays.source("w", w),
+        _arguments.pair("stride", stride),
+        _arguments.pair("pad", pad),
+        _arguments.integer("top", top),
+        _arguments.integer("right", right),
+        _arguments.activation(activation),
+    )
+    constants = [weights, *_bias(bias)]
+    return shared_device(device, threads).compute(op, _tensors(x=x), constants).numpy()
+
+
+def matmul(
+    a: Array,
+    b: Array,
+    bias: Array | None = None,
+    *,
+    activation: Activation = None,
+    device: str = "cpu",
+    threads: int = 0,
+) -> Array:
+    """a[...,M,K] times b[...,K,N], plus bias[N]. The leading axes broadcast."""
+    op = Operator.matmul(_arguments.activation(activation))
+    return shared_device(device, threads).compute(op, _tensors(a=a, b=b), _bias(bias)).numpy()
+
+
+# The three stages of Winograd convolution
+
+
+def winograd_input_transform(
+    x: Array, tile: Size, kernel: Size, pads: Pads = 0, *, device: str = "cpu", threads: int = 0
+) -> Array:
+    """x[N,C,H,W] to [N,elements,tiles,C], with tiles in row order.
+
+    `tile` is the outputs per tile. With a kernel of one row or column, a single number is the
+    tile's length along the kernel.
+    """
+    kernel = _arguments.pair("kernel", kernel)
+    tile = _arguments.tile(tile, kernel)
+    op = Operator.winograd_input_transform(tile, kernel, _arguments.sides(pads))
+    return shared_device(device, threads).compute(op, _tensors(x=x)).numpy()
+
+
+def winograd_filter_transform(
+    w: Array, tile: Size, *, device: str = "cpu", threads: int = 0
+) -> Array:
+    """w[K,C,kh,kw] to [elements,C,K]."""
+    w = _arrays.as_array("w", w)
+    if w.ndim != 4:
+        raise Error(f"w must be [K,C,kh,kw], not {list(w.shape)}")
+    op = Operator.winograd_filter_transform(_arguments.tile(tile, (w.shape[2], w.shape[3])))
+    return shared_device(device, threads).compute(op, _tensors(w=w)).numpy()
+
+
+def winograd_output_transform(
+    products: Array,
+    tile: Size,
+    kernel: Size,
+    output_size: Size,
+    bias: Array | None = None,
+    *,
+    device: str = "cpu",
+    threads: int = 0,
+) -> Array:
+    """products[N,elements,tiles,K], the matmul of the other two, to [N,K,*output_size]."""
+    kernel = _arguments.pair("kernel", kernel)
+    tile = _arguments.tile(tile, kernel)
+    op = Operator.winograd_output_transform(
+        tile, kernel, _arguments.pair("output_size", output_size)
+    )
+    inputs = _tensors(products=products)
+    return shared_device(device, threads).compute(op, inputs, _bias(bias)).numpy()
+
+
+# Pooling, reduction and normalisation
+
+
+def _pool(
+    kernel: Size,
+    stride: Size | None,
+    pads: Pads,
+    dilation: Size,
+    *,
+    average: bool,
+    ceil_mode: bool,
+    count_pads: bool,
+) -> Operator:
+    return Operator.pool2d(
+        average=average,
+        kernel=_arguments.pair("kernel", kernel),
+        stride=_arguments.pair("stride", kernel if stride is None else stride),
+        pads=_arguments.sides(pads),
+        dilation=_arguments.pair("dilation", dilation),
+        ceil_mode=bool(ceil_mode),
+        count_pads=bool(count_pads),
+    )
+
+
+def max_pool2d(
+    x: Array,
+    kernel: Size,
+    stride: Size | None = None,
+    pads: Pads = 0,
+    dilation: Size = 1,
+    *,
+    ceil_mode: bool = False,
+    device: str = "cpu",
+    threads: int = 0,
+) -> Array:
+    """The largest of each window of x[N,C,H,W]. The stride defaults to the kernel."""
+    op = _pool(kernel, stride, pads, dilation, average=False, ceil_mode=ceil_mode, count_pads=False)
+    return shared_device(device, threads).compute(op, _tensors(x=x)).numpy()
+
+
+def average_pool2d(
+    x: Array,
+    kernel: Size,
+    stride: Size | None = None,
+    pads: Pads = 0,
+    dilation: Size = 1,
+    *,
+    ceil_mode: bool = False,
+    count_pads: bool = False,
+    device: str = "cpu",
+    threads: int = 0,
+) -> Array:
+    """The mean of each window of x[N,C,H,W]. The stride defaults to the kernel."""
+    op = _pool(
+        kernel, stride, pads, dilation, average=True, ceil_mode=ceil_mode, count_pads=count_pads
+    )
+    return shared_device(device, threads).compute(op, _tensors(x=x)).numpy()
+
+
+def softmax(x: Array, axis: int = -1, *, device: str = "cpu", threads: int = 0) -> Array:
+    """Exponentials that sum to 1 along `axis`."""
+    op = Operator.softmax(_arguments.integer("axis", axis, bits=32))
+    return shared_device(device, threads).compute(op, _tensors(x=x)).numpy()
+
+
+def mean(
+    x: Array,
+    axis: int | Sequence[int] | None = None,
+    *,
+    keepdims: bool = False,
+    device: str = "cpu",
+    threads: int = 0,
+) -> Array:
+    """The mean along one axis, several, or by default all."""
+    x = _arrays.as_array("x", x)
+    axes = _arguments.integers("axis", range(x.ndim) if axis is None else axis)
+    op = Operator.mean(axes, bool(keepdims))
+    return shared_device(device, threads).compute(op, _tensors(x=x)).numpy()
+
+
+def batch_norm(
+    x: Array,
+    scale: Array,
+    shift: Array,
+    mean: Array,
+    variance: Array,
+    epsilon: float = 1e-5,
+    *,
+    activation: Activation = None,
+    device: str = "cpu",
+    threads: int = 0,
+) -> Array:
+    """`(x - mean) / sqrt(variance + epsilon) * scale + shift`, by channel of x[N,C,...]."""
+    op = Operator.batch_norm(_arguments.real("epsilon", epsilon), _arguments.activation(activation))
+    constants = _tensors(scale=scale, shift=shift, mean=mean, variance=variance)
+    return shared_device(device, threads).compute(op, _tensors(x=x), constants).numpy()
+
+
+# Data movement, for every element type and for quantised arrays
+
+
+def pad(
+    x: _Data,
+    pads: Iterable[Sequence[int]],
+    mode: str = "constant",
+    value: float | None = None,
+    *,
+    device: str = "cpu",
+    threads: int = 0,
+) -> _Data:
+    """Adds (before, after) elements along each axis, or crops where a number is negative.
+
+    The list ends at the last axis, and one longer than the rank adds leading axes. `mode` is
+    "constant", "reflect", "symmetric", "edge" or "wrap". `value` is an element as it is stored:
+    by default zero, or the zero point.
+    """
+    op = Operator.pad(
+        _arguments.amounts(pads), _arguments.text("mode", mode), _arguments.element(value)
+    )
+    result = shared_device(device, threads).compute(op, [_data("x", x)]).numpy()
+    if isinstance(x, Quantized):
+        return Quantized(result, x.scale, x.zero_point)
+    return result
+
+
+@overload
+def concat(
+    inputs: Iterable[Array], axis: int = 0, *, device: str = "cpu", threads: int = 0
+) -> Array: ...
+@overload
+def concat(
+    inputs: Iterable[Quantized],
+    axis: int = 0,
+    *,
+    scale: float | None = None,
+    zero_point: int | None = None,
+    device: str = "cpu",
+    threads: int = 0,
+) -> Quantized: ...
+def concat(
+    inputs: Iterable[Array | Quantized],
+    axis: int = 0,
+    *,
+    scale: float | None = None,
+    zero_point: int | None = None,
+    device: str = "cpu",
+    threads: int = 0,
+) -> Array | Quantized:
+    """Joins inputs along an axis.
+
+    Quantised inputs are requantised to `scale` and `zero_point`: by default, the first input's.
+    """
+    parts = list(inputs) if isinstance(inputs, Iterable) else []
+    if not parts:
+        raise Error("concat needs a list of one or more inputs")
+    op = Operator.concat(_arguments.integer("axis", axis, bits=32))
+    tensors = [_data(f"inputs[{index}]", part) for index, part in enumerate(parts)]
+    opened = shared_device(device, threads)
+    first = parts[0]
+    if not isinstance(first, Quantized):
+        if scale is not None or zero_point is not None:
+            raise Error("scale and zero_point are for quantised inputs")
+        return opened.compute(op, tensors).numpy()
+
+    scale = first.scale if scale is None else scale
+    zero_point = first.zero_point if zero_point is None else zero_point
+    result = opened.compute(op, tensors, quantization=_quantized.quantization(scale, zero_point))
+    return Quantized(result.numpy(), scale, zero_point)
+
+
+def fill(
+    destination: Array | Quantized,
+    value: float | None = None,
+    *,
+    device: str = "cpu",
+    threads: int = 0,
+) -> None:
+    """Sets each element of an array or a view to `value`: by default zero, or the zero point."""
+    output = _arrays.destination("destination", *_quantized.unwrap(destination))
+    op = Operator.fill(output, _arguments.element(value))
+    shared_device(device, threads).compute_into(op, [], output)
+
+
+def copy(source: _Data, destination: _Data, *, device: str = "cpu", threads: int = 0) -> None:
+    """Writes `source` into an array or a view of the same shape and type. The two may overlap.
+
+    If both are quantised and differ, it requantises.
+    """
+    values, quantization = _quantized.unwrap(source)
+    values = _arrays.as_array("source", values)
+    output = _arrays.destination("destination", *_quantized.unwrap(destination))
+    if np.may_share_memory(values, output.numpy()):
+        values = values.copy()
+    inputs = [_arrays.source("source", values, quantization)]
+    shared_device(device, threads).compute_into(Operator.copy(), inputs, output)
