@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# How ./dev installs things. Each function says what it installs, and does nothing if nothing is
+# missing. They run in the root of the repository.
+
+fail() {
+  echo "dev: $*" >&2
+  exit 1
+}
+
+apt_install() {
+  command -v apt-get >/dev/null || fail "this needs Debian or Ubuntu; elsewhere, use CMake or pip"
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if [[ $(dpkg-query --show --showformat='${db:Status-Status} ' "$package" 2>/dev/null) != \
+      installed* ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "as root, please run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  echo "Installing with apt: ${missing[*]}"
+  # One unreachable source fails the update, though the others may have all that is needed.
+  "${as_root[@]}" apt-get -qq update || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Takes NAME or NAME==VERSION.
+pip_install() {
+  if [[ ! -x .venv/bin/pip ]]; then
+    echo "Making a Python environment in .venv"
+    python3 -m venv .venv
+  fi
+  local missing
+  missing=$(.venv/bin/python tools/missing_requirements.py "$@")
+  [[ -n $missing ]] || return 0
+  echo "Installing in .venv: $missing"
+  # shellcheck disable=SC2086  # a list of words
+  .venv/bin/pip install --quiet --no-compile $missing
+}
+
+# unpack_arm_packages SYSROOT PACKAGE...
+# It keeps package lists of its own, so the system's apt gains no foreign architecture.
+unpack_arm_packages() {
+  local sysroot=$PWD/$1
+  shift
+  [[ $(cat "$sysroot/packages" 2>/dev/null) != "$*" ]] || return 0
+  echo "Unpacking for arm64 in $sysroot: $*"
+  rm -rf "$sysroot"
+  local state=$sysroot/apt
+  mkdir -p "$state/lists/partial"
+  local options=(-qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+    -o APT::Sandbox::User="$(id -un)" -o Dir::Cache="$state" -o Dir::State::Lists="$state/lists"
+    -o Dir::State::status=/dev/null)
+  apt-get "${options[@]}" update || true
+
+  # The packages of the shared libraries have version numbers in their names.
+  local libraries archive
+  mapfile -t libraries < <(apt-cache "${options[@]}" depends --important "$@" |
+    grep -oE '\blib(cpuinfo|fmt)[0-9]+\w*')
+  (cd "$state" && apt-get "${options[@]}" download "$@" "${libraries[@]}") ||
+    fail "apt's sources must offer arm64 packages, as Debian's do"
+  for archive in "$state"/*.deb; do
+    dpkg --extract "$archive" "$sysroot"
+  done
+  rm -r "$state"
+  echo "$*" >"$sysroot/packages"
+}

@@ -1,0 +1,17 @@
+"""Prints those of its arguments, each NAME or NAME==VERSION, that this Python does not have."""
+
+import sys
+from importlib import metadata
+
+
+def is_installed(requirement: str) -> bool:
+    name, _, wanted = requirement.partition("==")
+    try:
+        version = metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return False
+    return wanted in ("", version)
+
+
+if __name__ == "__main__":
+    print(*sorted({item for item in sys.argv[1:] if not is_installed(item)}))
