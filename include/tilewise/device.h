@@ -63,10 +63,10 @@ class Kernel {
   /// The bytes of scratch memory that a run needs.
   int64_t workspace_size() const;
 
-  /// `inputs` are the operands that were not constants, in order. Outputs must not overlap inputs.
-  /// A tensor may have any strides, at the cost of a temporary copy unless they are the configured
-  /// ones and suit the algorithm. Throws Error if a type, shape or quantisation is not as
-  /// configured.
+  /// `inputs` are the operands that were not constants, in order. A tensor goes through a
+  /// temporary copy if its strides are not those configured or do not suit the algorithm, or if it
+  /// is an output that may overlap an input. Throws Error if a type, shape or quantisation is not
+  /// as configured.
   void run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) const;
   /// The same with the caller's scratch: a dense tensor of at least workspace_size() bytes.
   void run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
@@ -99,7 +99,7 @@ class Device {
   DeviceInfo info() const;
 
   /// Chooses an algorithm and packs the constants. Throws Error with the reason that validate()
-  /// gives, or the reason why a forced algorithm does not apply.
+  /// gives, or if a forced algorithm does not apply.
   Kernel configure(const Operator& op, const std::vector<Operand>& inputs,
                    const KernelOptions& options = {}) const;
 

@@ -69,10 +69,24 @@ struct Clip : Unary {
 /// a, b -> activation(function(a, b)), broadcast as in NumPy. Min and max propagate NaN. Integers
 /// wrap around; their division rounds towards zero, and gives 0 for a divisor of 0.
 struct Binary {
-  enum class Function : uint8_t { add, subtract, multiply, divide, min, max };
+  enum class Function : uint8_t {
+    add,
+    subtract,
+    multiply,
+    divide,
+    min,
+    max,
+    power,
+    modulo,     ///< with the sign of b, as Python's %
+    remainder,  ///< with the sign of a, as C's % and fmod
+    equal,      ///< gives bool
+  };
   Function function = Function::add;
   Unary activation{};
 };
+
+/// condition, a, b -> a where the bool condition holds and b elsewhere, broadcast as in NumPy.
+struct Where {};
 
 /// x -> x as another type. A float becomes an integer by truncation, saturating; NaN becomes 0.
 struct Cast {
@@ -270,7 +284,7 @@ struct Expand {
 
 /// Any operator. Later releases add alternatives.
 using Operator =
-    std::variant<Unary, Binary, Cast, Conv2d, Deconv2d, MatMul, WinogradInputTransform,
+    std::variant<Unary, Binary, Where, Cast, Conv2d, Deconv2d, MatMul, WinogradInputTransform,
                  WinogradFilterTransform, WinogradOutputTransform, Pool2d, Reduce, Softmax,
                  BatchNorm, InstanceNorm, LayerNorm, Copy, Fill, Pad, Concat, Gather, Reshape,
                  Transpose, Slice, Expand>;

@@ -1,0 +1,115 @@
+#include "core/element.h"
+
+#include <array>
+#include <cmath>
+#include <limits>
+
+namespace tilewise {
+namespace {
+
+struct TypeTraits {
+  std::string_view name;
+  int64_t size;
+  IntegerRange range;
+};
+
+constexpr std::array<TypeTraits, 12> type_traits{{
+    {"bool", 1, {0, 1}},
+    {"int8", 1, {INT8_MIN, INT8_MAX}},
+    {"uint8", 1, {0, UINT8_MAX}},
+    {"int16", 2, {INT16_MIN, INT16_MAX}},
+    {"uint16", 2, {0, UINT16_MAX}},
+    {"int32", 4, {INT32_MIN, INT32_MAX}},
+    {"uint32", 4, {0, UINT32_MAX}},
+    {"int64", 8, {INT64_MIN, INT64_MAX}},
+    {"uint64", 8, {0, UINT64_MAX}},
+    {"float16", 2, {}},
+    {"float32", 4, {}},
+    {"float64", 8, {}},
+}};
+
+const TypeTraits& traits_of(DType type) { return type_traits.at(static_cast<size_t>(type)); }
+
+template <typename Integer, typename T>
+Integer to_integer(T value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    using Limits = std::numeric_limits<Integer>;
+    if (std::isnan(value)) return 0;
+    if (value <= static_cast<T>(Limits::min())) return Limits::min();
+    if (value >= static_cast<T>(Limits::max())) return Limits::max();
+  }
+  return static_cast<Integer>(value);
+}
+
+}  // namespace
+
+int64_t size_of(DType type) { return traits_of(type).size; }
+std::string_view to_string(DType type) { return traits_of(type).name; }
+IntegerRange range_of(DType type) { return traits_of(type).range; }
+
+Half to_half(double value) {
+  const int sign = std::signbit(value) ? 0x8000 : 0;
+  const double magnitude = std::abs(value);
+  if (std::isnan(value)) return {0x7E00};
+  if (magnitude >= 65520) return {static_cast<uint16_t>(sign | 0x7C00)};
+  // The significand, leading bit included, is added to the exponent field, so that rounding up to
+  // the next power of two carries into it.
+  const int exponent = magnitude < 0x1p-14 ? -14 : std::ilogb(magnitude);
+  const int significand = static_cast<int>(std::nearbyint(std::ldexp(magnitude, 10 - exponent)));
+  return {static_cast<uint16_t>(sign | (((exponent + 14) << 10) + significand))};
+}
+
+float to_float(Half value) {
+  const int exponent = (value.bits >> 10) & 31;
+  const int fraction = value.bits & 1023;
+  float magnitude = std::ldexp(static_cast<float>(fraction + 1024), exponent - 25);
+  if (exponent == 0) magnitude = std::ldexp(static_cast<float>(fraction), -24);
+  if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
+  return (value.bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+template <typename T>
+T load_as(DType type, const void* address) {
+  switch (type) {
+    case DType::boolean: return load<uint8_t>(address) != 0 ? 1 : 0;
+    case DType::i8: return static_cast<T>(load<int8_t>(address));
+    case DType::u8: return static_cast<T>(load<uint8_t>(address));
+    case DType::i16: return static_cast<T>(load<int16_t>(address));
+    case DType::u16: return static_cast<T>(load<uint16_t>(address));
+    case DType::i32: return static_cast<T>(load<int32_t>(address));
+    case DType::u32: return static_cast<T>(load<uint32_t>(address));
+    case DType::i64: return static_cast<T>(load<int64_t>(address));
+    case DType::u64: return static_cast<T>(load<uint64_t>(address));
+    case DType::f16: return static_cast<T>(to_float(load<Half>(address)));
+    case DType::f32: return static_cast<T>(load<float>(address));
+    case DType::f64: return static_cast<T>(load<double>(address));
+  }
+  return 0;
+}
+
+template <typename T>
+void store_as(DType type, void* address, T value) {
+  switch (type) {
+    case DType::boolean: return store<uint8_t>(address, value != 0 ? 1 : 0);
+    case DType::i8: return store(address, to_integer<int8_t>(value));
+    case DType::u8: return store(address, to_integer<uint8_t>(value));
+    case DType::i16: return store(address, to_integer<int16_t>(value));
+    case DType::u16: return store(address, to_integer<uint16_t>(value));
+    case DType::i32: return store(address, to_integer<int32_t>(value));
+    case DType::u32: return store(address, to_integer<uint32_t>(value));
+    case DType::i64: return store(address, to_integer<int64_t>(value));
+    case DType::u64: return store(address, to_integer<uint64_t>(value));
+    case DType::f16: return store(address, to_half(static_cast<double>(value)));
+    case DType::f32: return store(address, static_cast<float>(value));
+    case DType::f64: return store(address, static_cast<double>(value));
+  }
+}
+
+template double load_as(DType, const void*);
+template int64_t load_as(DType, const void*);
+template uint64_t load_as(DType, const void*);
+template void store_as(DType, void*, double);
+template void store_as(DType, void*, int64_t);
+template void store_as(DType, void*, uint64_t);
+
+}  // namespace tilewise

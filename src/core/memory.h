@@ -1,0 +1,21 @@
+// Uninitialised memory, aligned to a cache line. Running out of it throws Error.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace tilewise {
+
+inline constexpr int64_t cache_line = 64;
+
+/// The first address from `block` on that is a multiple of `alignment`.
+std::byte* align_up(void* block, int64_t alignment);
+
+/// From the heap, which makes it cheap to allocate again and again.
+std::shared_ptr<std::byte> allocate(int64_t bytes);
+
+/// For what lives long and is read often: on huge pages, where it is large enough for them.
+std::shared_ptr<std::byte> allocate_resident(int64_t bytes);
+
+}  // namespace tilewise

@@ -1,0 +1,90 @@
+#include <tilewise/tensor.h>
+
+#include <cmath>
+
+#include "core/copy_elements.h"
+#include "core/fail.h"
+#include "core/memory.h"
+#include "core/strides.h"
+
+namespace tilewise {
+
+Quantization Quantization::fixed_point(int fractional_bits) {
+  require(fractional_bits >= 0 && fractional_bits <= 16,
+          "a fixed-point number has 0 to 16 fractional bits, not {}", fractional_bits);
+  return {.scale = std::ldexp(1.0F, -fractional_bits)};
+}
+
+int64_t TensorInfo::elements() const {
+  // The limit leaves room to turn any count into bytes. It holds for the other axes of an empty
+  // tensor too, so that its strides cannot overflow.
+  constexpr int64_t limit = int64_t{1} << 56;
+  int64_t count = 1;
+  bool empty = false;
+  for (const int64_t size : shape) {
+    require(size >= 0, "the shape {} has a negative size", shape);
+    empty = empty || size == 0;
+    const bool overflows = __builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count);
+    require(!overflows && count <= limit, "the shape {} has too many elements", shape);
+  }
+  return empty ? 0 : count;
+}
+
+bool TensorInfo::is_dense() const { return strides.empty() || same_layout(*this, dense(*this)); }
+
+std::string to_string(const TensorInfo& info) { return fmt::format("{}{}", info.type, info.shape); }
+
+TensorInfo channels_last(TensorInfo info) {
+  return with_innermost(info, normalize_axis(1, info.rank()));
+}
+
+Tensor::Tensor() : info_{.shape = {0}, .strides = {1}} {}
+
+Tensor::Tensor(const TensorInfo& info) : info_(with_strides(info)) {
+  const Footprint footprint = footprint_of(info_);
+  std::shared_ptr<std::byte> memory = allocate(footprint.size() * size_of(type()));
+  data_ = memory.get() - footprint.begin * size_of(type());
+  owner_ = std::move(memory);
+}
+
+Tensor Tensor::borrow(const TensorInfo& info, const void* data, std::shared_ptr<const void> owner) {
+  Tensor tensor;
+  tensor.info_ = with_strides(info);
+  require(data != nullptr || info.elements() == 0, "cannot borrow {} from a null pointer", info);
+  tensor.data_ = static_cast<std::byte*>(const_cast<void*>(data));
+  tensor.owner_ = std::move(owner);
+  return tensor;
+}
+
+Tensor Tensor::slice(int axis, int64_t start, int64_t stop, int64_t step) const {
+  const View slice = sliced(info_, axis, start, stop, step);
+  return view(slice.info, slice.offset);
+}
+
+Tensor Tensor::transpose(const Dims& order) const { return view(transposed(info_, order), 0); }
+
+Tensor Tensor::reshape(const Dims& shape) const {
+  const std::optional<TensorInfo> info = reshaped(info_, shape);
+  if (!info) fail("{} with strides {} has no view of shape {}: clone it", info_, strides(), shape);
+  return view(*info, 0);
+}
+
+Tensor Tensor::clone() const { return copy_as(*this, dense(info_)); }
+
+Tensor Tensor::view(const TensorInfo& info, int64_t offset) const {
+  Tensor tensor = *this;
+  tensor.info_ = info;
+  if (info.elements() > 0) tensor.data_ += offset * size_of(type());
+  return tensor;
+}
+
+void Tensor::expect_type(DType type) const {
+  require(type == info_.type, "the tensor holds {}, not {}", info_.type, type);
+}
+
+void Tensor::expect_elements(size_t count) const {
+  require(static_cast<int64_t>(count) == info_.elements(), "the shape {} needs {} values, not {}",
+          shape(), info_.elements(), count);
+}
+
+}  // namespace tilewise

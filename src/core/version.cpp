@@ -1,0 +1,7 @@
+#include <tilewise/version.h>
+
+namespace tilewise {
+
+const char* version() { return TILEWISE_VERSION; }
+
+}  // namespace tilewise

@@ -1,0 +1,115 @@
+// The contract between the runtime and a back end. Single operators and graphs both go through it:
+//
+//   1. The back end makes offers for a Request. They depend on types and shapes, not on strides.
+//   2. The runtime takes one, and gives the tensors strides that its layouts accept.
+//   3. The offer configures a Routine for those exact strides, which runs on bare addresses.
+#pragma once
+
+#include <tilewise/device.h>
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ops/weight_cache.h"
+
+namespace tilewise {
+
+/// What a graph adds to a convolution, deconvolution or MatMul, beyond the public operator.
+struct Fusion {
+  /// A factor for each output channel, which goes into the weights as they are packed.
+  std::vector<float> channel_scale{};
+  /// The last input has the output's shape, and is added before the activation.
+  bool residual = false;
+};
+
+/// A validated operator. Some output has elements: the runtime skips it otherwise.
+struct Request {
+  Operator op;
+  std::vector<Operand> inputs{};
+  std::vector<TensorInfo> outputs{};
+  Fusion fusion{};
+  /// For Concat and Pad: the inputs that already lie where they belong in the output.
+  std::vector<bool> in_place{};
+
+  const TensorInfo& input(size_t index) const { return inputs[index].info; }
+  const TensorInfo& output() const { return outputs[0]; }
+  /// The inputs of the operator itself: all but a residual.
+  size_t operand_count() const { return inputs.size() - (fusion.residual ? 1 : 0); }
+  bool is_in_place(size_t index) const { return index < in_place.size() && in_place[index]; }
+};
+
+/// The strides that an implementation accepts for a tensor.
+struct Layout {
+  enum class Kind : uint8_t {
+    any,
+    innermost,  ///< stride 1 along `axis`
+    dense,
+    packed,  ///< a constant that is read while configuring, with any strides and any alignment
+  };
+  Kind kind = Kind::any;
+  int axis = 0;
+
+  static Layout innermost(int axis) { return {Kind::innermost, axis}; }
+  static Layout channels_last() { return innermost(1); }
+  static Layout dense() { return {Kind::dense}; }
+  static Layout packed() { return {Kind::packed}; }
+
+  bool accepts(const TensorInfo& info) const;
+  /// `info` with no gaps, and strides that this layout accepts.
+  TensorInfo arrange(const TensorInfo& info) const;
+
+  friend bool operator==(const Layout&, const Layout&) = default;
+};
+
+/// The memory of one run. Each address is that of the element whose indices are all 0, and is a
+/// multiple of the element size. Constants are among the inputs.
+struct Call {
+  std::span<const std::byte* const> inputs;
+  std::span<std::byte* const> outputs;
+  std::byte* workspace = nullptr;  ///< aligned to a cache line, and holding anything
+
+  template <typename T = float>
+  const T* input(size_t index) const {
+    return reinterpret_cast<const T*>(inputs[index]);
+  }
+  template <typename T = float>
+  T* output() const {
+    return reinterpret_cast<T*>(outputs[0]);
+  }
+};
+
+/// A configured operator. Any number of threads may run it at once.
+struct Routine {
+  std::function<void(const Call&)> run;
+  int64_t workspace_bytes = 0;
+  int64_t packed_bytes = 0;
+};
+
+struct Offer {
+  std::string algorithm;
+  std::vector<Layout> inputs{};  ///< those that it does not reach may have any strides
+  Layout output{};
+  std::function<Routine(const Request&, WeightCache&)> configure{};
+  double cost = 0;  ///< in cycles, and only to be compared with other offers for the same request
+
+  Layout input(size_t index) const { return index < inputs.size() ? inputs[index] : Layout{}; }
+};
+
+using Offers = std::vector<Offer>;
+
+/// Offers and routines refer to their back end, which must outlive them.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual DeviceInfo info() const = 0;
+  /// The implementations that apply, best first where costs are equal. With none, the runtime
+  /// falls back on the reference.
+  virtual Offers offers(const Request& request) const = 0;
+  /// Whether to fuse into this operator. If so, it has an offer for any Fusion that is added.
+  virtual bool fuses(const Request& request) const = 0;
+};
+
+}  // namespace tilewise

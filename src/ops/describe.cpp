@@ -1,0 +1,81 @@
+#include "ops/describe.h"
+
+#include "core/fail.h"
+#include "core/strides.h"
+
+namespace tilewise {
+namespace {
+
+// Each list is in the order of its enumeration or variant.
+constexpr std::string_view operator_names[] = {"Unary",
+                                               "Binary",
+                                               "Where",
+                                               "Cast",
+                                               "Conv2d",
+                                               "Deconv2d",
+                                               "MatMul",
+                                               "WinogradInputTransform",
+                                               "WinogradFilterTransform",
+                                               "WinogradOutputTransform",
+                                               "Pool2d",
+                                               "Reduce",
+                                               "Softmax",
+                                               "BatchNorm",
+                                               "InstanceNorm",
+                                               "LayerNorm",
+                                               "Copy",
+                                               "Fill",
+                                               "Pad",
+                                               "Concat",
+                                               "Gather",
+                                               "Reshape",
+                                               "Transpose",
+                                               "Slice",
+                                               "Expand"};
+constexpr std::string_view unary_names[] = {
+    "Identity", "Relu", "Clip",       "LeakyRelu", "HardSigmoid", "HardSwish",
+    "Sigmoid",  "Silu", "Tanh",       "Gelu",      "GeluTanh",    "Erf",
+    "Exp",      "Sqrt", "Reciprocal", "Negate",    "Abs"};
+constexpr std::string_view binary_names[] = {"Add", "Subtract", "Multiply", "Divide",    "Min",
+                                             "Max", "Power",    "Modulo",   "Remainder", "Equal"};
+constexpr std::string_view pool_names[] = {"MaxPool2d", "AveragePool2d"};
+constexpr std::string_view reduce_names[] = {"ReduceMean", "ReduceSum", "ReduceMin", "ReduceMax"};
+
+static_assert(std::size(operator_names) == std::variant_size_v<Operator>);
+static_assert(std::size(unary_names) == static_cast<size_t>(Unary::Function::abs) + 1);
+
+template <typename Op>
+std::string_view function_name(const Op& op, std::span<const std::string_view> names) {
+  const auto index = static_cast<size_t>(op.function);
+  return index < names.size() ? names[index] : "?";
+}
+
+}  // namespace
+
+std::string_view name_of(const Operator& op) {
+  if (const auto* unary = std::get_if<Unary>(&op)) return function_name(*unary, unary_names);
+  if (const auto* binary = std::get_if<Binary>(&op)) return function_name(*binary, binary_names);
+  if (const auto* pool = std::get_if<Pool2d>(&op)) return function_name(*pool, pool_names);
+  if (const auto* reduce = std::get_if<Reduce>(&op)) return function_name(*reduce, reduce_names);
+  return operator_names[op.index()];
+}
+
+std::string label_of(std::string_view kind, std::string_view name) {
+  return name.empty() ? std::string(kind) : fmt::format("{} \"{}\"", kind, name);
+}
+
+double flops_of(const Operator& op, std::span<const TensorInfo> inputs, const TensorInfo& output) {
+  const auto flops = [](int64_t results, int64_t depth) {
+    return 2 * static_cast<double>(results) * static_cast<double>(depth);
+  };
+  if (std::holds_alternative<Conv2d>(op)) {
+    return flops(output.elements(), product(inputs[1].shape, 1, 4));
+  }
+  if (std::holds_alternative<Deconv2d>(op)) {
+    return flops(inputs[0].elements(), product(inputs[1].shape, 1, 4));
+  }
+  if (std::holds_alternative<MatMul>(op)) return flops(output.elements(), inputs[0].shape.back());
+  return 0;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,37 @@
+// Packed weights, shared among the plans of a model. Another input size may want another format,
+// so an entry is keyed by both, and lives for as long as some routine uses it.
+#pragma once
+
+#include <tilewise/tensor.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+
+#include "core/function_ref.h"
+
+namespace tilewise {
+
+class WeightCache {
+ public:
+  using Packed = std::shared_ptr<const float>;
+
+  /// The `size` floats that `pack` makes of `source` times `scale`, unless they are at hand.
+  /// `format` must tell apart all the ways of packing one tensor.
+  Packed get(const Tensor& source, std::span<const float> scale, std::string format, int64_t size,
+             FunctionRef<void(float*)> pack);
+
+ private:
+  struct Entry {
+    Tensor source;  // kept alive, so that no other tensor can come to have its address
+    std::weak_ptr<const float> packed;
+  };
+
+  std::mutex mutex_;
+  std::map<std::string, Entry> entries_;
+  size_t size_after_sweep_ = 0;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,105 @@
+#include "ops/movement.h"
+
+#include <cmath>
+
+#include "core/fail.h"
+#include "core/loop_nest.h"
+#include "reference/numbers.h"
+#include "reference/operators.h"
+
+namespace tilewise::reference {
+namespace {
+
+/// Copies to each element of the output from the address that `source(index)` gives.
+template <typename Source>
+void fetch_each(const Tensor& output, const Source& source) {
+  for_each_index(output.shape(), [&](const Dims& index) {
+    std::memcpy(address_of(output, index), source(index), size_of(output.type()));
+  });
+}
+
+void copy(const Tensor& from, const Tensor& to) {
+  const std::optional<Requantization> change = requantization(from.info(), to.info());
+  if (!change) return fetch_each(to, [&](const Dims& index) { return address_of(from, index); });
+  std::vector<double> values = read(from);
+  for (double& q : values) {
+    q = std::nearbyint(static_cast<float>(q - change->from_zero) * change->multiplier);
+    q += change->to_zero;
+  }
+  write(values, to);  // which saturates
+}
+
+Tensor borrow_view(const Tensor& tensor, const View& view) {
+  if (view.info.elements() == 0) return Tensor::borrow(view.info, nullptr);
+  const auto* first = static_cast<const std::byte*>(tensor.raw_data());
+  return Tensor::borrow(view.info, first + view.offset * size_of(tensor.type()));
+}
+
+}  // namespace
+
+void compute(const Copy& /*op*/, Tensors inputs, const Tensor& output) { copy(inputs[0], output); }
+
+void compute(const Fill& op, Tensors /*inputs*/, const Tensor& output) {
+  const ElementBytes value = fill_value(op.value, output.info());
+  fetch_each(output, [&](const Dims&) { return value.data(); });
+}
+
+void compute(const Pad& op, Tensors inputs, const Tensor& output) {
+  const Padding padding = padding_of(op, inputs[0].info());
+  const Tensor kept = borrow_view(inputs[0], padding.kept).clone();  // it may lie in the output
+  const ElementBytes value = fill_value(op.value, output.info());
+  fetch_each(output, [&](Dims index) -> const std::byte* {
+    for (int axis = 0; axis < index.size(); ++axis) {
+      const int64_t position = index[axis] - padding.before[axis];
+      const int64_t size = kept.shape()[axis];
+      if (op.mode == Pad::Mode::constant && (position < 0 || position >= size)) return value.data();
+      index[axis] = pad_source(op.mode, position, size);
+    }
+    return address_of(kept, index);
+  });
+}
+
+void compute(const Concat& op, Tensors inputs, const Tensor& output) {
+  const int axis = normalize_axis(op.axis, output.info().rank());
+  int64_t start = 0;
+  for (const Tensor& input : inputs) {
+    const Tensor part = output.slice(axis, start, start + input.shape()[axis]);
+    if (part.raw_data() != input.raw_data()) copy(input, part);
+    start += input.shape()[axis];
+  }
+}
+
+void compute(const Gather& op, Tensors inputs, const Tensor& output) {
+  const int axis = normalize_axis(op.axis, inputs[0].info().rank());
+  const int64_t size = inputs[0].shape()[axis];
+  fetch_each(output, [&](Dims index) {
+    Dims within_indices;
+    while (within_indices.size() < inputs[1].info().rank()) {
+      within_indices.push_back(index[axis]);
+      index.erase(axis);
+    }
+    const auto chosen = load_as<int64_t>(inputs[1].type(), address_of(inputs[1], within_indices));
+    require(chosen >= -size && chosen < size, "the index {} is out of range for an axis of size {}",
+            chosen, size);
+    index.insert(axis, chosen < 0 ? chosen + size : chosen);
+    return address_of(inputs[0], index);
+  });
+}
+
+void compute(const Reshape& /*op*/, Tensors inputs, const Tensor& output) {
+  copy(inputs[0].clone().reshape(output.shape()), output);
+}
+
+void compute(const Transpose& op, Tensors inputs, const Tensor& output) {
+  copy(inputs[0].transpose(op.order), output);
+}
+
+void compute(const Slice& op, Tensors inputs, const Tensor& output) {
+  copy(inputs[0].slice(op.axis, op.start, op.stop, op.step), output);
+}
+
+void compute(const Expand& op, Tensors inputs, const Tensor& output) {
+  copy(borrow_view(inputs[0], {broadcast_to(inputs[0].info(), op.shape)}), output);
+}
+
+}  // namespace tilewise::reference

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "reference/reference.h"
+
+namespace tilewise::reference {
+
+void compute(const Unary& op, Tensors inputs, const Tensor& output);
+void compute(const Binary& op, Tensors inputs, const Tensor& output);
+void compute(const Where& op, Tensors inputs, const Tensor& output);
+void compute(const Cast& op, Tensors inputs, const Tensor& output);
+void compute(const Conv2d& op, Tensors inputs, const Tensor& output);
+void compute(const Deconv2d& op, Tensors inputs, const Tensor& output);
+void compute(const MatMul& op, Tensors inputs, const Tensor& output);
+void compute(const WinogradInputTransform& op, Tensors inputs, const Tensor& output);
+void compute(const WinogradFilterTransform& op, Tensors inputs, const Tensor& output);
+void compute(const WinogradOutputTransform& op, Tensors inputs, const Tensor& output);
+void compute(const Pool2d& op, Tensors inputs, const Tensor& output);
+void compute(const Reduce& op, Tensors inputs, const Tensor& output);
+void compute(const Softmax& op, Tensors inputs, const Tensor& output);
+void compute(const BatchNorm& op, Tensors inputs, const Tensor& output);
+void compute(const InstanceNorm& op, Tensors inputs, const Tensor& output);
+void compute(const LayerNorm& op, Tensors inputs, const Tensor& output);
+void compute(const Copy& op, Tensors inputs, const Tensor& output);
+void compute(const Fill& op, Tensors inputs, const Tensor& output);
+void compute(const Pad& op, Tensors inputs, const Tensor& output);
+void compute(const Concat& op, Tensors inputs, const Tensor& output);
+void compute(const Gather& op, Tensors inputs, const Tensor& output);
+void compute(const Reshape& op, Tensors inputs, const Tensor& output);
+void compute(const Transpose& op, Tensors inputs, const Tensor& output);
+void compute(const Slice& op, Tensors inputs, const Tensor& output);
+void compute(const Expand& op, Tensors inputs, const Tensor& output);
+
+}  // namespace tilewise::reference

@@ -1,0 +1,141 @@
+// Pooling, reductions, softmax and the normalisations.
+#include "ops/reduction.h"
+
+#include <cmath>
+
+#include "core/loop_nest.h"
+#include "ops/window.h"
+#include "reference/numbers.h"
+#include "reference/operators.h"
+
+namespace tilewise::reference {
+namespace {
+
+/// The result of reducing nothing.
+template <typename T>
+T neutral(Binary::Function function, DType type) {
+  if (function == Binary::Function::add) return 0;
+  const bool is_max = function == Binary::Function::max;
+  if constexpr (std::is_floating_point_v<T>) return is_max ? -HUGE_VAL : HUGE_VAL;
+  return is_max ? static_cast<T>(range_of(type).lowest) : static_cast<T>(range_of(type).highest);
+}
+
+/// Gives each run of `length` values a mean of 0 and a variance of 1.
+void standardize(std::vector<double>& values, int64_t length, double epsilon) {
+  for (size_t first = 0; first < values.size(); first += length) {
+    const std::span<double> run(values.data() + first, length);
+    double mean = 0;
+    double variance = 0;
+    for (const double value : run) mean += value;
+    mean /= static_cast<double>(length);
+    for (const double value : run) variance += (value - mean) * (value - mean);
+    variance /= static_cast<double>(length);
+    for (double& value : run) value = (value - mean) / std::sqrt(variance + epsilon);
+  }
+}
+
+/// Parameter p applies to the runs of `length` values p, p + parameters, and so on.
+void scale_and_shift(std::vector<double>& values, int64_t length, Tensors inputs) {
+  const std::vector<double> scale = read(inputs[1]);
+  const std::vector<double> shift = read_or_zeros(inputs, 2, std::ssize(scale));
+  for (size_t i = 0; i < values.size(); ++i) {
+    const size_t parameter = i / length % scale.size();
+    values[i] = values[i] * scale[parameter] + shift[parameter];
+  }
+}
+
+int64_t plane_size(const Tensor& tensor) {
+  return product(tensor.shape(), 2, tensor.info().rank());
+}
+
+}  // namespace
+
+void compute(const Pool2d& op, Tensors inputs, const Tensor& output) {
+  const Window2d window = window_of(op, inputs[0].shape());
+  const bool average = op.function == Pool2d::Function::average;
+  const auto function = average ? Binary::Function::add : Binary::Function::max;
+  const std::vector<double> x = read(inputs[0]);
+  std::vector<double> y;
+  for_each_index(output.shape(), [&](const Dims& out) {
+    const int64_t plane = out[0] * output.shape()[1] + out[1];
+    const Range rows = window.y.taps_inside(out[2]);
+    const Range columns = window.x.taps_inside(out[3]);
+    auto result = neutral<double>(function, output.type());
+    for (int64_t i = rows.begin; i < rows.end; ++i) {
+      for (int64_t j = columns.begin; j < columns.end; ++j) {
+        const int64_t row = plane * window.y.input + window.y.position(out[2], i);
+        result = combine(function, result, x[row * window.x.input + window.x.position(out[3], j)]);
+      }
+    }
+    const int64_t count =
+        window.y.tap_count(out[2], op.count_pads) * window.x.tap_count(out[3], op.count_pads);
+    y.push_back(average ? result / static_cast<double>(count) : result);
+  });
+  write(y, output);
+}
+
+void compute(const Reduce& op, Tensors inputs, const Tensor& output) {
+  const Binary::Function function = op.function == Reduce::Function::min   ? Binary::Function::min
+                                    : op.function == Reduce::Function::max ? Binary::Function::max
+                                                                           : Binary::Function::add;
+  const Dims target = spread_over_input(op, dense(output.info()), inputs[0].shape()).strides;
+  with_number_type(output.type(), [&]<typename T>(T) {
+    const std::vector<T> x = read<T>(inputs[0]);
+    std::vector<T> y(output.info().elements(), neutral<T>(function, output.type()));
+    const T* next = x.data();
+    for_each_index(inputs[0].shape(), [&](const Dims& index) {
+      T& result = y[offset_of(index, target)];
+      result = combine(function, result, *next++);
+    });
+    if (op.function == Reduce::Function::mean) {
+      const size_t count = x.size() / y.size();
+      for (T& sum : y) sum = combine(Binary::Function::divide, sum, static_cast<T>(count));
+    }
+    write(y, output);
+  });
+}
+
+void compute(const Softmax& op, Tensors inputs, const Tensor& output) {
+  Dims order = all_axes(output.info().rank());
+  const int axis = normalize_axis(op.axis, order.size());
+  std::swap(order[axis], order[order.size() - 1]);
+  std::vector<double> values = read(inputs[0].transpose(order));
+  const int64_t length = output.shape()[axis];
+  for (size_t first = 0; first < values.size(); first += length) {
+    const std::span<double> row(values.data() + first, length);
+    const double largest = *std::max_element(row.begin(), row.end());
+    double sum = 0;
+    for (const double value : row) sum += std::exp(value - largest);
+    for (double& value : row) value = std::exp(value - largest) / sum;
+  }
+  write(values, output.transpose(order));
+}
+
+void compute(const BatchNorm& op, Tensors inputs, const Tensor& output) {
+  std::vector<double> values = read(inputs[0]);
+  const std::vector<double> mean = read(inputs[3]);
+  const std::vector<double> variance = read(inputs[4]);
+  const int64_t plane = plane_size(output);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const size_t channel = i / plane % mean.size();
+    values[i] = (values[i] - mean[channel]) / std::sqrt(variance[channel] + op.epsilon);
+  }
+  scale_and_shift(values, plane, inputs);
+  write(values, output, op.activation);
+}
+
+void compute(const InstanceNorm& op, Tensors inputs, const Tensor& output) {
+  std::vector<double> values = read(inputs[0]);
+  standardize(values, plane_size(output), op.epsilon);
+  scale_and_shift(values, plane_size(output), inputs);
+  write(values, output, op.activation);
+}
+
+void compute(const LayerNorm& op, Tensors inputs, const Tensor& output) {
+  std::vector<double> values = read(inputs[0]);
+  standardize(values, inputs[1].info().elements(), op.epsilon);
+  scale_and_shift(values, 1, inputs);
+  write(values, output);
+}
+
+}  // namespace tilewise::reference
