@@ -1,0 +1,63 @@
+#include "cpu/backend.h"
+
+#include "cpu/offers.h"
+#include "cpu/thread_count.h"
+
+namespace tilewise::cpu {
+namespace {
+
+bool has_only_floats(const Request& request) {
+  return std::all_of(request.inputs.begin(), request.inputs.end(), [](const Operand& input) {
+    return input.info.type == DType::f32 && input.info.elements() > 0;
+  });
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(DeviceInfo info, const Kernels* kernels, bool winograd) : info_(std::move(info)) {
+    if (kernels == nullptr) return;
+    machine_.reset(new Machine{*kernels, this_processor(), ThreadPool(info_.threads), winograd});
+  }
+
+  DeviceInfo info() const override { return info_; }
+
+  Offers offers(const Request& request) const override {
+    if (!machine_) return {};
+    const auto for_operator = [&](const auto& op) {
+      if constexpr (requires { cpu::offers(*machine_, op, request); }) {
+        return has_only_floats(request) ? cpu::offers(*machine_, op, request) : Offers{};
+      } else {
+        return movement_offers(*machine_, request);
+      }
+    };
+    return std::visit(for_operator, request.op);
+  }
+
+  bool fuses(const Request& request) const override { return machine_ && has_only_floats(request); }
+
+ private:
+  DeviceInfo info_;
+  std::unique_ptr<const Machine> machine_;  // null where everything is left to the reference
+};
+
+}  // namespace
+
+std::shared_ptr<const Backend> open(std::string_view variant, const Options& options) {
+  DeviceInfo info;
+  info.name = variant.empty() ? "cpu" : fmt::format("cpu:{}", variant);
+  info.description = this_processor().name;
+  info.threads = options.threads > 0 ? options.threads : usable_threads();
+  const Kernels* kernels = nullptr;
+  for (const Variant& usable : usable_variants()) {
+    info.variants.push_back(usable.name);
+    if (info.variant.empty() && (variant.empty() || variant == usable.name)) {
+      info.variant = usable.name;
+      kernels = usable.kernels;
+    }
+  }
+  require(!info.variant.empty(), "there is no device \"{}\": the variants of this CPU are {}",
+          info.name, comma_separated(info.variants));
+  return std::make_shared<CpuBackend>(std::move(info), kernels, options.winograd);
+}
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,119 @@
+#include "cpu/blocked_gemm.h"
+
+#include <algorithm>
+
+#include "cpu/panels.h"
+
+namespace tilewise::cpu {
+
+double gemm_compute_cost(const Machine& machine, const GemmShape& shape) {
+  const Kernels& kernels = machine.kernels;
+  const auto tiles = static_cast<double>(ceil_div(shape.rows, kernels.tile_rows));
+  const auto panels = static_cast<double>(ceil_div(shape.columns, kernels.panel_width));
+  const auto sums =
+      static_cast<double>(shape.rows) * static_cast<double>(ceil_div(shape.columns, kernels.lanes));
+  // A tile with few sums waits for the latency of each. Starting a tile, starting a tap and storing
+  // a sum each cost a little more.
+  const double per_step = std::max(sums / machine.processor.issue_rate, 4 * tiles * panels);
+  const auto taps = static_cast<double>(shape.taps);
+  const double overhead = tiles * panels * (15 + 4 * taps) + 2 * sums;
+  return static_cast<double>(shape.matrices) *
+         (per_step * taps * static_cast<double>(shape.depth) + overhead);
+}
+
+double overlapped_cost(double compute, double bytes) {
+  const double memory = bytes / 5;
+  return std::max(compute, memory) + 0.2 * std::min(compute, memory);
+}
+
+BlockedGemm::BlockedGemm(const Machine& machine, const GemmShape& shape,
+                         const Activation& activation, bool residual, WorkspaceLayout& workspace)
+    : machine_(&machine), shape_(shape), activation_(activation), residual_(residual) {
+  const Kernels& kernels = machine.kernels;
+  const int64_t l2_floats = machine.processor.l2 / 4;
+
+  const int64_t longest_pass = 1024;
+  pass_depth_ = round_up(even_part(shape.depth, longest_pass), 16);
+  pass_taps_ =
+      even_part(std::max<int64_t>(shape.taps, 1), std::max<int64_t>(longest_pass / shape.depth, 1));
+  const int64_t pass = pass_taps_ * std::min(pass_depth_, shape.depth);
+
+  // Weights that stay in the cache cost nothing to revisit, so blocks are low, which walks the
+  // output nearly in order. Otherwise a block is as high as the cache allows.
+  const int64_t weights = shape.taps * shape.depth * padded_columns(kernels, shape.columns);
+  weights_stay_cached_ = weights <= l2_floats * 50 / 100;
+  const int64_t cached_tiles = l2_floats * 50 / 100 / pass / kernels.tile_rows;
+  const int64_t most_tiles = weights_stay_cached_ ? 8 : std::clamp<int64_t>(cached_tiles, 8, 48);
+  const int64_t tiles = ceil_div(shape.rows, kernels.tile_rows);
+  const int64_t panels = ceil_div(shape.columns, kernels.panel_width);
+  int64_t down = ceil_div(tiles, most_tiles);
+  int64_t across = 1;
+
+  // For the threads, cut further along whichever side makes them share less data.
+  const int64_t wanted = machine.threads() > 1 ? 4 * machine.threads() : 1;
+  while (shape.matrices * down * across < wanted && (down < tiles || across < panels)) {
+    const bool wide = shape.columns * down > shape.rows * across;
+    if (across < panels && (wide || down >= tiles)) {
+      across *= 2;
+    } else {
+      down *= 2;
+    }
+  }
+  block_rows_ = ceil_div(tiles, down) * kernels.tile_rows;
+  block_columns_ = ceil_div(panels, across) * kernels.panel_width;
+
+  a_table_ = workspace.add<const float*>(shape.taps * block_rows_, machine.threads());
+  c_table_ = workspace.add<float*>(block_rows_, machine.threads());
+  residual_table_ = workspace.add<const float*>(block_rows_, machine.threads());
+}
+
+void BlockedGemm::run(std::byte* workspace, FunctionRef<void(GemmBlock&)> locate) const {
+  const int64_t down = ceil_div(shape_.rows, block_rows_);
+  const int64_t across = ceil_div(shape_.columns, block_columns_);
+  machine_->pool.parallel_for(shape_.matrices * down * across, [&](int64_t task, int worker) {
+    const int64_t first_row = task / across % down * block_rows_;
+    GemmBlock block{.matrix = task / across / down,
+                    .first_row = first_row,
+                    .rows = std::min(block_rows_, shape_.rows - first_row),
+                    .a = a_table_.in(workspace, worker),
+                    .c = c_table_.in(workspace, worker),
+                    .residual = residual_ ? residual_table_.in(workspace, worker) : nullptr};
+    locate(block);
+    multiply(block, task % across * block_columns_);
+  });
+}
+
+void BlockedGemm::multiply(const GemmBlock& block, int64_t first_column) const {
+  const int64_t b_rows = shape_.taps * shape_.depth;
+  Gemm gemm{.rows = block.rows,
+            .columns = std::min(block_columns_, shape_.columns - first_column),
+            .b = block.b + first_column * b_rows,
+            .b_rows = b_rows,
+            .c = block.c,
+            .c_offset = first_column,
+            .addend = block.residual,
+            .bias = block.bias != nullptr ? block.bias + first_column : nullptr};
+  const int64_t panel_width = machine_->kernels.panel_width;
+  do {
+    const int64_t tap = gemm.b_first_row / shape_.depth;
+    gemm.a = block.a + tap * block.rows;
+    gemm.a_offset = gemm.b_first_row % shape_.depth;
+    gemm.taps = std::min(pass_taps_, shape_.taps - tap);
+    gemm.depth = std::min(pass_depth_, shape_.depth - gemm.a_offset);
+    const int64_t next_row = gemm.b_first_row + gemm.taps * gemm.depth;
+    const bool last = next_row == b_rows;
+    if (last) gemm.activation = activation_;
+    if (!weights_stay_cached_ || block.first_row == 0) {
+      const bool more_columns = first_column + gemm.columns < shape_.columns;
+      gemm.next_b = !last          ? gemm.b + next_row * std::min(panel_width, gemm.columns)
+                    : more_columns ? gemm.b + gemm.columns * b_rows
+                                   : block.b;
+    }
+    machine_->kernels.gemm(gemm);
+    gemm.addend = block.c;
+    gemm.bias = nullptr;
+    gemm.b_first_row = next_row;
+  } while (gemm.b_first_row < b_rows);
+}
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,60 @@
+// Cuts matrix products into blocks that suit the caches and the threads. MatMul and the direct
+// convolution differ only in how they say where each row lies.
+#pragma once
+
+#include "cpu/machine.h"
+
+namespace tilewise::cpu {
+
+struct GemmShape {
+  int64_t matrices = 1;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t taps = 1;
+  int64_t depth = 0;
+};
+
+/// The cycles that the kernel computes for, on one core, with all its data in the cache.
+double gemm_compute_cost(const Machine& machine, const GemmShape& shape);
+
+/// The cycles for computing while that many bytes of weights arrive from memory.
+double overlapped_cost(double compute, double bytes);
+
+/// Some rows of one matrix. The caller fills in the tables and the last two pointers.
+struct GemmBlock {
+  int64_t matrix;
+  int64_t first_row;
+  int64_t rows;
+  const float** a;         ///< [taps][rows]
+  float** c;               ///< [rows]
+  const float** residual;  ///< [rows], or null if there is none
+  const float* b = nullptr;
+  const float* bias = nullptr;
+};
+
+class BlockedGemm {
+ public:
+  BlockedGemm(const Machine& machine, const GemmShape& shape, const Activation& activation,
+              bool residual, WorkspaceLayout& workspace);
+
+  void run(std::byte* workspace, FunctionRef<void(GemmBlock&)> locate) const;
+
+ private:
+  void multiply(const GemmBlock& block, int64_t first_column) const;
+
+  const Machine* machine_;
+  GemmShape shape_;
+  Activation activation_;
+  bool residual_;
+  bool weights_stay_cached_ = false;
+  int64_t block_rows_ = 0;
+  int64_t block_columns_ = 0;
+  /// A long sum goes in passes of so many taps, or of so much of one tap.
+  int64_t pass_taps_ = 0;
+  int64_t pass_depth_ = 0;
+  Scratch<const float*> a_table_;
+  Scratch<float*> c_table_;
+  Scratch<const float*> residual_table_;
+};
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,39 @@
+// Cutting the elements of strided tensors into small matrices, one for each task.
+#pragma once
+
+#include <utility>
+
+#include "core/arithmetic.h"
+#include "core/loop_nest.h"
+
+namespace tilewise::cpu {
+
+class Blocks {
+ public:
+  struct Block {
+    int64_t rows;
+    int64_t columns;
+    Offsets start;
+  };
+
+  /// A block has about `elements`. Its rows run along the first tensor's innermost axis. If another
+  /// tensor is contiguous across them instead, the block is squarish, to suit a transposition.
+  Blocks(const Dims& shape, const std::vector<Dims>& strides, int64_t elements);
+
+  int64_t count() const { return outer_.count() * down_ * across_; }
+  Block operator[](int64_t index) const;
+
+  int64_t row_stride(int tensor) const { return rows_.strides[tensor]; }
+  int64_t column_stride(int tensor) const { return columns_.strides[tensor]; }
+
+ private:
+  LoopNest outer_;
+  Loop columns_;
+  Loop rows_;
+  int64_t width_ = 0;
+  int64_t height_ = 0;
+  int64_t across_ = 0;
+  int64_t down_ = 0;
+};
+
+}  // namespace tilewise::cpu

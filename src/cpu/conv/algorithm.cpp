@@ -1,0 +1,26 @@
+#include "cpu/conv/algorithm.h"
+
+namespace tilewise::cpu {
+
+TapMatrix ConvWeights::matrix(int64_t group) const {
+  const Dims& shape = tensor.shape();
+  const Dims& strides = tensor.strides();
+  return {.data = static_cast<const std::byte*>(tensor.raw_data()) + group * strides[0] * 4,
+          .columns = shape[1],
+          .depth = shape[2],
+          .taps = {shape[3], shape[4]},
+          .column_stride = strides[1],
+          .depth_stride = strides[2],
+          .tap_strides = {strides[3], strides[4]},
+          .scale = scale.empty() ? nullptr : scale.data() + group * shape[1]};
+}
+
+ConvAlgorithms conv_algorithms(const Machine& machine, const ConvShape& shape) {
+  ConvAlgorithms algorithms;
+  add_gemm(machine, shape, algorithms);
+  add_depthwise(machine, shape, algorithms);
+  if (machine.winograd) add_winograd(machine, shape, algorithms);
+  return algorithms;
+}
+
+}  // namespace tilewise::cpu

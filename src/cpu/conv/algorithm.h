@@ -1,0 +1,97 @@
+// What the convolution algorithms have in common. They know nothing of operators: a Conv2d is one
+// such convolution, and a Deconv2d is one for each phase of its output.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cpu/machine.h"
+#include "cpu/panels.h"
+#include "ops/weight_cache.h"
+#include "ops/window.h"
+
+namespace tilewise::cpu {
+
+struct ConvShape {
+  int64_t batch = 1;
+  int64_t groups = 1;
+  int64_t group_inputs = 0;
+  int64_t group_outputs = 0;
+  Window y{};
+  Window x{};
+
+  int64_t pixels() const { return batch * y.output * x.output; }
+  int64_t taps() const { return y.kernel * x.kernel; }
+};
+
+/// The strides of an [N,C,H,W] tensor.
+struct ImageStrides {
+  ImageStrides() = default;
+  explicit ImageStrides(const Dims& strides)
+      : image(strides[0]), channel(strides[1]), row(strides[2]), pixel(strides[3]) {}
+
+  int64_t offset(int64_t n, int64_t y, int64_t x) const { return n * image + y * row + x * pixel; }
+
+  template <typename T>
+  Pixels<T> pixels(T* data, int64_t n, int64_t y, int64_t x, int64_t c = 0) const {
+    return {data != nullptr ? data + offset(n, y, x) + c : nullptr, row, pixel};
+  }
+
+  int64_t image = 0;
+  int64_t channel = 0;
+  int64_t row = 0;
+  int64_t pixel = 0;
+};
+
+struct Convolution : ConvShape {
+  ImageStrides input{};
+  ImageStrides output{};
+  std::optional<ImageStrides> residual{};
+  Activation activation{};
+};
+
+struct ConvWeights {
+  Tensor tensor;                 ///< [groups, outputs, inputs, kh, kw]
+  std::span<const float> scale;  ///< empty, or a factor for each output channel
+
+  TapMatrix matrix(int64_t group) const;
+};
+
+struct ConvData {
+  const float* input = nullptr;
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  float* output = nullptr;
+  std::byte* workspace = nullptr;
+};
+
+struct ConvRoutine {
+  std::function<void(const ConvData&)> run;
+  int64_t workspace_bytes = 0;
+  int64_t packed_bytes = 0;
+};
+
+struct ConvAlgorithm {
+  enum class Family : uint8_t { gemm, padded_gemm, depthwise, winograd };
+
+  Family family = Family::gemm;
+  std::string name;
+  double cost = 0;
+  std::function<ConvRoutine(const Convolution&, const ConvWeights&, WeightCache&)> configure;
+
+  /// The others need channels-last input. All write channels-last output.
+  bool takes_any_input() const { return family == Family::padded_gemm; }
+};
+
+using ConvAlgorithms = std::vector<ConvAlgorithm>;
+
+/// All that apply. The first is the indirect GEMM, which always does.
+ConvAlgorithms conv_algorithms(const Machine& machine, const ConvShape& shape);
+
+// Each adds those of its algorithms that apply.
+void add_gemm(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
+void add_depthwise(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
+void add_winograd(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,19 @@
+// From a Request for a Conv2d or Deconv2d to the terms of the convolution algorithms, and back.
+#pragma once
+
+#include "cpu/conv/algorithm.h"
+#include "ops/backend.h"
+
+namespace tilewise::cpu {
+
+/// The convolution of that shape between the request's tensors.
+Convolution convolution_of(const ConvShape& shape, const Request& request, const Unary& activation);
+
+using ConvConfigure =
+    std::function<ConvRoutine(const Request&, const Tensor& weights, WeightCache&)>;
+
+/// Weights that are not constant are packed on every run.
+Offer conv_offer(const Request& request, std::string name, double cost, Layout input,
+                 const ConvConfigure& configure);
+
+}  // namespace tilewise::cpu

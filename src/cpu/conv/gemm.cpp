@@ -1,0 +1,144 @@
+// Convolution as an indirect GEMM: a row for each output pixel, which points at the input pixel
+// under each tap, or at zeros. Only a block's worth of those pointers exists at a time.
+#include <utility>
+
+#include "core/strides.h"
+#include "cpu/assembly.h"
+#include "cpu/blocked_gemm.h"
+#include "cpu/conv/algorithm.h"
+
+namespace tilewise::cpu {
+namespace {
+
+GemmShape gemm_shape(const ConvShape& conv) {
+  return {conv.groups, conv.pixels(), conv.group_outputs, conv.taps(), conv.group_inputs};
+}
+
+double cost_of(const Machine& machine, const ConvShape& conv) {
+  const GemmShape shape = gemm_shape(conv);
+  const auto taps = static_cast<double>(shape.matrices * shape.taps);
+  const double pointers = 2 * taps * static_cast<double>(shape.rows);
+  const double weight_bytes = 4 * taps * static_cast<double>(shape.depth * shape.columns);
+  return overlapped_cost(gemm_compute_cost(machine, shape), weight_bytes) + pointers;
+}
+
+/// Fills the tables for `count` pixels of one output row, which are the block's from `row` on.
+void locate_run(const Convolution& conv, const ConvData& data, const float* zeros, int64_t image,
+                int64_t y, int64_t x, int64_t count, int64_t row, GemmBlock& block) {
+  const int64_t channel = block.matrix * conv.group_outputs;
+  for (int64_t i = 0; i < count; ++i) {
+    block.c[row + i] = data.output + conv.output.offset(image, y, x + i) + channel;
+  }
+  for (int64_t i = 0; conv.residual && i < count; ++i) {
+    block.residual[row + i] = data.residual + conv.residual->offset(image, y, x + i) + channel;
+  }
+
+  const float* input = data.input + block.matrix * conv.group_inputs;
+  const float** table = block.a + row;
+  for (int64_t tap_y = 0; tap_y < conv.y.kernel; ++tap_y) {
+    const int64_t input_y = conv.y.position(y, tap_y);
+    const auto width = static_cast<uint64_t>(conv.y.contains(input_y) ? conv.x.input : 0);
+    const int64_t start = conv.input.offset(image, input_y, 0);
+    for (int64_t tap_x = 0; tap_x < conv.x.kernel; ++tap_x, table += block.rows) {
+      int64_t input_x = conv.x.position(x, tap_x);
+      for (int64_t i = 0; i < count; ++i, input_x += conv.x.stride) {
+        const bool inside = static_cast<uint64_t>(input_x) < width;
+        table[i] = inside ? input + (start + input_x * conv.input.pixel) : zeros;
+      }
+    }
+  }
+}
+
+ConvRoutine configure_indirect(const Machine& machine, const Convolution& conv,
+                               const ConvWeights& weights, WeightCache& cache) {
+  const int64_t group_floats = packed_size(machine.kernels, weights.matrix(0));
+  const int64_t floats = checked_multiply(conv.groups, group_floats);
+  const WeightCache::Packed packed =
+      cache.get(weights.tensor, weights.scale, "gemm", floats, [&](float* target) {
+        pack_panels(
+            machine, conv.groups, [&](int64_t g) { return weights.matrix(g); }, target);
+      });
+  WorkspaceLayout workspace;
+  const BlockedGemm gemm(machine, gemm_shape(conv), conv.activation, conv.residual.has_value(),
+                         workspace);
+
+  const auto run = [=, zeros = std::vector<float>(conv.group_inputs)](const ConvData& data) {
+    gemm.run(data.workspace, [&](GemmBlock& block) {
+      block.b = packed.get() + block.matrix * group_floats;
+      block.bias = data.bias != nullptr ? data.bias + block.matrix * conv.group_outputs : nullptr;
+      int64_t x = block.first_row % conv.x.output;
+      int64_t line = block.first_row / conv.x.output;
+      for (int64_t row = 0; row < block.rows; x = 0, ++line) {
+        const int64_t count = std::min(conv.x.output - x, block.rows - row);
+        locate_run(conv, data, zeros.data(), line / conv.y.output, line % conv.y.output, x, count,
+                   row, block);
+        row += count;
+      }
+    });
+  };
+  return {run, workspace.bytes(), floats * 4};
+}
+
+// With few channels, a tap is too short to be worth a pointer. But in a padded, dense copy of the
+// input, all the taps of a kernel's row are one run. Making that copy also changes the layout.
+
+int64_t padded_size(const Window& window) {
+  return window.position(window.output - 1, window.kernel - 1) + window.pad_before + 1;
+}
+
+/// The same convolution, on the padded copy, with each row of the kernel as one tap.
+ConvShape with_merged_taps(ConvShape conv) {
+  for (Window* window : {&conv.y, &conv.x}) {
+    window->input = padded_size(*window);
+    window->pad_before = 0;
+  }
+  conv.group_inputs *= std::exchange(conv.x.kernel, 1);
+  return conv;
+}
+
+ConvRoutine configure_padded(const Machine& machine, const Convolution& conv,
+                             const ConvWeights& weights, WeightCache& cache) {
+  Convolution merged = conv;
+  static_cast<ConvShape&>(merged) = with_merged_taps(conv);
+  const TensorInfo input{
+      .shape = {conv.batch, conv.group_inputs, conv.y.input, conv.x.input},
+      .strides = {conv.input.image, conv.input.channel, conv.input.row, conv.input.pixel}};
+  const TensorInfo padded =
+      channels_last({.shape = {conv.batch, conv.group_inputs, merged.y.input, merged.x.input}});
+  merged.input = ImageStrides(padded.strides);
+
+  const Pad pad{{{conv.y.pad_before, merged.y.input - conv.y.input - conv.y.pad_before},
+                 {conv.x.pad_before, merged.x.input - conv.x.input - conv.x.pad_before}}};
+  const Routine copy =
+      assemble_padded(machine, padding_of(pad, input), pad.mode, {}, padded, false).routine();
+  const ConvRoutine multiply = configure_indirect(machine, merged, weights, cache);
+  WorkspaceLayout workspace;
+  workspace.add<std::byte>(multiply.workspace_bytes);
+  const Scratch<std::byte> staged = workspace.add<std::byte>(bytes_of(padded));
+
+  const auto run = [=](ConvData data) {
+    const auto* source = reinterpret_cast<const std::byte*>(data.input);
+    std::byte* target = staged.in(data.workspace);
+    copy.run({{&source, 1}, {&target, 1}});
+    data.input = reinterpret_cast<const float*>(target);
+    multiply.run(data);
+  };
+  return {run, workspace.bytes(), multiply.packed_bytes};
+}
+
+}  // namespace
+
+void add_gemm(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms) {
+  algorithms.push_back({ConvAlgorithm::Family::gemm, "gemm", cost_of(machine, shape),
+                        std::bind_front(configure_indirect, std::cref(machine))});
+
+  if (shape.groups > 1 || shape.x.dilation > 1 || shape.x.kernel < 2 || shape.y.kernel < 1) return;
+  const ConvShape merged = with_merged_taps(shape);
+  const double copied = static_cast<double>(shape.batch * shape.group_inputs) *
+                        static_cast<double>(merged.y.input * merged.x.input);
+  algorithms.push_back({ConvAlgorithm::Family::padded_gemm, "padded_gemm",
+                        cost_of(machine, merged) + copied,
+                        std::bind_front(configure_padded, std::cref(machine))});
+}
+
+}  // namespace tilewise::cpu

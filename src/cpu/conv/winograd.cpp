@@ -1,0 +1,275 @@
+// Winograd convolution. A block of tiles goes through the input transform, one GEMM for each
+// element of a tile, and the output transform, while it is in the cache. Every block reads all the
+// transformed weights, which are several times the size of the plain ones; so they are packed in
+// the order in which they are read, and the kernel prefetches them.
+#include "cpu/blocked_gemm.h"
+#include "cpu/conv/winograd_tiles.h"
+
+namespace tilewise::cpu {
+namespace {
+
+/// The output channels whose products are kept at once. A multiple of every panel width.
+constexpr int64_t band = 64;
+
+/// Rounds floats up to an odd number of cache lines, so that the elements of a tile, which are that
+/// far apart, fall into different cache sets.
+int64_t odd_lines(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
+
+int64_t tile_count(const ConvShape& conv, const Schemes& schemes) {
+  return conv.batch * TileGrid(schemes, conv.y, conv.x).tiles_per_image();
+}
+
+/// Few tiles in a block keep it in the second-level cache; many make a trip through the weights
+/// pay.
+int64_t most_tiles_per_block(const Machine& machine, const ConvShape& conv,
+                             const Schemes& schemes) {
+  const int64_t weight_bytes = 4 * schemes.elements() * conv.group_inputs * conv.group_outputs;
+  const int64_t tile_bytes =
+      4 * schemes.elements() * (conv.group_inputs + std::min(band, conv.group_outputs));
+  const int64_t fitting = machine.processor.l2 * 75 / 100 / tile_bytes;
+  const int64_t paying = weight_bytes <= machine.processor.l3 / 2 ? 12 : 60;
+  const int64_t rows = machine.kernels.tile_rows;
+  return round_up(std::clamp<int64_t>(fitting / rows * rows, paying, 96), rows);
+}
+
+double cost_of(const Machine& machine, const ConvShape& conv, const Schemes& schemes) {
+  const int64_t tiles = tile_count(conv, schemes);
+  const int64_t blocks = ceil_div(tiles, most_tiles_per_block(machine, conv, schemes));
+  const auto elements = static_cast<double>(conv.groups * schemes.elements());
+  const double products = gemm_compute_cost(
+      machine, {conv.groups * schemes.elements(), tiles, conv.group_outputs, 1, conv.group_inputs});
+
+  // The first block has the weights from memory. For the others, a cache is some times faster.
+  const double weight_bytes =
+      4 * elements * static_cast<double>(conv.group_inputs * conv.group_outputs);
+  const double again = weight_bytes <= static_cast<double>(machine.processor.l3) / 2 ? 0.3 : 1;
+  const double traffic = weight_bytes * (1 + again * static_cast<double>(blocks - 1));
+
+  const int64_t lanes = machine.kernels.lanes;
+  const auto vectors =
+      static_cast<double>(ceil_div(conv.group_inputs, lanes) + ceil_div(conv.group_outputs, lanes));
+  const double per_vector = static_cast<double>(lanes) / 2 + 8 / machine.processor.issue_rate;
+  const double transforms =
+      static_cast<double>(tiles) * (elements * (vectors * per_vector + 8) + 200);
+  return overlapped_cost(products, traffic) + transforms;
+}
+
+class WinogradConvolution {
+ public:
+  WinogradConvolution(const Machine& machine, const Convolution& conv, const Schemes& schemes,
+                      const ConvWeights& weights, WeightCache& cache)
+      : machine_(&machine),
+        conv_(conv),
+        elements_(schemes.elements()),
+        grid_(schemes, conv.y, conv.x),
+        tiles_(tile_count(conv, schemes)),
+        padded_outputs_(padded_columns(machine.kernels, conv.group_outputs)) {
+    const std::string format = fmt::format("winograd {} {}", schemes.y.tile, schemes.x.tile);
+    weights_ = cache.get(weights.tensor, weights.scale, format, weight_floats(),
+                         [&](float* target) { pack(schemes, weights, target); });
+    choose_blocks(most_tiles_per_block(machine, conv, schemes));
+  }
+
+  int64_t weight_floats() const { return weight_offset(conv_.groups, 0, 0); }
+  int64_t workspace_bytes() const { return workspace_.bytes(); }
+
+  void run(const ConvData& data) const {
+    if (threads_share_blocks_) {
+      for (int64_t index = 0; index < conv_.groups * blocks_; ++index) run_together(data, index);
+    } else {
+      machine_->pool.parallel_for(conv_.groups * blocks_, [&](int64_t index, int worker) {
+        run_alone(data, block_at(index, data.workspace, worker));
+      });
+    }
+  }
+
+ private:
+  /// Transformed inputs and products are [element][tile][channel].
+  struct Block {
+    int64_t group;
+    int64_t first_tile;
+    int64_t tiles;
+    float** input_rows;
+    float** product_rows;
+  };
+
+  int64_t band_width(int64_t channel) const { return std::min(band, padded_outputs_ - channel); }
+
+  /// The weights are [group][band][element][panel][input channel][column of the panel].
+  int64_t weight_offset(int64_t group, int64_t channel, int64_t element) const {
+    return ((group * padded_outputs_ + channel) * elements_ + element * band_width(channel)) *
+           conv_.group_inputs;
+  }
+
+  void pack(const Schemes& schemes, const ConvWeights& weights, float* target) const {
+    constexpr int64_t depth_at_once = 32;
+    const int64_t panel_width = machine_->kernels.panel_width;
+    const int64_t panels = ceil_div(conv_.group_outputs, panel_width);
+    const FilterTransform transform(machine_->kernels, schemes);
+    const int64_t scratch_size = transform.scratch_size(depth_at_once * panel_width);
+    std::vector<float> scratch(scratch_size * machine_->threads());
+    machine_->pool.parallel_for(conv_.groups * panels, [&](int64_t task, int worker) {
+      const int64_t group = task / panels;
+      const int64_t column = task % panels * panel_width;
+      const int64_t count = std::min(panel_width, conv_.group_outputs - column);
+      const int64_t width = padded_columns(machine_->kernels, count);
+      const int64_t channel = column / band * band;
+      float* panel = target + weight_offset(group, channel, 0) + column % band * conv_.group_inputs;
+      TapMatrix part = weights.matrix(group);
+      for (int64_t row = 0; row < conv_.group_inputs; row += depth_at_once) {
+        part.depth = std::min(depth_at_once, conv_.group_inputs - row);
+        transform.run(part, column, count, width, panel + row * width,
+                      band_width(channel) * conv_.group_inputs, &scratch[worker * scratch_size]);
+        part.data += depth_at_once * part.depth_stride * 4;
+      }
+    });
+  }
+
+  void choose_blocks(int64_t most_tiles) {
+    // Each thread takes blocks of its own if that reads the weights little more often than one
+    // thread would. Otherwise all work on one block, and each reads a part of the weights.
+    const int64_t threads = machine_->threads();
+    blocks_ = ceil_div(tiles_, most_tiles);
+    threads_share_blocks_ = threads > 1 && conv_.groups * blocks_ * 100 < threads * 100;
+    if (threads_share_blocks_) {
+      blocks_ = 1;
+    } else if (conv_.groups == 1) {
+      blocks_ = std::min(round_up(blocks_, threads), tiles_);
+    }
+
+    const int64_t tiles = ceil_div(tiles_, blocks_);
+    const int64_t copies = threads_share_blocks_ ? 1 : threads;
+    input_stride_ = odd_lines(conv_.group_inputs);
+    product_stride_ = threads_share_blocks_ ? odd_lines(padded_outputs_) : band_width(0);
+    input_element_stride_ = odd_lines(tiles * input_stride_);
+    product_element_stride_ = odd_lines(tiles * product_stride_);
+    inputs_ = workspace_.add<float>(elements_ * input_element_stride_, copies);
+    products_ = workspace_.add<float>(elements_ * product_element_stride_, copies);
+    row_tables_ = workspace_.add<float*>(2 * tiles, copies);
+  }
+
+  Block block_at(int64_t index, std::byte* workspace, int copy) const {
+    const int64_t first = index % blocks_ * tiles_ / blocks_;
+    const int64_t tiles = (index % blocks_ + 1) * tiles_ / blocks_ - first;
+    float** table = row_tables_.in(workspace, copy);
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      table[tile] = inputs_.in(workspace, copy) + tile * input_stride_;
+      table[tiles + tile] = products_.in(workspace, copy) + tile * product_stride_;
+    }
+    return {index / blocks_, first, tiles, table, table + tiles};
+  }
+
+  void transform_input(const ConvData& data, const Block& block, int64_t tile) const {
+    WinogradInputTile job{.channels = conv_.group_inputs,
+                          .output = block.input_rows[tile],
+                          .element_stride = input_element_stride_};
+    const float* input = data.input + block.group * conv_.group_inputs;
+    grid_.place(block.first_tile + tile, input, conv_.input, job);
+    machine_->kernels.winograd_input(job);
+  }
+
+  /// For the band from `channel` on. The products go to their rows from `column` on.
+  void multiply(const Block& block, int64_t channel, int64_t element, int64_t column) const {
+    const int64_t offset = weight_offset(block.group, channel, element);
+    const int64_t next = offset + band_width(channel) * conv_.group_inputs;
+    machine_->kernels.gemm({.rows = block.tiles,
+                            .columns = band_width(channel),
+                            .depth = conv_.group_inputs,
+                            .a = block.input_rows,
+                            .a_offset = element * input_element_stride_,
+                            .b = weights_.get() + offset,
+                            .b_rows = conv_.group_inputs,
+                            .next_b = weights_.get() + (next < weight_floats() ? next : 0),
+                            .c = block.product_rows,
+                            .c_offset = element * product_element_stride_ + column});
+  }
+
+  void transform_output(const ConvData& data, const Block& block, int64_t tile, int64_t channel,
+                        int64_t count) const {
+    const int64_t first = block.group * conv_.group_outputs + channel;
+    WinogradOutputTile job{.products = block.product_rows[tile],
+                           .element_stride = product_element_stride_,
+                           .channels = count,
+                           .bias = data.bias != nullptr ? data.bias + first : nullptr,
+                           .activation = conv_.activation};
+    grid_.place(block.first_tile + tile, data.output + first, conv_.output,
+                conv_.residual ? data.residual + first : nullptr,
+                conv_.residual.value_or(ImageStrides{}), job);
+    machine_->kernels.winograd_output(job);
+  }
+
+  void run_alone(const ConvData& data, const Block& block) const {
+    for (int64_t tile = 0; tile < block.tiles; ++tile) transform_input(data, block, tile);
+    for (int64_t channel = 0; channel < conv_.group_outputs; channel += band) {
+      for (int64_t element = 0; element < elements_; ++element)
+        multiply(block, channel, element, 0);
+      const int64_t count = std::min(band, conv_.group_outputs - channel);
+      for (int64_t tile = 0; tile < block.tiles; ++tile) {
+        transform_output(data, block, tile, channel, count);
+      }
+    }
+  }
+
+  void run_together(const ConvData& data, int64_t index) const {
+    const ThreadPool& pool = machine_->pool;
+    const Block block = block_at(index, data.workspace, 0);
+    const int64_t bands = ceil_div(conv_.group_outputs, band);
+    pool.parallel_for(block.tiles, [&](int64_t tile, int) { transform_input(data, block, tile); });
+    pool.parallel_for(bands * elements_, [&](int64_t task, int) {
+      const int64_t channel = task / elements_ * band;
+      multiply(block, channel, task % elements_, channel);
+    });
+    pool.parallel_for(block.tiles, [&](int64_t tile, int) {
+      transform_output(data, block, tile, 0, conv_.group_outputs);
+    });
+  }
+
+  const Machine* machine_;
+  Convolution conv_;
+  int64_t elements_;
+  TileGrid grid_;
+  int64_t tiles_;
+  int64_t padded_outputs_;
+  WeightCache::Packed weights_;
+
+  int64_t blocks_ = 0;  // for each group
+  bool threads_share_blocks_ = false;
+  int64_t input_stride_ = 0;
+  int64_t product_stride_ = 0;
+  int64_t input_element_stride_ = 0;
+  int64_t product_element_stride_ = 0;
+  WorkspaceLayout workspace_;
+  Scratch<float> inputs_;
+  Scratch<float> products_;
+  Scratch<float*> row_tables_;
+};
+
+/// The tile for a kernel size and a number of points, or 0 if there is none.
+int64_t tile_for(const Window& window, int64_t points) {
+  const int64_t tile = window.kernel == 1 ? 1 : points + 1 - window.kernel;
+  const bool dense = window.stride == 1 && (window.dilation == 1 || window.kernel == 1);
+  return dense && winograd::is_supported(tile, window.kernel) ? tile : 0;
+}
+
+}  // namespace
+
+void add_winograd(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms) {
+  const Size2d kernel{shape.y.kernel, shape.x.kernel};
+  for (int64_t points = 4; points <= winograd::max_points && shape.taps() > 1; points += 2) {
+    const Size2d tile{tile_for(shape.y, points), tile_for(shape.x, points)};
+    if (tile.height == 0 || tile.width == 0) continue;
+    const Schemes schemes(tile, kernel);
+    const auto configure = [&machine, schemes](const Convolution& conv, const ConvWeights& weights,
+                                               WeightCache& cache) {
+      const WinogradConvolution winograd(machine, conv, schemes, weights, cache);
+      return ConvRoutine{[winograd](const ConvData& data) { winograd.run(data); },
+                         winograd.workspace_bytes(), winograd.weight_floats() * 4};
+    };
+    algorithms.push_back(
+        {ConvAlgorithm::Family::winograd,
+         fmt::format("winograd_f{}x{}_{}x{}", tile.height, tile.width, kernel.height, kernel.width),
+         cost_of(machine, shape, schemes), configure});
+  }
+}
+
+}  // namespace tilewise::cpu

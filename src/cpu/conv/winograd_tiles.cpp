@@ -1,0 +1,89 @@
+#include "cpu/conv/winograd_tiles.h"
+
+namespace tilewise::cpu {
+namespace {
+
+std::vector<float> filter_matrix(winograd::Scheme scheme) {
+  const winograd::Matrices matrices = winograd::matrices(scheme);
+  std::vector<float> rows;
+  for (int point = 0; point < scheme.points(); ++point) {
+    for (int k = 0; k < scheme.kernel; ++k)
+      rows.push_back(static_cast<float>(matrices.filter[point][k]));
+  }
+  return rows;
+}
+
+int within(int64_t value, int limit) {
+  return static_cast<int>(std::clamp<int64_t>(value, 0, limit));
+}
+
+}  // namespace
+
+TileGrid::TileGrid(const Schemes& schemes, const Window& y, const Window& x)
+    : schemes_(schemes),
+      y_(y),
+      x_(x),
+      down_(ceil_div(y.output, schemes.y.tile)),
+      across_(ceil_div(x.output, schemes.x.tile)) {}
+
+TileGrid::Corner TileGrid::corner_of(int64_t tile) const {
+  const int64_t line = tile / across_;
+  return {line / down_, line % down_ * schemes_.y.tile, tile % across_ * schemes_.x.tile};
+}
+
+void TileGrid::place(int64_t tile, const float* input, const ImageStrides& strides,
+                     WinogradInputTile& job) const {
+  const Corner corner = corner_of(tile);
+  const int64_t y = y_.position(corner.y);
+  const int64_t x = x_.position(corner.x);
+  job.points_y = schemes_.y.points();
+  job.points_x = schemes_.x.points();
+  job.top = within(-y, job.points_y);
+  job.bottom = within(y_.input - y, job.points_y);
+  job.left = within(-x, job.points_x);
+  job.right = within(x_.input - x, job.points_x);
+  const bool meets_image = job.top < job.bottom && job.left < job.right;
+  job.input =
+      strides.pixels(meets_image ? input : nullptr, corner.image, y + job.top, x + job.left);
+}
+
+void TileGrid::place(int64_t tile, float* output, const ImageStrides& strides,
+                     const float* residual, const ImageStrides& residual_strides,
+                     WinogradOutputTile& job) const {
+  const Corner corner = corner_of(tile);
+  job.points_y = schemes_.y.points();
+  job.points_x = schemes_.x.points();
+  job.tile_height = schemes_.y.tile;
+  job.tile_width = schemes_.x.tile;
+  job.rows = within(y_.output - corner.y, job.tile_height);
+  job.columns = within(x_.output - corner.x, job.tile_width);
+  job.output = strides.pixels(output, corner.image, corner.y, corner.x);
+  job.residual = residual_strides.pixels(residual, corner.image, corner.y, corner.x);
+}
+
+FilterTransform::FilterTransform(const Kernels& kernels, const Schemes& schemes)
+    : kernels_(&kernels),
+      schemes_(schemes),
+      g_y_(filter_matrix(schemes.y)),
+      g_x_(filter_matrix(schemes.x)) {}
+
+int64_t FilterTransform::scratch_size(int64_t count) const {
+  return count * schemes_.x.kernel * (schemes_.y.kernel + schemes_.y.points());
+}
+
+void FilterTransform::run(const TapMatrix& matrix, int64_t first, int64_t count, int64_t width,
+                          float* output, int64_t element_stride, float* scratch) const {
+  const int64_t run = matrix.depth * width;
+  const int64_t row = schemes_.x.kernel * run;
+  float* half_done = scratch + schemes_.y.kernel * row;
+  pack_columns(*kernels_, matrix, first, count, width, scratch);
+  kernels_->winograd_filter(
+      {schemes_.y.points(), schemes_.y.kernel, g_y_.data(), row, scratch, row, half_done, row});
+  const int points_x = schemes_.x.points();
+  for (int64_t y = 0; y < schemes_.y.points(); ++y) {
+    kernels_->winograd_filter({points_x, schemes_.x.kernel, g_x_.data(), run, half_done + y * row,
+                               run, output + y * points_x * element_stride, element_stride});
+  }
+}
+
+}  // namespace tilewise::cpu

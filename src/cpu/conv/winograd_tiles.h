@@ -1,0 +1,69 @@
+// The geometry of Winograd's tiles, shared by the convolution and by the public stages.
+#pragma once
+
+#include "cpu/conv/algorithm.h"
+#include "winograd/matrices.h"
+
+namespace tilewise::cpu {
+
+/// F(tile, kernel) down and across.
+struct Schemes {
+  Schemes(Size2d tile, Size2d kernel)
+      : y{static_cast<int>(tile.height), static_cast<int>(kernel.height)},
+        x{static_cast<int>(tile.width), static_cast<int>(kernel.width)} {}
+
+  int64_t elements() const { return int64_t{y.points()} * x.points(); }
+
+  winograd::Scheme y;
+  winograd::Scheme x;
+};
+
+/// The tiles of a batch of images, numbered in row order, image after image.
+class TileGrid {
+ public:
+  TileGrid(const Schemes& schemes, const Window& y, const Window& x);
+
+  int64_t tiles_per_image() const { return down_ * across_; }
+
+  // These fill in where a tile lies. The caller fills in the rest.
+  void place(int64_t tile, const float* input, const ImageStrides& strides,
+             WinogradInputTile& job) const;
+  void place(int64_t tile, float* output, const ImageStrides& strides, const float* residual,
+             const ImageStrides& residual_strides, WinogradOutputTile& job) const;
+
+ private:
+  struct Corner {
+    int64_t image;
+    int64_t y;
+    int64_t x;
+  };
+  Corner corner_of(int64_t tile) const;
+
+  Schemes schemes_;
+  Window y_;
+  Window x_;
+  int64_t down_;
+  int64_t across_;
+};
+
+/// G g Gᵀ for runs of filters.
+class FilterTransform {
+ public:
+  FilterTransform(const Kernels& kernels, const Schemes& schemes);
+
+  /// The floats of scratch memory for runs of that length.
+  int64_t scratch_size(int64_t count) const;
+
+  /// Takes `count` columns of the matrix from `first` on, padded to `width`. Each element of the
+  /// result is a run of depth × width floats, and they are `element_stride` apart.
+  void run(const TapMatrix& matrix, int64_t first, int64_t count, int64_t width, float* output,
+           int64_t element_stride, float* scratch) const;
+
+ private:
+  const Kernels* kernels_;
+  Schemes schemes_;
+  std::vector<float> g_y_;
+  std::vector<float> g_x_;
+};
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "core/arithmetic.h"
+#include "core/memory.h"
+#include "cpu/processor.h"
+#include "cpu/simd/kernels.h"
+#include "cpu/thread_pool.h"
+
+namespace tilewise::cpu {
+
+/// All that an implementation may know of where it runs.
+struct Machine {
+  const Kernels& kernels;
+  Processor processor;
+  ThreadPool pool;
+  bool winograd = true;
+
+  int64_t threads() const { return pool.threads(); }
+};
+
+/// Lays arrays out in a workspace while configuring, for a run to find.
+class WorkspaceLayout {
+ public:
+  template <typename T>
+  struct Array {
+    int64_t offset = 0;
+    int64_t spacing = 0;
+
+    T* in(std::byte* workspace, int64_t copy = 0) const {
+      return reinterpret_cast<T*>(workspace + offset + copy * spacing);
+    }
+  };
+
+  /// Each copy, usually one for each worker, starts on a cache line.
+  template <typename T>
+  Array<T> add(int64_t count, int64_t copies = 1) {
+    const Array<T> array{bytes_, round_up(checked_multiply(count, sizeof(T)), cache_line)};
+    bytes_ = checked_add(bytes_, checked_multiply(array.spacing, copies));
+    return array;
+  }
+
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  int64_t bytes_ = 0;
+};
+
+template <typename T>
+using Scratch = WorkspaceLayout::Array<T>;
+
+inline Activation activation_of(const Unary& op) {
+  const auto alpha = static_cast<float>(op.alpha);
+  const auto beta = static_cast<float>(op.beta);
+  if (op.function == Unary::Function::relu) return {.low = 0};
+  if (op.function == Unary::Function::clip) return {.low = alpha, .high = beta};
+  return {.function = op.function, .alpha = alpha, .beta = beta};
+}
+
+}  // namespace tilewise::cpu

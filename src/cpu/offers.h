@@ -1,0 +1,37 @@
+// The CPU's implementations of each operator.
+#pragma once
+
+#include "cpu/machine.h"
+#include "ops/backend.h"
+
+namespace tilewise::cpu {
+
+// These are asked only about float32 tensors, none of which is empty.
+Offers offers(const Machine& machine, const Unary& op, const Request& request);
+Offers offers(const Machine& machine, const Binary& op, const Request& request);
+Offers offers(const Machine& machine, const Conv2d& op, const Request& request);
+Offers offers(const Machine& machine, const Deconv2d& op, const Request& request);
+Offers offers(const Machine& machine, const MatMul& op, const Request& request);
+Offers offers(const Machine& machine, const WinogradInputTransform& op, const Request& request);
+Offers offers(const Machine& machine, const WinogradFilterTransform& op, const Request& request);
+Offers offers(const Machine& machine, const WinogradOutputTransform& op, const Request& request);
+Offers offers(const Machine& machine, const Pool2d& op, const Request& request);
+Offers offers(const Machine& machine, const Reduce& op, const Request& request);
+Offers offers(const Machine& machine, const Softmax& op, const Request& request);
+Offers offers(const Machine& machine, const BatchNorm& op, const Request& request);
+Offers offers(const Machine& machine, const InstanceNorm& op, const Request& request);
+Offers offers(const Machine& machine, const LayerNorm& op, const Request& request);
+
+/// For the operators that only move data, of any type. It has none for the others.
+Offers movement_offers(const Machine& machine, const Request& request);
+
+/// An offer that needs no packed weights, and has no rival to be compared with.
+inline Offers sole_offer(const Machine& machine, std::string algorithm, std::vector<Layout> inputs,
+                         Layout output, Routine (*configure)(const Machine&, const Request&)) {
+  return {{std::move(algorithm), std::move(inputs), output,
+           [&machine, configure](const Request& request, WeightCache&) {
+             return configure(machine, request);
+           }}};
+}
+
+}  // namespace tilewise::cpu

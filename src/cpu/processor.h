@@ -1,0 +1,32 @@
+// What this CPU has: instruction sets, caches and arithmetic units.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cpu/simd/kernels.h"
+
+namespace tilewise::cpu {
+
+struct Variant {
+  std::string name;
+  const Kernels* kernels = nullptr;  ///< null for "reference"
+};
+
+/// Those that the CPU can run and TILEWISE_ISA allows, fastest first. "reference" is the last.
+/// Throws if TILEWISE_ISA names none.
+std::vector<Variant> usable_variants();
+
+struct Processor {
+  std::string name = "CPU";
+  // In bytes, as one core sees them. The defaults are for when the system does not tell.
+  int64_t l1 = 32 << 10;
+  int64_t l2 = 512 << 10;
+  int64_t l3 = 4 << 20;
+  /// The vector multiply-adds that a core starts in a cycle.
+  double issue_rate = 2;
+};
+
+const Processor& this_processor();
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,144 @@
+// Reductions, and the two operators that are a few reductions of a row: softmax and LayerNorm.
+#pragma once
+
+#include "cpu/simd/activation.h"
+
+namespace tilewise::cpu {
+namespace {
+
+template <FoldFunction Function>
+struct Folder {
+  static Vector neutral() {
+    if constexpr (Function == FoldFunction::min) return splat(infinity);
+    if constexpr (Function == FoldFunction::max) return splat(-infinity);
+    return hn::Zero(floats);
+  }
+  /// What a value contributes.
+  static Vector term(Vector x, Vector mean) {
+    return Function == FoldFunction::squared_deviation ? (x - mean) * (x - mean) : x;
+  }
+  static Vector merge(Vector a, Vector b) {
+    if constexpr (Function == FoldFunction::min) return minimum(a, b);
+    if constexpr (Function == FoldFunction::max) return maximum(a, b);
+    return a + b;
+  }
+  static float merge_lanes(Vector v) {
+    if constexpr (Function == FoldFunction::min || Function == FoldFunction::max) {
+      if (!hn::AllFalse(floats, hn::IsNaN(v))) return __builtin_nanf("");
+      return hn::GetLane(Function == FoldFunction::min ? hn::MinOfLanes(floats, v)
+                                                       : hn::MaxOfLanes(floats, v));
+    }
+    return hn::GetLane(hn::SumOfLanes(floats, v));
+  }
+};
+
+template <typename Body>
+HWY_INLINE auto with_folder(FoldFunction function, const Body& body) {
+  switch (function) {
+    case FoldFunction::sum: return body(Folder<FoldFunction::sum>{});
+    case FoldFunction::min: return body(Folder<FoldFunction::min>{});
+    case FoldFunction::max: return body(Folder<FoldFunction::max>{});
+    default: return body(Folder<FoldFunction::squared_deviation>{});
+  }
+}
+
+/// Independent results in flight, to hide the latency of merging.
+constexpr int fold_chains = 4;
+
+template <int Vectors, typename F, typename Access>
+HWY_INLINE void fold_channels(const Fold& fold, int64_t channel, F /*folder*/, Access access) {
+  Vector results[Vectors];
+  Vector means[Vectors];
+  TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+    results[v] = F::neutral();
+    means[v] = fold.means != nullptr ? access.load(fold.means + channel + v * lanes) : results[v];
+  }
+  for (int64_t y = 0; y < fold.rows; ++y) {
+    const float* pixel = fold.input.data + y * fold.input.row_stride + channel;
+    for (int64_t x = 0; x < fold.columns; ++x, pixel += fold.input.pixel_stride) {
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+        results[v] = F::merge(results[v], F::term(access.load(pixel + v * lanes), means[v]));
+      }
+    }
+  }
+  TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+    access.store(results[v] * splat(fold.scale), fold.output + channel + v * lanes);
+  }
+}
+
+TILEWISE_KERNEL void fold_pixels(const Fold& fold) {
+  with_folder(fold.function, [&](auto folder) {
+    int64_t first = 0;
+    for (; first + fold_chains * lanes <= fold.channels; first += fold_chains * lanes) {
+      fold_channels<fold_chains>(fold, first, folder, Whole{});
+    }
+    for_each_vector(fold.channels - first, [&](int64_t c, auto access) {
+      fold_channels<1>(fold, first + c, folder, access);
+    });
+  });
+}
+
+/// Folds `term(offset, access)` over the vectors of `count` floats.
+template <typename F, typename Term>
+HWY_INLINE float fold_terms(int64_t count, const Term& term) {
+  // Sums go block by block, so that their error does not grow with the count.
+  constexpr int64_t block = 64 * fold_chains * lanes;
+  Vector total = F::neutral();
+  int64_t first = 0;
+  while (first + fold_chains * lanes <= count) {
+    Vector chains[fold_chains];
+    TILEWISE_UNROLL for (Vector& chain : chains) chain = F::neutral();
+    for (const int64_t end = smaller(first + block, count); first + fold_chains * lanes <= end;) {
+      TILEWISE_UNROLL for (Vector& chain : chains) {
+        chain = F::merge(chain, term(first, Whole{}));
+        first += lanes;
+      }
+    }
+    TILEWISE_UNROLL for (int i = 1; i < fold_chains; ++i) chains[0] =
+        F::merge(chains[0], chains[i]);
+    total = F::merge(total, chains[0]);
+  }
+  for_each_vector(count - first, [&](int64_t i, auto access) {
+    total = F::merge(total, access.blank_rest(term(first + i, access), F::neutral()));
+  });
+  return F::merge_lanes(total);
+}
+
+TILEWISE_KERNEL float fold_run(FoldFunction function, const float* values, int64_t count,
+                               float mean) {
+  return with_folder(function, [&]<typename F>(F) {
+    return fold_terms<F>(count, [&](int64_t i, auto access) {
+      return F::term(access.load(values + i), splat(mean));
+    });
+  });
+}
+
+TILEWISE_KERNEL void softmax_row(const float* input, float* output, int64_t count) {
+  const Vector largest = splat(fold_run(FoldFunction::max, input, count, 0));
+  const float sum = fold_terms<Folder<FoldFunction::sum>>(count, [&](int64_t i, auto access) {
+    const Vector power = quick_exp(access.load(input + i) - largest);
+    access.store(power, output + i);
+    return power;
+  });
+  const Vector scale = splat(1 / sum);
+  for_each_vector(count, [&](int64_t i, auto access) {
+    access.store(access.load(output + i) * scale, output + i);
+  });
+}
+
+TILEWISE_KERNEL void layer_norm_row(const LayerNormRow& arguments) {
+  const LayerNormRow row = arguments;  // a copy, which no store can alias
+  const auto count = static_cast<float>(row.count);
+  const float mean = fold_run(FoldFunction::sum, row.input, row.count, 0) / count;
+  const float variance =
+      fold_run(FoldFunction::squared_deviation, row.input, row.count, mean) / count;
+  const Vector factor = splat(1) / hn::Sqrt(splat(variance + row.epsilon));
+  for_each_vector(row.count, [&](int64_t i, auto access) {
+    const Vector standard = (access.load(row.input + i) - splat(mean)) * factor;
+    const Vector shift = row.shift != nullptr ? access.load(row.shift + i) : hn::Zero(floats);
+    access.store(hn::MulAdd(standard, access.load(row.scale + i), shift), row.output + i);
+  });
+}
+
+}  // namespace
+}  // namespace tilewise::cpu

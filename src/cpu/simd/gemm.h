@@ -1,0 +1,219 @@
+// The matrix product under every convolution. One panel of b stays in the cache while tiles of rows
+// pass over it; meanwhile those tiles prefetch the next panel, so that weights which come from
+// memory arrive during arithmetic.
+#pragma once
+
+#include "cpu/simd/activation.h"
+
+namespace tilewise::cpu {
+namespace {
+
+// The sums of a tile, a row of the panel and the values of a must all fit in the registers.
+#if HWY_ARCH_X86
+constexpr int tile_rows = 6;
+constexpr int tile_vectors = lanes == 16 ? 4 : 2;
+#else
+constexpr int tile_rows = 5;
+constexpr int tile_vectors = 4;
+#endif
+constexpr int64_t panel_width = tile_vectors * lanes;
+
+/// The rows of the panel in one turn of the inner loop.
+constexpr int turn = 4;
+/// Enough for two tiles to fetch a whole panel between them.
+constexpr int prefetches_per_turn = (turn * panel_width / line_floats + 1) / 2;
+
+struct Panel {
+  const float* b;
+  int64_t column;
+  int64_t columns;
+  const char* prefetch;
+  int64_t prefetch_step;  ///< in bytes
+};
+
+template <int Rows, int Vectors>
+struct Tile {
+  /// Adds the outer product of column k of a with one row of the panel.
+  void add_row(const float* const (&a)[Rows], int64_t k, const float* b) {
+    Vector row[Vectors];
+    TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = Whole::load(b + v * lanes);
+    TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+      const Vector factor = splat(a[r][k]);
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+        sums[r][v] = hn::MulAdd(factor, row[v], sums[r][v]);
+      }
+    }
+  }
+
+#if HWY_ARCH_X86
+  void add_turn(const float* const (&a)[Rows], int64_t k, const float* b) {
+    TILEWISE_UNROLL for (int i = 0; i < turn; ++i) add_row(a, k + i, b + i * Vectors * lanes);
+  }
+#else
+  // NEON multiplies by a lane of a register, so one load from a serves the whole turn.
+  void add_turn(const float* const (&a)[Rows], int64_t k, const float* b) {
+    Vector factors[Rows];
+    TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) factors[r] = Whole::load(a[r] + k);
+    add_lane<0>(factors, b);
+  }
+
+  template <int Lane>
+  void add_lane(const Vector (&factors)[Rows], const float* b) {
+    TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+      const Vector weights = Whole::load(b + v * lanes);
+      TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+        sums[r][v] = hn::MulAdd(weights, hn::Broadcast<Lane>(factors[r]), sums[r][v]);
+      }
+    }
+    if constexpr (Lane + 1 < turn) add_lane<Lane + 1>(factors, b + Vectors * lanes);
+  }
+#endif
+
+  void start(const float* bias, int64_t columns) {
+    TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+      Vector first = hn::Zero(floats);
+      if (bias != nullptr) {
+        const bool whole = v + 1 < Vectors || columns == Vectors * lanes;
+        first =
+            whole ? Whole::load(bias + v * lanes) : Part{columns % lanes}.load(bias + v * lanes);
+      }
+      TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) sums[r][v] = first;
+    }
+  }
+
+  /// `last` reaches the last vector of each row.
+  template <typename Access>
+  void store(const Gemm& gemm, int64_t row, int64_t offset, Access last) {
+    constexpr int64_t last_offset = (Vectors - 1) * lanes;
+    if (gemm.addend != nullptr) {
+      TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+        const float* addend = gemm.addend[row + r] + offset;
+        TILEWISE_UNROLL for (int v = 0; v + 1 < Vectors; ++v) {
+          sums[r][v] += Whole::load(addend + v * lanes);
+        }
+        sums[r][Vectors - 1] += last.load(addend + last_offset);
+      }
+    }
+    const Vector low = splat(gemm.activation.low);
+    const Vector high = splat(gemm.activation.high);
+    float* const* rows = gemm.c + row;
+    TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+      float* c = rows[r] + offset;
+      TILEWISE_UNROLL for (int v = 0; v + 1 < Vectors; ++v) {
+        Whole::store(clamp(sums[r][v], low, high), c + v * lanes);
+      }
+      last.store(clamp(sums[r][Vectors - 1], low, high), c + last_offset);
+    }
+  }
+
+  Vector sums[Rows][Vectors];
+};
+
+/// Has the rows of a tile of c or of the addend on their way while the tile is computed.
+template <int Rows, int Vectors>
+HWY_INLINE void prefetch_tile(const float* const* rows, int64_t offset) {
+  TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+    TILEWISE_UNROLL for (int i = 0; i < Vectors * lanes; i += line_floats) {
+      __builtin_prefetch(rows[r] + offset + i);
+    }
+  }
+}
+
+/// Computes rows [row, end) against one panel, `Rows` at a time.
+template <int Rows, int Vectors>
+TILEWISE_KERNEL void multiply_tiles(const Gemm& gemm, Panel& panel, int64_t row, int64_t end) {
+  const int64_t offset = gemm.c_offset + panel.column;
+  const int64_t depth = gemm.depth;
+  const int64_t prefetch_step = panel.prefetch_step;
+  const char* prefetch = panel.prefetch;
+  for (; row < end; row += Rows) {
+    prefetch_tile<Rows, Vectors>(gemm.c + row, offset);
+    if (gemm.addend != nullptr) prefetch_tile<Rows, Vectors>(gemm.addend + row, offset);
+
+    Tile<Rows, Vectors> tile;
+    tile.start(gemm.bias != nullptr ? gemm.bias + panel.column : nullptr, panel.columns);
+    const float* b = panel.b;
+    for (int64_t tap = 0; tap < gemm.taps; ++tap) {
+      const float* a[Rows];
+      TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) a[r] = gemm.a[tap * gemm.rows + row + r];
+      int64_t k = gemm.a_offset;
+      for (const int64_t stop = k + depth / turn * turn; k != stop; k += turn) {
+        TILEWISE_UNROLL for (int i = 0; i < prefetches_per_turn; ++i) {
+          __builtin_prefetch(prefetch, 0, 2);
+          prefetch += prefetch_step;
+        }
+        tile.add_turn(a, k, b);
+        b += turn * Vectors * lanes;
+      }
+      _Pragma("GCC unroll 1") for (; k != gemm.a_offset + depth; ++k) {
+        tile.add_row(a, k, b);
+        b += Vectors * lanes;
+      }
+    }
+
+    if (panel.columns == Vectors * lanes) {
+      tile.store(gemm, row, offset, Whole{});
+    } else {
+      tile.store(gemm, row, offset, Part{panel.columns % lanes});
+    }
+  }
+  panel.prefetch = prefetch;
+}
+
+/// Finds the instance of multiply_tiles for tiles of that size.
+template <int Rows = tile_rows, int Vectors = tile_vectors>
+HWY_INLINE void multiply_tiles_of(int64_t rows, const Gemm& gemm, Panel& panel, int64_t row,
+                                  int64_t end) {
+  if constexpr (Vectors > 1) {
+    if (panel.columns <= (Vectors - 1) * lanes) {
+      return multiply_tiles_of<Rows, Vectors - 1>(rows, gemm, panel, row, end);
+    }
+  }
+  if (rows == Rows) return multiply_tiles<Rows, Vectors>(gemm, panel, row, end);
+  if constexpr (Rows > 1) multiply_tiles_of<Rows - 1, Vectors>(rows, gemm, panel, row, end);
+}
+
+void multiply_matrices(const Gemm& gemm) {
+  // Tiles differ by one row at most, since a low tile cannot hide the latency of its sums.
+  const auto rows = static_cast<uint32_t>(gemm.rows);
+  const uint32_t tiles = (rows + tile_rows - 1) / tile_rows;
+  const uint32_t height = (rows + tiles - 1) / tiles;
+  const int64_t tall_rows = gemm.rows - int64_t{height * tiles - rows} * (height - 1);
+  constexpr auto bytes_per_prefetch =
+      static_cast<uint32_t>(turn * panel_width * 4 / prefetches_per_turn);
+  const int64_t step = tiles == 1 ? 0 : (bytes_per_prefetch + tiles - 1) / tiles;
+
+  const auto panel_at = [&](int64_t column) {
+    const int64_t width = smaller(panel_width, (gemm.columns - column + lanes - 1) / lanes * lanes);
+    return gemm.b + column * gemm.b_rows + gemm.b_first_row * width;
+  };
+  for (int64_t column = 0; column < gemm.columns; column += panel_width) {
+    const int64_t next_column = column + panel_width;
+    Panel panel{panel_at(column), column, smaller(panel_width, gemm.columns - column), nullptr, 0};
+    const float* next = next_column < gemm.columns ? panel_at(next_column) : gemm.next_b;
+    panel.prefetch = reinterpret_cast<const char*>(gemm.next_b != nullptr ? next : panel.b);
+    panel.prefetch_step = gemm.next_b != nullptr ? step : 0;
+    multiply_tiles_of(height, gemm, panel, 0, tall_rows);
+    if (tall_rows < gemm.rows) multiply_tiles_of(height - 1, gemm, panel, tall_rows, gemm.rows);
+  }
+
+  for (int64_t row = 0; row < gemm.rows && has_function(gemm.activation); ++row) {
+    apply_function(gemm.activation, gemm.c[row] + gemm.c_offset, gemm.columns);
+  }
+}
+
+TILEWISE_KERNEL int64_t multiply_add_burst(int64_t rounds, float* sink) {
+  constexpr int chains = tile_rows * tile_vectors;
+  const Vector factor = splat(*sink);
+  Vector sums[chains];
+  TILEWISE_UNROLL for (int i = 0; i < chains; ++i) sums[i] = splat(static_cast<float>(i));
+  for (int64_t round = 0; round < rounds; ++round) {
+    TILEWISE_UNROLL for (Vector& sum : sums) sum = hn::MulAdd(sum, factor, factor);
+  }
+  TILEWISE_UNROLL for (int i = 1; i < chains; ++i) sums[0] += sums[i];
+  *sink = hn::GetLane(sums[0]);
+  return rounds * chains * lanes;
+}
+
+}  // namespace
+}  // namespace tilewise::cpu

@@ -1,0 +1,224 @@
+// The microkernels. They take pointers and strides, counted in elements, and know no policy. They
+// touch nothing past the ends that they are given.
+//
+// table.cpp is compiled once for each instruction set, with that set's flags, and each copy fills
+// one table. The linker must never take a shared inline function from such a copy, so the files of
+// this folder keep their code in an unnamed namespace and use no templates of the standard library.
+#pragma once
+
+#include <tilewise/operators.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tilewise::cpu {
+
+/// An activation as kernels apply it: a clamp, which happens in registers, and then any other
+/// function, on results that are still in the cache.
+struct Activation {
+  float low = -__builtin_inff();
+  float high = __builtin_inff();
+  Unary::Function function = Unary::Function::identity;
+  float alpha = 0;
+  float beta = 0;
+};
+
+/// c = activation(bias + a b + addend). Rows of a, c and the addend are found through tables of
+/// pointers, which is what lets one kernel serve any convolution, with no copy of its input.
+struct Gemm {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  /// A row of a is `taps` runs of `depth` elements. Run t of row r is at a[t * rows + r] +
+  /// a_offset.
+  int64_t taps = 1;
+  int64_t depth = 0;
+  const float* const* a = nullptr;
+  int64_t a_offset = 0;
+  /// Panels of Kernels::panel_width columns, row after row. The last is only as wide as its columns
+  /// rounded up to whole vectors. Each has `b_rows` rows, and those from `b_first_row` on are used.
+  const float* b = nullptr;
+  int64_t b_rows = 0;
+  int64_t b_first_row = 0;
+  /// What the next call will read of its b, to be prefetched; null if that is in the cache.
+  const float* next_b = nullptr;
+  /// Row r is at c[r] + c_offset. The addend is optional, has the same offset, and may be c.
+  float* const* c = nullptr;
+  int64_t c_offset = 0;
+  const float* const* addend = nullptr;
+  const float* bias = nullptr;
+  Activation activation{};
+};
+
+/// A rectangle of pixels whose channels are contiguous.
+template <typename T>
+struct Pixels {
+  T* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t pixel_stride = 0;
+};
+
+/// Bᵀ d B for one tile.
+struct WinogradInputTile {
+  int points_y = 0;
+  int points_x = 0;
+  /// The part of the tile that lies in the image, and its first pixel. The rest is zero.
+  int top = 0;
+  int bottom = 0;
+  int left = 0;
+  int right = 0;
+  Pixels<const float> input{};
+  int64_t channels = 0;
+  float* output = nullptr;
+  int64_t element_stride = 0;
+};
+
+/// activation(Aᵀ m A + bias + residual) for one tile.
+struct WinogradOutputTile {
+  int points_y = 0;
+  int points_x = 0;
+  int tile_height = 0;
+  int tile_width = 0;
+  /// The part of the tile that lies in the image.
+  int rows = 0;
+  int columns = 0;
+  const float* products = nullptr;
+  int64_t element_stride = 0;
+  int64_t channels = 0;
+  Pixels<float> output{};
+  Pixels<const float> residual{};  ///< optional
+  const float* bias = nullptr;     ///< optional
+  Activation activation{};
+};
+
+/// G g along one axis of many filters: `kernel` runs of `count` weights become `points` runs.
+struct WinogradFilterPass {
+  int points = 0;
+  int kernel = 0;
+  const float* matrix = nullptr;  ///< G, row after row
+  int64_t count = 0;
+  const float* input = nullptr;
+  int64_t input_stride = 0;
+  float* output = nullptr;
+  int64_t output_stride = 0;
+};
+
+/// One output row of a depthwise convolution.
+struct DepthwiseRow {
+  /// The rows of the kernel that meet the image. `input` is the first pixel of the first of them,
+  /// and its row stride includes the dilation.
+  int64_t kernel_rows = 0;
+  Pixels<const float> input{};
+  int64_t input_width = 0;
+  Pixels<const float> weights{};
+  int64_t kernel_width = 0;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad = 0;
+  int64_t channels = 0;
+  int64_t output_width = 0;
+  Pixels<float> output{};
+  Pixels<const float> residual{};  ///< optional
+  const float* bias = nullptr;     ///< optional
+  Activation activation{};
+};
+
+enum class FoldFunction : uint8_t { sum, min, max, squared_deviation };
+
+/// Reduces a rectangle of pixels to one, channel by channel, and multiplies that by `scale`.
+struct Fold {
+  FoldFunction function = FoldFunction::sum;
+  Pixels<const float> input{};
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t channels = 0;
+  float* output = nullptr;
+  float scale = 1;
+  const float* means = nullptr;  ///< for squared_deviation
+};
+
+/// The first six are those of Binary.
+enum class MapFunction : uint8_t { add, subtract, multiply, divide, min, max, first, normalize };
+
+/// output = activation(function(a, b, c, d)) over a matrix. `first` is a; `normalize` is
+/// (a - b) * c + d.
+struct Map {
+  struct Operand {
+    const float* data = nullptr;
+    int64_t row_stride = 0;
+    bool broadcast = false;  ///< one value for a whole row; otherwise the row is contiguous
+  };
+  MapFunction function = MapFunction::first;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  Operand operands[4]{};
+  float* output = nullptr;
+  int64_t output_stride = 0;
+  Activation activation{};
+};
+
+struct LayerNormRow {
+  int64_t count = 0;
+  const float* input = nullptr;
+  const float* scale = nullptr;
+  const float* shift = nullptr;  ///< optional
+  float epsilon = 0;
+  float* output = nullptr;
+};
+
+/// A matrix of elements of 1, 2, 4 or 8 bytes, with any strides and any alignment.
+struct MatrixCopy {
+  int64_t element_size = 4;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  const void* source = nullptr;
+  int64_t source_row_stride = 0;
+  int64_t source_column_stride = 0;
+  void* target = nullptr;
+  int64_t target_row_stride = 0;
+  int64_t target_column_stride = 1;
+};
+
+/// In place, on contiguous 8- or 16-bit integers. See Requantization for the formula.
+struct Requantize {
+  DType type = DType::u8;
+  void* data = nullptr;
+  int64_t count = 0;
+  int32_t from_zero = 0;
+  float multiplier = 1;
+  int32_t to_zero = 0;
+};
+
+struct Kernels {
+  int64_t lanes;        ///< floats in a vector
+  int64_t tile_rows;    ///< of the tile of c that a GEMM holds in registers
+  int64_t panel_width;  ///< the columns of that tile
+
+  void (*gemm)(const Gemm&);
+  void (*winograd_input)(const WinogradInputTile&);
+  void (*winograd_output)(const WinogradOutputTile&);
+  void (*winograd_filter)(const WinogradFilterPass&);
+  void (*depthwise)(const DepthwiseRow&);
+  void (*fold)(const Fold&);
+  /// Reduces contiguous values to one. `mean` is for squared_deviation.
+  float (*fold_run)(FoldFunction function, const float* values, int64_t count, float mean);
+  void (*map)(const Map&);
+  void (*softmax)(const float* input, float* output, int64_t count);
+  void (*layer_norm)(const LayerNormRow&);
+  void (*copy_matrix)(const MatrixCopy&);
+  /// memcpy past the caches. Call finish_streaming() before another thread may read the target.
+  void (*stream)(std::byte* target, const std::byte* source, int64_t bytes);
+  void (*finish_streaming)();
+  void (*requantize)(const Requantize&);
+  /// Runs nothing but independent multiply-adds, to measure their peak rate. Returns their count.
+  int64_t (*multiply_add_burst)(int64_t rounds, float* sink);
+};
+
+#ifdef __aarch64__
+extern const Kernels neon_kernels;
+#else
+extern const Kernels baseline_kernels;
+extern const Kernels avx2_kernels;
+extern const Kernels avx512_kernels;
+#endif
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,57 @@
+// Elementwise functions of up to four operands.
+#pragma once
+
+#include "cpu/simd/activation.h"
+
+namespace tilewise::cpu {
+namespace {
+
+template <int Operands, typename Function>
+HWY_INLINE void map_rows(const Map& map, const Function& function) {
+  const Vector low = splat(map.activation.low);
+  const Vector high = splat(map.activation.high);
+  // A broadcast operand is read from a vector of copies, with its offset masked to zero. That
+  // spares an instance of the loop for each pattern of broadcasting.
+  HWY_ALIGN float copies[Operands][lanes];
+  for (int64_t row = 0; row < map.rows; ++row) {
+    const float* sources[Operands];
+    int64_t masks[Operands];
+    TILEWISE_UNROLL for (int i = 0; i < Operands; ++i) {
+      const Map::Operand& operand = map.operands[i];
+      sources[i] = operand.data + row * operand.row_stride;
+      masks[i] = operand.broadcast ? 0 : -1;
+      if (operand.broadcast) {
+        Whole::store(splat(*sources[i]), copies[i]);
+        sources[i] = copies[i];
+      }
+    }
+    float* output = map.output + row * map.output_stride;
+    for_each_vector(map.columns, [&](int64_t offset, auto access) {
+      Vector x[Operands];
+      TILEWISE_UNROLL for (int i = 0; i < Operands; ++i) {
+        x[i] = access.load(sources[i] + (offset & masks[i]));
+      }
+      access.store(clamp(function(x), low, high), output + offset);
+    });
+  }
+  apply_function(map.activation, map.output, map.columns, map.rows, map.output_stride);
+}
+
+TILEWISE_KERNEL void map_matrix(const Map& map) {
+  using enum MapFunction;
+  using Values = const Vector*;
+  switch (map.function) {
+    case add: return map_rows<2>(map, [](Values x) { return x[0] + x[1]; });
+    case subtract: return map_rows<2>(map, [](Values x) { return x[0] - x[1]; });
+    case multiply: return map_rows<2>(map, [](Values x) { return x[0] * x[1]; });
+    case divide: return map_rows<2>(map, [](Values x) { return x[0] / x[1]; });
+    case min: return map_rows<2>(map, [](Values x) { return minimum(x[0], x[1]); });
+    case max: return map_rows<2>(map, [](Values x) { return maximum(x[0], x[1]); });
+    case first: return map_rows<1>(map, [](Values x) { return x[0]; });
+    case normalize:
+      return map_rows<4>(map, [](Values x) { return hn::MulAdd(x[0] - x[1], x[2], x[3]); });
+  }
+}
+
+}  // namespace
+}  // namespace tilewise::cpu

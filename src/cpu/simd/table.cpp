@@ -1,0 +1,35 @@
+// Compiled once for each instruction set. The build names the table and the target to expect.
+#include "cpu/simd/copy.h"
+#include "cpu/simd/depthwise.h"
+#include "cpu/simd/fold.h"
+#include "cpu/simd/gemm.h"
+#include "cpu/simd/map.h"
+#include "cpu/simd/winograd.h"
+
+static_assert((HWY_TARGET & (TILEWISE_HIGHWAY_TARGETS)) != 0,
+              "Highway did not take the instruction set that this copy is for");
+
+namespace tilewise::cpu {
+
+constinit const Kernels TILEWISE_TABLE{
+    .lanes = lanes,
+    .tile_rows = tile_rows,
+    .panel_width = panel_width,
+    .gemm = multiply_matrices,
+    .winograd_input = transform_input_tile,
+    .winograd_output = transform_output_tile,
+    .winograd_filter = transform_filters,
+    .depthwise = depthwise_row,
+    .fold = fold_pixels,
+    .fold_run = fold_run,
+    .map = map_matrix,
+    .softmax = softmax_row,
+    .layer_norm = layer_norm_row,
+    .copy_matrix = copy_matrix,
+    .stream = stream_bytes,
+    .finish_streaming = finish_streaming,
+    .requantize = requantize,
+    .multiply_add_burst = multiply_add_burst,
+};
+
+}  // namespace tilewise::cpu
