@@ -1,0 +1,24 @@
+// The rewrites of a Program. None changes what it computes, beyond rounding.
+#pragma once
+
+#include "graph/program.h"
+
+namespace tilewise {
+
+/// Runs the passes below, in their order, as far as the back end takes their results.
+void optimize(Program& program, const Backend& backend);
+
+/// Turns x * sigmoid(x), and Gelu spelled out with Erf, into one Unary each.
+void recognize_activations(Program& program, const Backend& backend);
+
+/// Moves a Pad of zeros into the pads of the convolution that reads it.
+void fold_pad(Program& program, const Backend& backend);
+
+/// Moves a BatchNorm, or arithmetic with one constant for each channel, into the weights and bias
+/// of the convolution or MatMul before it.
+void fold_affine(Program& program, const Backend& backend);
+
+/// Moves a residual Add, and then an activation, into the store of the operator before it.
+void fuse_epilogue(Program& program, const Backend& backend);
+
+}  // namespace tilewise

@@ -1,0 +1,114 @@
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "core/fail.h"
+#include "ops/describe.h"
+#include "ops/movement.h"
+#include "runtime/choose.h"
+#include "runtime/schedule.h"
+
+namespace tilewise {
+namespace {
+
+/// Strides for a copy of `input` that has a view of the output's shape, and keeps the input's
+/// innermost axis as far in as it can. So a channel shuffle stays channels-last.
+TensorInfo reshapeable_copy(const TensorInfo& input, const TensorInfo& output) {
+  Dims order = memory_order(input);
+  while (input.shape[static_cast<int>(order.back())] == 1) order.erase(order.size() - 1);
+  const int innermost = static_cast<int>(order.back());
+  TensorInfo best = dense(input);
+  for (int axis = 0; axis < output.rank(); ++axis) {
+    const std::optional<TensorInfo> copy = reshaped(with_innermost(output, axis), input.shape);
+    if (copy && copy->strides[innermost] < best.strides[innermost]) best = *copy;
+  }
+  return best;
+}
+
+class LayoutPass {
+ public:
+  LayoutPass(Program program, const Backend& backend)
+      : backend_(&backend), schedule_(std::move(program)) {}
+
+  Schedule run() && {
+    for (Step& step : std::exchange(schedule_.program.steps, {})) {
+      with_context([&] { return label_of(name_of(step.op), step.name); },
+                   [&] { is_view(step.op) ? add_view(step) : add_operator(step); });
+    }
+    for (TensorId& output : schedule_.program.outputs) output = as_output(output);
+    return std::move(schedule_);
+  }
+
+ private:
+  void add_view(Step step) {
+    if (!schedule_.try_alias(step.output, {step.inputs[0], step.op})) {
+      const TensorInfo layout =
+          reshapeable_copy(schedule_.info(step.inputs[0]), schedule_.info(step.output));
+      step.inputs[0] = add_copy(step.inputs[0], layout, step.name);
+      schedule_.try_alias(step.output, {step.inputs[0], step.op});
+    }
+    schedule_.steps.push_back({std::move(step)});
+  }
+
+  void add_operator(Step step) {
+    Offer offer = std::move(ranked_offers(*backend_, schedule_.program.request_of(step)).at(0));
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      step.inputs[i] = in_layout(step.inputs[i], offer.input(i), step.name);
+      schedule_.storage(step.inputs[i]).demands.push_back(offer.input(i));
+    }
+    TensorInfo& output = schedule_.program[step.output].info;
+    const std::vector<TensorId>& outputs = schedule_.program.outputs;
+    const bool leaves = std::find(outputs.begin(), outputs.end(), step.output) != outputs.end();
+    if (!leaves || !offer.output.accepts(output)) {
+      output = arranged_output(offer, schedule_.program.request_of(step));
+    }
+    schedule_.storage(step.output).demands.push_back(offer.output);
+    schedule_.steps.push_back({std::move(step), std::move(offer)});
+  }
+
+  TensorId add_copy(TensorId source, const TensorInfo& layout, const std::string& name) {
+    Step step{name, Copy{}, {source}, schedule_.add_tensor(layout)};
+    Offer offer = std::move(ranked_offers(*backend_, schedule_.program.request_of(step)).at(0));
+    return schedule_.steps.emplace_back(ScheduledStep{std::move(step), std::move(offer)})
+        .step.output;
+  }
+
+  /// The tensor itself if the layout accepts it, or else a copy, which later steps share.
+  TensorId in_layout(TensorId id, const Layout& layout, const std::string& name) {
+    if (const std::optional<Tensor>& constant = schedule_.program[id].constant) {
+      const Tensor arranged = arranged_constant(*constant, layout);
+      return arranged.raw_data() == constant->raw_data() ? id : schedule_.add_constant(arranged);
+    }
+    if (layout.accepts(schedule_.info(id))) return id;
+    std::vector<TensorId>& copies = copies_[id];
+    for (const TensorId copy : copies) {
+      if (layout.accepts(schedule_.info(copy))) return copy;
+    }
+    return copies.emplace_back(add_copy(id, layout.arrange(schedule_.info(id)), name));
+  }
+
+  /// A tensor with the elements of `id`, whose memory can be handed to the caller.
+  TensorId as_output(TensorId id) {
+    const TensorInfo& info = schedule_.info(id);
+    const auto [owner, offset] = schedule_.place_of(id);
+    const bool whole =
+        info.is_dense() && offset == 0 && info.elements() == schedule_.info(owner).elements();
+    if (!whole || schedule_.storage(owner).is_external) {
+      id = add_copy(in_layout(id, {}, ""), dense(info), "");
+    }
+    schedule_.storage(schedule_.place_of(id).owner).is_external = true;
+    return id;
+  }
+
+  const Backend* backend_;
+  Schedule schedule_;
+  std::map<TensorId, std::vector<TensorId>> copies_;
+};
+
+}  // namespace
+
+Schedule lay_out(Program program, const Backend& backend) {
+  return LayoutPass(std::move(program), backend).run();
+}
+
+}  // namespace tilewise

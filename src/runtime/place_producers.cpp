@@ -1,0 +1,79 @@
+#include <algorithm>
+
+#include "ops/movement.h"
+#include "reference/reference.h"
+#include "runtime/choose.h"
+#include "runtime/schedule.h"
+
+namespace tilewise {
+namespace {
+
+bool is_movable(const Schedule& schedule, TensorId id) {
+  return !schedule.storage(id).alias && !schedule.storage(id).is_external;
+}
+
+bool try_placing(Schedule& schedule, TensorId id, TensorId whole, const Dims& corner) {
+  const TensorInfo& part = schedule.info(id);
+  return is_movable(schedule, id) && part.quantization == schedule.info(whole).quantization &&
+         schedule.try_alias(id, {whole, corner});
+}
+
+/// Where a tensor has been placed, if it has.
+std::optional<std::pair<TensorId, Dims>> placement_of(const Schedule& schedule, TensorId id) {
+  const std::optional<Alias>& alias = schedule.storage(id).alias;
+  const Dims* corner = alias ? std::get_if<Dims>(&alias->view_or_corner) : nullptr;
+  if (corner == nullptr) return std::nullopt;
+  return std::pair(alias->parent, *corner);
+}
+
+/// If the inputs already lie side by side in a larger tensor, the output is that part of it.
+bool try_sharing(Schedule& schedule, const Step& concat, int axis) {
+  const auto first = placement_of(schedule, concat.inputs[0]);
+  if (!first) return false;
+  auto expected = *first;
+  for (const TensorId input : concat.inputs) {
+    if (placement_of(schedule, input) != expected) return false;
+    expected.second[axis] += schedule.info(input).shape[axis];
+  }
+  return try_placing(schedule, concat.output, first->first, first->second);
+}
+
+std::vector<bool> place_for_concat(Schedule& schedule, const Step& step, const Concat& op) {
+  const int rank = schedule.info(step.output).rank();
+  const int axis = normalize_axis(op.axis, rank);
+  std::vector<bool> in_place(step.inputs.size(), true);
+  if (try_sharing(schedule, step, axis)) return in_place;
+  Dims corner = Dims::filled(rank, 0);
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    const int64_t size = schedule.info(step.inputs[i]).shape[axis];
+    in_place[i] = size == 0 || try_placing(schedule, step.inputs[i], step.output, corner);
+    corner[axis] += size;
+  }
+  return in_place;
+}
+
+std::vector<bool> place_for_pad(Schedule& schedule, const Step& step, const Pad& op) {
+  const TensorInfo& input = schedule.info(step.inputs[0]);
+  const Padding padding = padding_of(op, input);
+  const bool keeps_all = padding.kept.info.shape == input.shape && input.elements() > 0;
+  return {keeps_all && try_placing(schedule, step.inputs[0], step.output, padding.before)};
+}
+
+}  // namespace
+
+void place_producers(Schedule& schedule, const Backend& backend) {
+  // From the last step to the first, so that a Concat meets the longer ones that it is a prefix of.
+  for (auto scheduled = schedule.steps.rbegin(); scheduled != schedule.steps.rend(); ++scheduled) {
+    auto& [step, offer, in_place] = *scheduled;
+    if (!offer || offer->algorithm == reference::algorithm) continue;
+    if (const auto* concat = std::get_if<Concat>(&step.op)) {
+      in_place = place_for_concat(schedule, step, *concat);
+      if (std::find(in_place.begin(), in_place.end(), false) == in_place.end()) offer.reset();
+    } else if (const auto* pad = std::get_if<Pad>(&step.op)) {
+      in_place = place_for_pad(schedule, step, *pad);
+      offer = ranked_offers(backend, schedule.request_of(*scheduled)).at(0);
+    }
+  }
+}
+
+}  // namespace tilewise
