@@ -1,0 +1,43 @@
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp reference/*.cpp cpu/*.cpp cpu/conv/*.cpp
+     graph/*.cpp onnx/*.cpp runtime/*.cpp)
+add_library(tilewise ${sources})
+add_library(tilewise::tilewise ALIAS tilewise)
+tilewise_compile_options(tilewise)
+target_include_directories(tilewise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                           PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tilewise PRIVATE fmt::fmt cpuinfo Threads::Threads
+                      $<BUILD_INTERFACE:protozero>)
+target_compile_definitions(tilewise PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(tilewise PRIVATE <algorithm> <cmath> <deque> <filesystem> <functional>
+                          <map> <memory> <mutex> <optional> <set> <span> <string> <variant> <vector>
+                          <fmt/core.h>)
+
+# Compiles the microkernels for one instruction set. They are optimised in every build type, so that
+# no inline function is left over for the linker to share between instruction sets.
+function(tilewise_add_kernels isa highway_targets)
+  set(target tilewise_${isa})
+  add_library(${target} OBJECT cpu/simd/table.cpp)
+  tilewise_compile_options(${target})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include
+                             ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${target} PRIVATE highway)
+  target_compile_options(${target} PRIVATE -O2 -fno-exceptions ${ARGN})
+  target_compile_definitions(${target} PRIVATE HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES NDEBUG
+                             TILEWISE_TABLE=${isa}_kernels
+                             "TILEWISE_HIGHWAY_TARGETS=${highway_targets}")
+  target_sources(tilewise PRIVATE $<TARGET_OBJECTS:${target}>)
+  set_property(TARGET tilewise APPEND PROPERTY KERNEL_OBJECTS $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # Highway needs +crypto to compile, but emits no such instruction unless asked. GCC's first
+  # scheduling pass hoists loads until the GEMM spills.
+  tilewise_add_kernels(neon HWY_NEON -march=armv8-a+crypto
+                       $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  tilewise_add_kernels(avx512 HWY_AVX3 -march=x86-64-v4)
+  tilewise_add_kernels(avx2 HWY_AVX2 -march=x86-64-v3)
+  tilewise_add_kernels(baseline HWY_SSE4 -march=x86-64-v2)
+else()
+  message(FATAL_ERROR "Tilewise runs on x86-64 and 64-bit Arm, not on ${CMAKE_SYSTEM_PROCESSOR}")
+endif()

@@ -1,0 +1,39 @@
+// The ONNX operators, as rows of tables. A row reads a node's attributes at once, and returns the
+// recipe that will lower the node to primitive operators when its shapes are known.
+#pragma once
+
+#include <span>
+
+#include "onnx/node_reader.h"
+
+namespace tilewise::onnx {
+
+inline constexpr size_t any_number = SIZE_MAX;
+
+struct OperatorRow {
+  std::string_view name;
+  size_t fewest_inputs;
+  size_t most_inputs;
+  Lowering (*read)(NodeReader&);
+  /// Those after these are optional, and supported only for as long as nothing reads them.
+  size_t outputs = 1;
+};
+
+using OperatorTable = std::span<const OperatorRow>;
+
+OperatorTable elementwise_operators();
+OperatorTable window_operators();
+OperatorTable matrix_operators();
+OperatorTable reduction_operators();
+OperatorTable movement_operators();
+OperatorTable shape_operators();
+
+// Small recipes that several tables use.
+
+/// A constant with no axes.
+TensorId scalar(Tracer& tracer, DType type, double value);
+/// The value of a constant that must have one element.
+Scalar only_value(const Tracer& tracer, TensorId id, const char* name);
+TensorId reshape(Tracer& tracer, TensorId x, const Dims& shape);
+
+}  // namespace tilewise::onnx

@@ -1,0 +1,138 @@
+// Constants, and the operators that read or change a shape and nothing else.
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/strides.h"
+#include "onnx/operators.h"
+
+namespace tilewise::onnx {
+namespace {
+
+template <typename T>
+Tensor vector_of(const std::vector<T>& values) {
+  return Tensor::from({std::ssize(values)}, values);
+}
+
+Tensor constant_value(NodeReader& node) {
+  if (const auto tensor = node.tensor("value")) return *tensor;
+  if (const auto value = node.find<int64_t>("value_int"))
+    return Tensor::from<int64_t>({}, {*value});
+  if (const auto value = node.find<float>("value_float")) return Tensor::from<float>({}, {*value});
+  if (const auto values = node.find<Integers>("value_ints")) return vector_of(*values);
+  if (const auto values = node.find<std::vector<double>>("value_floats")) {
+    return vector_of(std::vector<float>(values->begin(), values->end()));
+  }
+  node.expect_all_read();
+  fail("it has no value");
+}
+
+Lowering constant(NodeReader& node) {
+  return [value = constant_value(node)](Tracer& t) { return t.constant(value); };
+}
+
+Lowering constant_of_shape(NodeReader& node) {
+  const Tensor value = node.tensor("value").value_or(Tensor::from<float>({}, {0})).reshape({});
+  const IntegersParameter shape = node.parameter("shape", 0);
+  return [=](Tracer& t) { return t.emit(Expand{Dims(shape.get(t))}, {t.constant(value)}); };
+}
+
+Lowering shape_of(NodeReader& node) {
+  node.reads_only_shapes();
+  const int64_t start = node.integer("start", 0);
+  const int64_t end = node.integer("end", INT64_MAX);
+  return [=](Tracer& t) {
+    const Dims& shape = t.shape(t.input(0));
+    return t.constant(vector_of(Integers(shape.begin(), shape.end())).slice(0, start, end));
+  };
+}
+
+Lowering element_count(NodeReader& node) {
+  node.reads_only_shapes();
+  return [](Tracer& t) {
+    return t.constant(Tensor::from<int64_t>({}, {t.info(t.input(0)).elements()}));
+  };
+}
+
+Lowering reshape_to(NodeReader& node) {
+  const IntegersParameter target = node.parameter("shape", 1);
+  const bool zero_copies = !node.flag("allowzero");
+  return [=](Tracer& t) {
+    const Dims& old = t.shape(t.input(0));
+    Dims shape(target.get(t));
+    for (int axis = 0; axis < shape.size() && zero_copies; ++axis) {
+      if (shape[axis] != 0) continue;
+      require(axis < old.size(), "the input {} has no axis {} for a 0 to copy", old, axis);
+      shape[axis] = old[axis];
+    }
+    return reshape(t, t.input(0), shape);
+  };
+}
+
+Lowering flatten(NodeReader& node) {
+  return [given = node.axis(1)](Tracer& t) {
+    const Dims& shape = t.shape(t.input(0));
+    const int axis = given == shape.size() ? given : normalize_axis(given, shape.size());
+    return reshape(t, t.input(0), {product(shape, 0, axis), product(shape, axis, shape.size())});
+  };
+}
+
+Integers sorted_axes(Integers axes, int rank) {
+  for (int64_t& axis : axes) axis = normalize_axis(axis, rank);
+  std::sort(axes.begin(), axes.end());
+  require(std::adjacent_find(axes.begin(), axes.end()) == axes.end(), "an axis is listed twice");
+  return axes;
+}
+
+Lowering squeeze(NodeReader& node) {
+  return [parameter = node.parameter("axes", 1, 13)](Tracer& t) {
+    const Dims& old = t.shape(t.input(0));
+    const Integers axes = sorted_axes(parameter.find(t).value_or(Integers{}), old.size());
+    Dims shape;
+    for (int axis = 0; axis < old.size(); ++axis) {
+      const bool listed = std::binary_search(axes.begin(), axes.end(), axis);
+      require(!listed || old[axis] == 1, "axis {} of {} does not have size 1", axis, old);
+      if (axes.empty() ? old[axis] != 1 : !listed) shape.push_back(old[axis]);
+    }
+    return reshape(t, t.input(0), shape);
+  };
+}
+
+Lowering unsqueeze(NodeReader& node) {
+  return [parameter = node.parameter("axes", 1, 13)](Tracer& t) {
+    Dims shape = t.shape(t.input(0));
+    const Integers axes = parameter.get(t);
+    for (const int64_t axis : sorted_axes(axes, shape.size() + Dims(axes).size())) {
+      shape.insert(static_cast<int>(axis), 1);
+    }
+    return reshape(t, t.input(0), shape);
+  };
+}
+
+Lowering transpose(NodeReader& node) {
+  if (const auto order = node.find<Integers>("perm")) return apply(Transpose{Dims(*order)});
+  return [](Tracer& t) {
+    Dims reversed = all_axes(t.info(t.input(0)).rank());
+    std::reverse(reversed.begin(), reversed.end());
+    return t.emit(Transpose{reversed}, t.inputs());
+  };
+}
+
+Lowering expand(NodeReader& node) {
+  return [shape = node.parameter("shape", 1)](Tracer& t) {
+    return t.emit(Expand{Dims(shape.get(t))}, {t.input(0)});
+  };
+}
+
+constexpr OperatorRow rows[] = {
+    {"Constant", 0, 0, constant},   {"ConstantOfShape", 1, 1, constant_of_shape},
+    {"Expand", 2, 2, expand},       {"Flatten", 1, 1, flatten},
+    {"Reshape", 2, 2, reshape_to},  {"Shape", 1, 1, shape_of},
+    {"Size", 1, 1, element_count},  {"Squeeze", 1, 2, squeeze},
+    {"Transpose", 1, 1, transpose}, {"Unsqueeze", 1, 2, unsqueeze},
+};
+
+}  // namespace
+
+OperatorTable shape_operators() { return rows; }
+
+}  // namespace tilewise::onnx
