@@ -2,7 +2,7 @@
 
 import numbers
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,9 +36,9 @@ def integer(name: str, value: Any, bits: int = 64) -> int:
     return number
 
 
-def integers(name: str, value: object) -> list[int]:
+def integers(name: str, value: Any) -> list[int]:
     """Takes one integer or several."""
-    items = value if isinstance(value, Iterable) else [value]
+    items = value if np.iterable(value) else [value]
     return [integer(name, item) for item in items]
 
 
@@ -77,9 +77,9 @@ def sides(value: Pads) -> tuple[int, int, int, int]:
     raise Error(f"pads must be one number, a pair or (top, left, bottom, right), not {value!r}")
 
 
-def amounts(value: object) -> list[tuple[int, int]]:
+def amounts(value: Any) -> list[tuple[int, int]]:
     """Takes no bare numbers: (1, 2) could mean one axis or two."""
-    if isinstance(value, Iterable):
+    if np.iterable(value):
         pairs = [integers("pads", item) for item in value]
         if all(len(item) == 2 for item in pairs):
             return [(before, after) for before, after in pairs]
@@ -89,7 +89,7 @@ def amounts(value: object) -> list[tuple[int, int]]:
 def tile(value: Size, kernel: tuple[int, int]) -> tuple[int, int]:
     """One number stands for those axes along which the kernel is longer than 1."""
     height, width = pair("tile", value)
-    if isinstance(value, Iterable):
+    if np.iterable(value):
         return height, width
     return 1 if kernel[0] == 1 else height, 1 if kernel[1] == 1 else width
 

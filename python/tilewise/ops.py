@@ -362,7 +362,7 @@ def concat(
 
     Quantised inputs are requantised to `scale` and `zero_point`: by default, the first input's.
     """
-    parts = list(inputs) if isinstance(inputs, Iterable) else []
+    parts = list(inputs) if np.iterable(inputs) else []
     if not parts:
         raise Error("concat needs a list of one or more inputs")
     op = Operator.concat(_arguments.integer("axis", axis, bits=32))
@@ -398,10 +398,6 @@ def copy(source: _Data, destination: _Data, *, device: str = "cpu", threads: int
 
     If both are quantised and differ, it requantises.
     """
-    values, quantization = _quantized.unwrap(source)
-    values = _arrays.as_array("source", values)
+    inputs = [_data("source", source)]
     output = _arrays.destination("destination", *_quantized.unwrap(destination))
-    if np.may_share_memory(values, output.numpy()):
-        values = values.copy()
-    inputs = [_arrays.source("source", values, quantization)]
     shared_device(device, threads).compute_into(Operator.copy(), inputs, output)
