@@ -23,7 +23,7 @@ def tilewise(*arguments: str | Path) -> None:
     """Shows a command as a user would type it, and runs it."""
     words = [os.path.relpath(item) if isinstance(item, Path) else item for item in arguments]
     print(f"\n$ tilewise {shlex.join(words)}", flush=True)
-    subprocess.run(["tilewise", *arguments], check=True)
+    subprocess.run(["tilewise", *words], check=True)
 
 
 def preprocess(photo: Path) -> NDArray[np.float32]:
