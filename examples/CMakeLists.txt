@@ -1,0 +1,8 @@
+foreach(example convolve build_graph)
+  add_executable(${example} ${example}.cpp)
+  tilewise_compile_options(${example})
+  target_link_libraries(${example} PRIVATE tilewise::tilewise)
+  add_test(NAME Examples.${example} COMMAND ${example})
+endforeach()
+set_tests_properties(Examples.convolve PROPERTIES PASS_REGULAR_EXPRESSION "1,8,32,32.* 27\n")
+set_tests_properties(Examples.build_graph PROPERTIES PASS_REGULAR_EXPRESSION "^0 5.5\n")

@@ -1,0 +1,20 @@
+tilewise_require(GTest https://github.com/google/googletest v1.15.2 INSTALL_GTEST=OFF)
+include(GoogleTest)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp)
+add_executable(tilewise_tests ${sources})
+tilewise_compile_options(tilewise_tests)
+# The tests spend their time in the library, and optimising them would double the build's.
+target_compile_options(tilewise_tests PRIVATE -O0)
+target_include_directories(tilewise_tests PRIVATE ${PROJECT_SOURCE_DIR}/src
+                           ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tilewise_tests PRIVATE tilewise::tilewise fmt::fmt GTest::gmock_main)
+target_precompile_headers(tilewise_tests PRIVATE <gmock/gmock.h> <random> <filesystem> <fmt/core.h>)
+gtest_discover_tests(tilewise_tests DISCOVERY_MODE PRE_TEST)
+
+get_target_property(kernel_objects tilewise KERNEL_OBJECTS)
+add_test(NAME Kernels.ShareNoSymbolsBetweenInstructionSets
+         COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=${kernel_objects}"
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/check_kernel_symbols.cmake)
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)

@@ -1,0 +1,238 @@
+#include "harness/differential.h"
+#include "harness/expect.h"
+
+namespace tilewise::test {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::IsSupersetOf;
+
+constexpr double tolerance = 4e-6;
+
+struct Layer {
+  Conv2d op;
+  Size2d kernel;
+  int64_t group_inputs;
+  int64_t group_outputs;
+  Size2d image;
+  int64_t batch = 1;
+};
+
+/// The image grows, if it must, until the kernel fits.
+Algorithms check_layer(Random& random, Layer layer) {
+  Conv2d& op = layer.op;
+  op.activation = random.activation();
+  const auto fitted = [](int64_t size, int64_t kernel, int64_t dilation, int64_t pads) {
+    return std::max(size, (kernel - 1) * dilation + 1 - pads);
+  };
+  const int64_t height = fitted(layer.image.height, layer.kernel.height, op.dilation.height,
+                                op.pads.top + op.pads.bottom);
+  const int64_t width = fitted(layer.image.width, layer.kernel.width, op.dilation.width,
+                               op.pads.left + op.pads.right);
+  const int64_t outputs = op.groups * layer.group_outputs;
+  Case test{op,
+            {random.floats({layer.batch, op.groups * layer.group_inputs, height, width}),
+             random.floats({outputs, layer.group_inputs, layer.kernel.height, layer.kernel.width})},
+            tolerance};
+  if (!random.one_in(3)) test.inputs.push_back(random.floats({outputs}));
+  add_random_fusion(random, test, 1);
+  return check(random, test);
+}
+
+Pads2d random_pads(Random& r) {
+  return {r.between(-1, 3), r.between(-1, 3), r.between(-1, 3), r.between(-1, 3)};
+}
+Size2d random_size(Random& r, int64_t largest) {
+  return {r.between(1, largest), r.between(1, largest)};
+}
+
+TEST(Conv2d, AnyGeometryAgreesWithTheReference) {
+  Algorithms ran;
+  sweep(280, [&](Random& r, int seed) {
+    const Conv2d op{random_size(r, 3), random_pads(r), r.one_in(3) ? random_size(r, 3) : Size2d{},
+                    r.pick({1, 1, 2, 3})};
+    ran.merge(check_layer(r, {op, random_size(r, 4), r.between(1, 11), 1 + seed % 71,
+                              random_size(r, 11), r.between(1, 2)}));
+  });
+  EXPECT_THAT(ran, IsSupersetOf({"gemm", "padded_gemm"}));
+}
+
+TEST(Conv2d, EveryWinogradTileAgreesWithTheReference) {
+  constexpr Size2d kernels[] = {{3, 3}, {5, 5}, {7, 7}, {1, 3}, {3, 1}, {1, 5}, {5, 1},
+                                {1, 7}, {7, 1}, {2, 2}, {3, 5}, {4, 6}, {3, 3}};
+  Algorithms ran;
+  sweep(130, [&](Random& r, int seed) {
+    const bool deep = seed % 2 == 0;
+    ran.merge(check_layer(r, {{.pads = random_pads(r), .groups = r.pick({1, 1, 1, 2})},
+                              kernels[seed % std::size(kernels)],
+                              r.between(1, deep ? 70 : 9),
+                              r.between(1, deep ? 9 : 70),
+                              random_size(r, 15),
+                              r.between(1, 2)}));
+  });
+  EXPECT_THAT(ran, IsSupersetOf({"winograd_f2x2_3x3", "winograd_f4x4_3x3", "winograd_f6x6_3x3",
+                                 "winograd_f2x2_5x5", "winograd_f4x4_5x5", "winograd_f2x2_7x7",
+                                 "winograd_f1x6_1x3", "winograd_f6x1_3x1", "winograd_f1x4_1x5",
+                                 "winograd_f4x1_5x1", "winograd_f1x2_1x7", "winograd_f2x1_7x1"}));
+}
+
+TEST(Conv2d, DepthwiseAgreesWithTheReference) {
+  sweep(150, [](Random& r, int seed) {
+    const Conv2d op{random_size(r, 2), random_pads(r), r.one_in(5) ? random_size(r, 3) : Size2d{},
+                    1 + seed % 37};
+    const Size2d kernel{r.between(1, 5), r.pick({1, 2, 3, 3, 5, 5, 7})};
+    const Size2d image{r.between(1, 6), r.between(1, 35)};
+    EXPECT_THAT(check_layer(r, {op, kernel, 1, 1, image, r.between(1, 2)}), Contains("depthwise"));
+  });
+}
+
+TEST(Conv2d, LayersOfSeveralBlocksAndPassesAgreeWithTheReference) {
+  Random random(0);
+  const Conv2d same{.pads = {1, 1, 1, 1}};
+  check_layer(random, {same, {3, 3}, 5, 7, {70, 75}});    // many blocks of pixels and of tiles
+  check_layer(random, {same, {3, 3}, 270, 133, {4, 3}});  // passes by tap, and several bands
+  check_layer(random, {same, {2, 1}, 2100, 70, {1, 3}});  // passes within a tap
+}
+
+TEST(Conv2d, GivesKnownValues) {
+  const Tensor x = Tensor::from<float>({1, 1, 2, 3}, {1, 2, 3, 4, 5, 6});
+  const Tensor w = Tensor::from<float>({1, 1, 2, 2}, {1, 10, 100, 1000});
+  const Tensor y = compute(Conv2d{.stride = {1, 2}, .pads = {1, 0, 0, 1}},
+                           {x, w, Tensor::from<float>({1}, {0.5})});
+  EXPECT_EQ(y.shape(), (Dims{1, 1, 2, 2}));
+  EXPECT_THAT(y.to_vector<float>(), ElementsAre(2100.5, 300.5, 5421.5, 603.5));
+}
+
+TEST(Conv2d, EmptyTensorsGiveNothingOrTheBias) {
+  Random random(0);
+  const Tensor bias = Tensor::from<float>({2}, {3, -4});
+  EXPECT_EQ(compute(Conv2d{}, {random.floats({0, 3, 4, 4}), random.floats({2, 3, 3, 3})}).shape(),
+            (Dims{0, 2, 2, 2}));
+  EXPECT_THAT(compute(Conv2d{}, {random.floats({1, 0, 1, 1}), random.floats({2, 0, 1, 1}), bias})
+                  .to_vector<float>(),
+              ElementsAre(3, -4));
+}
+
+TEST(Conv2d, TheCostModelPicksWhatPays) {
+  const auto chosen = [](const Options& options, int64_t channels, int64_t size, int64_t kernel,
+                         int64_t groups = 1) {
+    const TensorInfo x{.shape = {1, channels, size, size}};
+    const TensorInfo w{.shape = {64, channels / groups, kernel, kernel}};
+    return Device::open(options).algorithms(Conv2d{.groups = groups}, {x, w}).front();
+  };
+  EXPECT_THAT(chosen({}, 64, 58, 3), testing::StartsWith("winograd"));
+  EXPECT_THAT(chosen({}, 64, 60, 5), testing::StartsWith("winograd"));
+  EXPECT_EQ(chosen({.winograd = false}, 64, 58, 3), "gemm");
+  EXPECT_EQ(chosen({}, 64, 3, 3), "gemm");
+  EXPECT_EQ(chosen({}, 3, 226, 3), "padded_gemm");
+  EXPECT_EQ(chosen({}, 64, 58, 3, 64), "depthwise");
+}
+
+TEST(Deconv2d, AnyGeometryAgreesWithTheReference) {
+  Algorithms ran;
+  sweep(280, [&](Random& r, int seed) {
+    Deconv2d op{.stride = random_size(r, 4),
+                .pads = random_pads(r),
+                .dilation = r.one_in(3) ? random_size(r, 4) : Size2d{},
+                .groups = r.pick({1, 1, 2, 5}),
+                .activation = r.activation()};
+    op.output_padding = {r.between(0, op.stride.height - 1), r.between(0, op.stride.width - 1)};
+    const bool depthwise = seed % 4 == 0;
+    const int64_t inputs = op.groups * (depthwise ? 1 : r.between(1, 9));
+    const int64_t group_outputs = depthwise ? 1 : r.between(1, 20);
+    Case test{op,
+              {r.floats({r.between(1, 2), inputs, r.between(1, 6), r.between(1, 6)}),
+               r.floats({inputs, group_outputs, r.between(1, 5), r.between(1, 5)})},
+              tolerance};
+    if (!validate(op, {test.inputs[0].info(), test.inputs[1].info()})) return;  // all cropped away
+    if (r.one_in(2)) test.inputs.push_back(r.floats({op.groups * group_outputs}));
+    add_random_fusion(r, test, 1);
+    ran.merge(check(r, test));
+  });
+  EXPECT_THAT(ran, IsSupersetOf({"phases_gemm", "phases_depthwise", "phases_winograd"}));
+}
+
+TEST(Deconv2d, OutputPaddingHoldsData) {
+  const Deconv2d op{.stride = {1, 2}, .pads = {0, 1, 0, 1}, .output_padding = {0, 1}};
+  const Tensor y = compute(op, {Tensor::from<float>({1, 1, 1, 2}, {1, 2}),
+                                Tensor::from<float>({1, 1, 1, 3}, {1, 10, 100})});
+  EXPECT_THAT(y.to_vector<float>(), ElementsAre(10, 102, 20, 200));
+}
+
+TEST(Deconv2d, NeverMultipliesAnInsertedZero) {
+  // Zero times infinity would be NaN.
+  const Tensor y =
+      compute(Deconv2d{.stride = {1, 2}}, {Tensor::from<float>({1, 1, 1, 2}, {1, 2}),
+                                           Tensor::from<float>({1, 1, 1, 2}, {INFINITY, 1})});
+  EXPECT_THAT(y.to_vector<float>(), ElementsAre(INFINITY, 1, INFINITY, 2));
+}
+
+TEST(Deconv2d, ScratchDoesNotGrowWithTheImage) {
+  const Device device = Device::open({.threads = 2});
+  const Tensor w = Random(0).floats({32, 32, 4, 4});
+  for (const char* algorithm : {"phases_gemm", "phases_winograd"}) {
+    const TensorInfo x = channels_last({.shape = {1, 32, 2048, 2048}});
+    const Kernel kernel =
+        device.configure(Deconv2d{.stride = {2, 2}}, {x, w}, {.algorithm = algorithm});
+    EXPECT_LT(kernel.workspace_size(), 4 << 20) << algorithm;
+  }
+}
+
+std::vector<float> inner_border(const InnerBorder& form, bool along_row) {
+  const Tensor x =
+      Tensor::from<float>({2}, {1, 2}).reshape({1, 1, along_row ? 1 : -1, along_row ? -1 : 1});
+  const Tensor w = Tensor::from<float>({3}, {1, 10, 100})
+                       .reshape({1, 1, along_row ? 1 : -1, along_row ? -1 : 1});
+  const MappedDeconv2d mapped = deconv2d_inner_border(form, w);
+  return compute(mapped.op, {x, mapped.weights}, "cpu", 1).to_vector<float>();
+}
+
+TEST(Deconv2d, InnerBorderGoesAboveAndToTheRight) {
+  EXPECT_THAT(inner_border({.stride = {1, 2}, .pad = {0, 1}, .right = 1}, true),
+              ElementsAre(10, 201, 20, 2));
+  EXPECT_THAT(inner_border({.stride = {2, 1}, .pad = {1, 0}, .top = 1}, false),
+              ElementsAre(100, 10, 201, 20));
+  EXPECT_THAT(inner_border({.stride = {1, 2}, .right = 1}, true), ElementsAre(201, 20));
+  EXPECT_THAT(inner_border({.stride = {2, 1}, .top = 1}, false), ElementsAre(10, 201));
+  EXPECT_THAT([] { inner_border({.stride = {2, 1}, .top = 2}, false); }, fails_with("top is 2"));
+}
+
+TEST(MatMul, AnyBroadcastAgreesWithTheReference) {
+  sweep(200, [](Random& r, int seed) {
+    Dims a;
+    Dims b;
+    for (int64_t axes = r.between(0, 2); axes > 0; --axes) {
+      const int64_t size = r.between(1, 3);
+      if (!a.empty() || !r.one_in(4)) a.push_back(r.one_in(4) ? 1 : size);
+      if (!b.empty() || r.one_in(2)) b.push_back(r.one_in(4) ? 1 : size);
+    }
+    const int64_t depth = r.between(1, 30);
+    const int64_t columns = 1 + seed % 137;
+    for (const int64_t size : {r.between(1, 20), depth}) a.push_back(size);
+    for (const int64_t size : {depth, columns}) b.push_back(size);
+    Case test{MatMul{r.activation()}, {r.floats(a), r.floats(b)}, tolerance};
+    if (r.one_in(2)) test.inputs.push_back(r.floats({columns}));
+    add_random_fusion(r, test, -1);
+    EXPECT_THAT(check(r, test), Contains("gemm"));
+  });
+}
+
+TEST(MatMul, ALargeProductAgreesWithTheReference) {
+  Random r(0);
+  check(r, {MatMul{Relu{}},
+            {r.floats({13, 1100}), r.floats({1100, 150}), r.floats({150})},
+            tolerance,
+            1});
+  check(r, {MatMul{}, {r.floats({700, 9}), r.floats({9, 33})}, tolerance});
+}
+
+TEST(MatMul, IntegersAreExact) {
+  constexpr int64_t large = (int64_t{1} << 53) + 1;
+  const Tensor y = compute(MatMul{}, {Tensor::from<int64_t>({1, 2}, {large, 2}),
+                                      Tensor::from<int64_t>({2, 1}, {3, -1})});
+  EXPECT_THAT(y.to_vector<int64_t>(), ElementsAre(3 * large - 2));
+}
+
+}  // namespace
+}  // namespace tilewise::test

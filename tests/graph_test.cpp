@@ -1,0 +1,207 @@
+// What the passes do to small graphs, and what they must leave alone.
+#include <thread>
+
+#include "harness/expect.h"
+#include "harness/random.h"
+#include "runtime/arena.h"
+
+namespace tilewise::test {
+namespace {
+
+using testing::ElementsAre;
+
+class GraphTest : public testing::Test {
+ protected:
+  Value constant(const Dims& shape) { return graph.constant(random.positive_floats(shape)); }
+  Value conv(Value input, int64_t inputs, int64_t outputs, const std::string& name = "") {
+    return graph.add(Conv2d{}, {input, graph.constant(random.floats({outputs, inputs, 1, 1}))},
+                     name);
+  }
+  Value batch_norm(Value input, int64_t channels) {
+    const Dims shape{channels};
+    return graph.add(BatchNorm{},
+                     {input, constant(shape), constant(shape), constant(shape), constant(shape)});
+  }
+
+  /// Holds the model to the reference, and gives its steps but for the copies of its input and
+  /// outputs, as "op+fused:algorithm>writes_into". Only idle steps and borders name an algorithm.
+  std::vector<std::string> steps(const std::vector<Value>& outputs) {
+    for (const Value output : outputs) graph.output("y" + std::to_string(output.id), output);
+    const Inputs inputs{{"x", random.floats({2, 4, 5, 6})}};
+    const Model model(graph);
+    const std::vector<Tensor> actual = model.run(inputs);
+    const std::vector<Tensor> expected = Model(graph, {.device = "cpu:reference"}).run(inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) EXPECT_TRUE(agrees(actual[i], expected[i], 1e-5));
+
+    std::vector<std::string> texts;
+    for (const StepReport& step : model.plan(inputs).steps) {
+      if (step.op == "Copy") continue;
+      std::string& text = texts.emplace_back(step.op);
+      for (const std::string& fused : step.fused) text += "+" + fused;
+      for (const char* idle : {"view", "in_place", "border"})
+        text += step.algorithm == idle ? ":" + step.algorithm : "";
+      if (!step.writes_into.empty()) text += ">" + step.writes_into;
+    }
+    return texts;
+  }
+
+  Random random{0};
+  Graph graph;
+  Value x = graph.input("x", DType::f32, {"batch", 4, "height", "width"});
+};
+
+TEST_F(GraphTest, BatchNormResidualAndActivationFuseIntoAConvolution) {
+  const Value sum = graph.add(Binary{}, {x, batch_norm(conv(x, 4, 4), 4)});
+  EXPECT_THAT(steps({graph.add(Relu{}, {sum})}), ElementsAre("Conv2d+BatchNorm+Add+Relu"));
+}
+
+TEST_F(GraphTest, SigmoidTimesItsInputIsOneActivation) {
+  const Value y = conv(x, 4, 4);
+  const Value gate = graph.add(Unary{Unary::Function::sigmoid}, {y});
+  EXPECT_THAT(steps({graph.add(Binary{Binary::Function::multiply}, {y, gate})}),
+              ElementsAre("Conv2d+Silu"));
+}
+
+TEST_F(GraphTest, AnOutputCountsAsAReader) {
+  const Value y = conv(x, 4, 4);
+  EXPECT_THAT(steps({y, graph.add(Relu{}, {y})}), ElementsAre("Conv2d", "Relu"));
+}
+
+TEST_F(GraphTest, SharedWeightsTakeDifferentBatchNorms) {
+  const Value w = constant({3, 4, 1, 1});
+  const Value a = batch_norm(graph.add(Conv2d{}, {x, w}), 3);
+  const Value b = batch_norm(graph.add(Conv2d{}, {x, w}), 3);
+  EXPECT_THAT(steps({a, b}), ElementsAre("Conv2d+BatchNorm", "Conv2d+BatchNorm"));
+}
+
+TEST_F(GraphTest, ConstantsFoldAndDeadStepsGo) {
+  conv(x, 4, 4);
+  const Value sum = graph.add(Binary{}, {constant({6}), graph.add(Relu{}, {constant({6})})});
+  EXPECT_THAT(steps({graph.add(Binary{}, {x, sum})}), ElementsAre("Add"));
+}
+
+TEST_F(GraphTest, OnlyAPadOfZerosFoldsAndOnlyIntoAConvolution) {
+  const std::vector<Pad::Amount> amounts{{1, 0}, {2, 1}};
+  const Value zeros = conv(graph.add(Pad{amounts}, {x}), 4, 2);
+  const Value ones = conv(graph.add(Pad{.amounts = amounts, .value = 1}, {x}), 4, 2);
+  const Value cropped = conv(graph.add(Pad{{{-1, 1}}}, {x}), 4, 2);
+  const Value pooled = graph.add(Pool2d{.kernel = {2, 2}}, {graph.add(Pad{amounts}, {x})});
+  EXPECT_THAT(steps({zeros, ones, cropped, pooled}),
+              ElementsAre("Conv2d+Pad", "Pad", "Conv2d", "Pad", "Conv2d", "Pad", "MaxPool2d"));
+}
+
+TEST_F(GraphTest, AProducerWritesIntoThePadThatFollows) {
+  const Value padded =
+      graph.add(Pad{{{1, 1}, {2, 2}}, Pad::Mode::reflect}, {conv(x, 4, 3)}, "mirror");
+  EXPECT_THAT(steps({conv(padded, 3, 2)}), ElementsAre("Conv2d>mirror", "Pad:border", "Conv2d"));
+}
+
+TEST_F(GraphTest, ConcatsThatArePrefixesShareOneBuffer) {
+  const Value a = conv(x, 4, 3);
+  const Value b = conv(a, 3, 2);
+  const Value c = conv(graph.add(Concat{1}, {a, b}, "short"), 5, 2);
+  EXPECT_THAT(steps({conv(graph.add(Concat{1}, {a, b, c}, "long"), 7, 2)}),
+              ElementsAre("Conv2d>long", "Conv2d>long", "Concat:in_place>long", "Conv2d>long",
+                          "Concat:in_place", "Conv2d"));
+}
+
+TEST_F(GraphTest, ATensorThatAConcatTakesTwiceIsCopiedOnce) {
+  const Value a = conv(x, 4, 3);
+  EXPECT_THAT(steps({conv(graph.add(Concat{1}, {a, a}, "twice"), 6, 2)}),
+              ElementsAre("Conv2d>twice", "Concat", "Conv2d"));
+}
+
+TEST_F(GraphTest, SlicesAndTransposesAreViews) {
+  const Value pixels =
+      graph.add(Transpose{{0, 2, 3, 1}}, {graph.add(Slice{1, 1, 4}, {conv(x, 4, 5)})});
+  EXPECT_THAT(steps({graph.add(Softmax{}, {pixels})}),
+              ElementsAre("Conv2d", "Slice:view", "Transpose:view", "Softmax"));
+}
+
+TEST_F(GraphTest, OutputsAreTheCallersOwn) {
+  const Value y = graph.add(Relu{}, {x});
+  graph.output("input", x);
+  graph.output("first", y);
+  graph.output("again", y);
+  graph.output("constant", constant({2}));
+  const Model model(graph);
+  const Tensor input = random.floats({1, 4, 1, 1});
+  std::set<const void*> addresses{input.raw_data()};
+  const std::vector<std::vector<Tensor>> runs{model.run({{"x", input}}), model.run({{"x", input}})};
+  for (const std::vector<Tensor>& outputs : runs) {
+    for (const Tensor& output : outputs) EXPECT_TRUE(addresses.insert(output.raw_data()).second);
+  }
+}
+
+TEST_F(GraphTest, ManyThreadsRunOneModelAtManyShapes) {
+  graph.output("y", graph.add(Conv2d{.pads = {1, 1, 1, 1}}, {x, constant({8, 4, 3, 3})}));
+  const Model model(graph, {.threads = 2});
+  const Model oracle(graph, {.device = "cpu:reference"});
+  const auto work = [&](int seed) {
+    Random own(seed);
+    for (int round = 0; round < 30; ++round) {
+      const Inputs inputs{
+          {"x", own.floats({own.between(0, 2), 4, own.between(1, 4), own.between(1, 12)})}};
+      EXPECT_TRUE(agrees(model.run(inputs)[0], oracle.run(inputs)[0], 5e-5));
+    }
+  };
+  std::vector<std::thread> threads;
+  for (int seed = 0; seed < 3; ++seed) threads.emplace_back(work, seed);
+  for (std::thread& thread : threads) thread.join();
+}
+
+TEST_F(GraphTest, MisuseNamesItsCause) {
+  graph.output("y", conv(x, 3, 2, "stem"));
+  const Model model(graph);
+  const Tensor image = random.floats({1, 4, 2, 2});
+  EXPECT_THAT(
+      [&] {
+        model.run({{"x", image}});
+      },
+      fails_with("Conv2d \"stem\": the input has 4 channels, but weights [2,3,1,1] expect 3"));
+  EXPECT_THAT(
+      [&] {
+        model.run({{"image", image}});
+      },
+      fails_with("no input \"image\": it takes \"x\" float32[batch,4,height,width]"));
+  EXPECT_THAT([&] { model.run({}); }, fails_with("the input \"x\" is missing"));
+  EXPECT_THAT(
+      [&] {
+        model.run({{"x", image.slice(1, 0, 3)}});
+      },
+      fails_with("has the shape [1,3,2,2]"));
+  EXPECT_THAT(
+      [&] {
+        model.run({{"x", Tensor({DType::f64, image.shape()})}});
+      },
+      fails_with("has the type float64"));
+  EXPECT_THAT([&] { graph.output("y", x); }, fails_with("already has an output called \"y\""));
+  EXPECT_THAT([&] { graph.add(Relu{}, {Value{}}); }, fails_with("no value -1"));
+}
+
+TEST(Arena, BuffersThatAreAliveAtOnceStayApart) {
+  sweep(100, [](Random& r, int /*seed*/) {
+    std::vector<Lifetime> buffers;
+    for (int step = 0; step < 25; ++step)
+      buffers.push_back({r.between(0, 1000), step, step + r.axis(5)});
+    const Arena arena = plan_arena(buffers);
+    for (size_t a = 0; a < buffers.size(); ++a) {
+      const int64_t end = arena.offsets[a] + buffers[a].bytes;
+      EXPECT_LE(end, arena.bytes);
+      for (size_t b = a + 1; b < buffers.size() && buffers[b].first_step <= buffers[a].last_step;
+           ++b) {
+        EXPECT_GE(std::max(arena.offsets[a], arena.offsets[b]),
+                  std::min(end, arena.offsets[b] + buffers[b].bytes));
+      }
+    }
+  });
+}
+
+TEST(Arena, AChainNeedsRoomForTwo) {
+  const Arena arena = plan_arena({{640, 0, 1}, {640, 1, 2}, {640, 2, 3}, {640, 3, 4}});
+  EXPECT_EQ(arena.bytes, 1280);
+  EXPECT_EQ(arena.live_bytes, 1280);
+}
+
+}  // namespace
+}  // namespace tilewise::test

@@ -1,0 +1,111 @@
+"""ONNX files as they are stored: with external data, and damaged."""
+
+import os
+
+import numpy as np
+import onnx
+import pytest
+
+import tilewise
+from small_models import assert_close, convnet, random, run_onnxruntime
+
+FEED = {"x": random(1, 32, 4, 4)}
+MODEL = convnet(FEED["x"].shape)
+
+
+@pytest.fixture
+def path(tmp_path):
+    """A model whose weights are in weights.bin beside it."""
+    file = tmp_path / "model" / "net.onnx"
+    file.parent.mkdir()
+    onnx.save(
+        onnx.load_from_string(MODEL), file, save_as_external_data=True, location="weights.bin"
+    )
+    return file
+
+
+def rewrite_external_data(path, key, change):
+    model = onnx.load(path, load_external_data=False)
+    for tensor in model.graph.initializer:
+        for entry in tensor.external_data:
+            entry.value = change(entry.value) if entry.key == key else entry.value
+    path.write_bytes(model.SerializeToString())
+
+
+def assert_runs(path):
+    assert_close(tilewise.Model(path).run(None, FEED)[0], run_onnxruntime(MODEL, FEED)[0])
+
+
+def test_external_data_is_found_beside_the_model(path, monkeypatch):
+    assert_runs(path)
+    monkeypatch.chdir(path.parent)
+    assert_runs("net.onnx")
+
+
+def test_external_data_may_be_unaligned(path):
+    weights = path.with_name("weights.bin")
+    weights.write_bytes(b"\0" + weights.read_bytes())
+    rewrite_external_data(path, "offset", lambda offset: str(int(offset) + 1))
+    assert_runs(path)
+
+
+def test_both_files_may_be_links_into_a_cache(path, tmp_path):
+    for index, file in enumerate([path, path.with_name("weights.bin")]):
+        file.symlink_to(file.rename(tmp_path / f"blob{index}"))
+    assert_runs(path)
+
+
+def test_missing_external_data_is_named(path):
+    path.with_name("weights.bin").unlink()
+    with pytest.raises(tilewise.Error, match=r"weights\.bin.*No such file"):
+        tilewise.Model(path)
+
+
+def test_truncated_external_data_is_named(path):
+    os.truncate(path.with_name("weights.bin"), 1000)
+    with pytest.raises(tilewise.Error, match=r'"weights\.bin" is truncated'):
+        tilewise.Model(path)
+
+
+def test_external_data_needs_a_path(path):
+    with pytest.raises(tilewise.Error, match="load the model by its path"):
+        tilewise.Model(path.read_bytes())
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_external_data_cannot_name_a_file_outside_the_folder(path, tmp_path, absolute):
+    outside = path.with_name("weights.bin").rename(tmp_path / "weights.bin")
+    rewrite_external_data(
+        path, "location", lambda _: str(outside) if absolute else "../weights.bin"
+    )
+    with pytest.raises(tilewise.Error, match="not a file within the model's folder"):
+        tilewise.Model(path)
+
+
+def test_a_folder_or_a_pipe_is_refused_at_once(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for name, cause in [(".", "a folder"), ("pipe", "not a regular file")]:
+        with pytest.raises(tilewise.Error, match=cause):
+            tilewise.Model(tmp_path / name)
+
+
+def test_every_truncation_is_called_one(path):
+    whole = path.read_bytes()
+    for size in range(2, len(whole)):
+        with pytest.raises(tilewise.Error, match="truncated"):
+            tilewise.Model(whole[:size])
+
+
+def test_a_damaged_model_runs_or_raises(path):
+    whole = path.read_bytes()
+    generator = np.random.default_rng(0)
+    refused = 0
+    for _ in range(1000):
+        damaged = bytearray(whole)
+        damaged[generator.integers(len(whole))] = generator.integers(256)
+        path.write_bytes(damaged)
+        try:
+            tilewise.Model(path, threads=1).run(None, FEED)
+        except tilewise.Error:
+            refused += 1
+    assert 0 < refused < 1000

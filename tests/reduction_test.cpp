@@ -1,0 +1,129 @@
+#include <cmath>
+
+#include "harness/differential.h"
+#include "harness/expect.h"
+
+namespace tilewise::test {
+namespace {
+
+using testing::Contains;
+using testing::Each;
+using testing::ElementsAre;
+using testing::FloatNear;
+using testing::IsNan;
+
+Tensor row(const std::vector<float>& values) {
+  return Tensor::from({1, 1, 1, std::ssize(values)}, values);
+}
+
+Tensor with_a_nan(Random& r, const Tensor& x) {
+  if (r.one_in(3)) x.data<float>()[r.between(0, x.info().elements() - 1)] = NAN;
+  return x;
+}
+
+TEST(Pool2d, AnyGeometryAgreesWithTheReference) {
+  sweep(160, [](Random& r, int seed) {
+    const Pool2d op{.function = r.pick({Pool2d::Function::max, Pool2d::Function::average}),
+                    .kernel = {r.between(1, 3), r.between(1, 3)},
+                    .stride = {r.between(1, 3), r.between(1, 3)},
+                    .pads = {r.between(0, 2), r.between(0, 2), r.between(0, 2), r.between(0, 2)},
+                    .dilation = {r.between(1, 2), r.between(1, 2)},
+                    .ceil_mode = r.one_in(2),
+                    .count_pads = r.one_in(2)};
+    const Tensor x = r.floats({r.between(1, 2), 1 + seed % 83, r.between(5, 8), r.between(5, 8)});
+    EXPECT_THAT(check(r, {op, {with_a_nan(r, x)}, 1e-6}), Contains("fold"));
+  });
+}
+
+TEST(Pool2d, CeilModeAddsAPartialWindowButNoEmptyOne) {
+  Pool2d op{Pool2d::Function::average, {1, 2}, {1, 2}, {}, {}, true, true};
+  EXPECT_THAT(compute(op, {row({1, 2, 3, 4, 5})}).to_vector<float>(), ElementsAre(1.5, 3.5, 5));
+  op.function = Pool2d::Function::max;
+  op.pads = {0, 1, 0, 1};
+  EXPECT_THAT(compute(op, {row({-1, -2, -3})}).to_vector<float>(), ElementsAre(-1, -2));
+}
+
+TEST(Pool2d, MaxPropagatesNan) {
+  const Pool2d op{.kernel = {1, 2}, .stride = {1, 2}};
+  EXPECT_THAT(compute(op, {row({NAN, 1, 1, NAN, 2, 3})}).to_vector<float>(),
+              ElementsAre(IsNan(), IsNan(), 3));
+}
+
+TEST(Reduce, AnyAxesAgreeWithTheReference) {
+  sweep(240, [](Random& r, int seed) {
+    const Dims shape = seed % 20 == 0 ? Dims{300, 290} : r.shape(r.axis(5));
+    Reduce op{static_cast<Reduce::Function>(r.between(0, 3)), {}, r.one_in(2)};
+    for (const int64_t axis : r.order(shape.size())) {
+      if (r.one_in(2)) op.axes.push_back(r.one_in(2) ? axis : axis - shape.size());
+    }
+    EXPECT_THAT(check(r, {op, {with_a_nan(r, r.positive_floats(shape))}, 2e-6}), Contains("fold"));
+  });
+}
+
+TEST(Reduce, TheErrorOfASumDoesNotGrowWithItsLength) {
+  const Tensor tenths = compute(Fill{{.shape = {2, 1 << 20}}, 0.1}, {});
+  for (const Tensor& x : {tenths, tenths.reshape({-1, 2}).transpose({1, 0})}) {
+    EXPECT_THAT(compute(Reduce{.axes = {1}}, {x}).to_vector<float>(), Each(FloatNear(0.1F, 5e-7F)));
+  }
+}
+
+TEST(Reduce, OfNothingIsTheNeutralElement) {
+  const Tensor empty({.shape = {1, 0}});
+  EXPECT_THAT(compute(Reduce{Reduce::Function::sum, {1}}, {empty}).to_vector<float>(),
+              ElementsAre(0));
+  EXPECT_THAT(compute(Reduce{Reduce::Function::max, {1}}, {empty}).to_vector<float>(),
+              ElementsAre(-INFINITY));
+}
+
+TEST(Softmax, AnyAxisAgreesWithTheReference) {
+  sweep(100, [](Random& r, int /*seed*/) {
+    const Dims shape = r.shape(1 + r.axis(4));
+    EXPECT_THAT(check(r, {Softmax{r.axis(shape.size())}, {with_a_nan(r, r.floats(shape))}, 3e-7}),
+                Contains("rows"));
+  });
+}
+
+TEST(Softmax, CopesWithLargeAndMaskedValues) {
+  for (const std::string& device : cpu_variants()) {
+    EXPECT_THAT(compute(Softmax{}, {row({1e4, -INFINITY, 1e4, -1e4})}, device).to_vector<float>(),
+                ElementsAre(0.5, 0, 0.5, 0));
+    EXPECT_THAT(compute(Softmax{}, {row({-1e4, -1e4})}, device).to_vector<float>(),
+                ElementsAre(0.5, 0.5));
+  }
+}
+
+TEST(Normalization, EachAgreesWithTheReference) {
+  sweep(80, [](Random& r, int seed) {
+    const Dims shape = seed % 10 == 0 ? Dims{2, 5, 23, 31} : r.shape(2 + r.axis(3));
+    const Tensor x = r.floats(shape);
+    const Dims channels{shape[1]};
+    const Case batch{BatchNorm{1e-3F, r.activation()},
+                     {x, r.floats(channels), r.floats(channels), r.floats(channels),
+                      r.positive_floats(channels)},
+                     1e-6};
+    EXPECT_THAT(check(r, batch), Contains("elementwise"));
+    const Case instance{
+        InstanceNorm{1e-2F, r.activation()}, {x, r.floats(channels), r.floats(channels)}, 2e-6};
+    EXPECT_THAT(check(r, instance), Contains("moments"));
+
+    const int axis = r.axis(shape.size());
+    const Dims normalized(std::span(shape.begin() + axis, shape.end()));
+    Case layer{LayerNorm{axis, 1e-2F}, {x, r.floats(normalized)}, 2e-6};
+    if (r.one_in(2)) layer.inputs.push_back(r.floats(normalized));
+    EXPECT_THAT(check(r, layer), Contains("rows"));
+  });
+}
+
+TEST(Normalization, ALargeMeanDoesNotSwampTheVariance) {
+  std::vector<float> values(1024);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = i % 2 == 0 ? 8191 : 8193;
+  const Tensor x = Tensor::from({1, 1, 1024}, values);
+  const Tensor one = Tensor::from<float>({1}, {1});
+  EXPECT_NEAR(compute(InstanceNorm{}, {x, one, one}).to_vector<float>()[1], 2, 1e-5);
+  EXPECT_NEAR(
+      compute(LayerNorm{}, {x, compute(Fill{{.shape = {1024}}, 1}, {})}).to_vector<float>()[1], 1,
+      1e-5);
+}
+
+}  // namespace
+}  // namespace tilewise::test
