@@ -85,11 +85,12 @@ void time_movement(const Device& device, const std::string& name, const Operator
       [&] { std::memcpy(output.raw_data(), source.raw_data(), bytes); });
 }
 
-/// Each output has about 50 MB. Along the last axis, the runs that are copied have 256 bytes.
+/// Each output has about 50 MB. Along the last axis, the runs that are copied have 256 or 260
+/// bytes.
 void time_pad_and_concat(const Device& device) {
   const Tensor whole = random_tensor({48, 64, 64, 64});
-  const Tensor half = whole.slice(0, 0, 24);
-  const Tensor other_half = whole.slice(0, 24, 48);
+  const Tensor half = random_tensor({25, 64, 64, 65});
+  const Tensor other_half = half.clone();
   for (int axis = 0; axis < 4; ++axis) {
     time_movement(device, fmt::format("Concat along axis {}", axis), Concat{axis},
                   {half, other_half});

@@ -41,6 +41,38 @@ TEST(Pad, AnyModeAndAmountAgreesWithTheReference) {
   EXPECT_THAT(ran, Contains("copy"));
 }
 
+/// With no gaps and long rows, as streaming needs. Every tenth is large enough for several tasks.
+Case streamable(Random& r, int seed) {
+  const Dims order = r.order(3);
+  Dims shape = r.shape(3, 4);
+  shape[static_cast<int>(order[2])] = r.between(64, 100);
+  if (seed % 10 == 0) shape = {31, 37, 41};
+  return {.op = Copy{},
+          .inputs = {r.tensor({seed % 10 == 0 ? DType::f64 : r.type(), shape})},
+          .order = order};
+}
+
+TEST(Streaming, PadAndConcatAgreeWithTheReference) {
+  sweep(100, [](Random& r, int seed) {
+    Case test = streamable(r, seed);
+    Pad pad{std::vector<Pad::Amount>(3), static_cast<Pad::Mode>(r.between(0, 4))};
+    if (pad.mode == Pad::Mode::constant) pad.value = 1;
+    for (int axis = 0; axis < 3; ++axis) {
+      const int64_t least = test.inputs[0].shape()[axis] > 1 ? -1 : 0;
+      if (r.one_in(2)) pad.amounts[axis] = {r.between(least, 3), r.between(0, 3)};
+    }
+    test.op = pad;
+    EXPECT_THAT(check(r, test), Contains("stream"));
+
+    const int axis = r.axis(3);
+    TensorInfo other = test.inputs[0].info();
+    other.shape[axis] = r.between(0, 9);
+    test.inputs.insert(test.inputs.begin() + r.axis(2), r.tensor(other));
+    test.op = Concat{axis};
+    EXPECT_THAT(check(r, test), Contains("stream"));
+  });
+}
+
 std::vector<int32_t> padded(const std::vector<int32_t>& values, Pad::Amount amount,
                             Pad::Mode mode = {}) {
   return compute(Pad{{amount}, mode}, {Tensor::from({std::ssize(values)}, values)})

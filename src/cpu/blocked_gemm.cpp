@@ -43,7 +43,7 @@ BlockedGemm::BlockedGemm(const Machine& machine, const GemmShape& shape,
   const int64_t weights = shape.taps * shape.depth * padded_columns(kernels, shape.columns);
   weights_stay_cached_ = weights <= l2_floats * 50 / 100;
   const int64_t cached_tiles = l2_floats * 50 / 100 / pass / kernels.tile_rows;
-  const int64_t most_tiles = weights_stay_cached_ ? 8 : std::clamp<int64_t>(cached_tiles, 8, 48);
+  const int64_t most_tiles = weights_stay_cached_ ? 16 : std::clamp<int64_t>(cached_tiles, 8, 48);
   const int64_t tiles = ceil_div(shape.rows, kernels.tile_rows);
   const int64_t panels = ceil_div(shape.columns, kernels.panel_width);
   int64_t down = ceil_div(tiles, most_tiles);
@@ -89,6 +89,8 @@ void BlockedGemm::multiply(const GemmBlock& block, int64_t first_column) const {
             .columns = std::min(block_columns_, shape_.columns - first_column),
             .b = block.b + first_column * b_rows,
             .b_rows = b_rows,
+            .ahead = block.ahead.data(),
+            .ahead_count = std::ssize(block.ahead),
             .c = block.c,
             .c_offset = first_column,
             .addend = block.residual,

@@ -2,6 +2,8 @@
 // convolution differ only in how they say where each row lies.
 #pragma once
 
+#include <span>
+
 #include "cpu/machine.h"
 
 namespace tilewise::cpu {
@@ -20,7 +22,7 @@ double gemm_compute_cost(const Machine& machine, const GemmShape& shape);
 /// The cycles for computing while that many bytes of weights arrive from memory.
 double overlapped_cost(double compute, double bytes);
 
-/// Some rows of one matrix. The caller fills in the tables and the last two pointers.
+/// Some rows of one matrix. The caller fills in the tables and all that follows them.
 struct GemmBlock {
   int64_t matrix;
   int64_t first_row;
@@ -30,6 +32,8 @@ struct GemmBlock {
   const float** residual;  ///< [rows], or null if there is none
   const float* b = nullptr;
   const float* bias = nullptr;
+  /// The part of a that the next block is the first to read, if that is known and contiguous.
+  std::span<const float> ahead{};
 };
 
 class BlockedGemm {

@@ -70,8 +70,11 @@ class Moments {
     });
   }
 
-  /// The mean and the variance.
-  std::pair<double, double> merged(int64_t image, int64_t channel, std::byte* workspace) const {
+  struct Statistics {
+    double mean;
+    double variance;
+  };
+  Statistics merged(int64_t image, int64_t channel, std::byte* workspace) const {
     // Means are taken relative to the first, so that nothing large cancels.
     const double origin = partial_.in(workspace, image * strips_)[channel];
     double sum = 0;

@@ -1,6 +1,7 @@
 // Copy, Fill, Pad, Concat and the views, each as an assembly of strided copies.
 #include "cpu/assembly.h"
 #include "cpu/offers.h"
+#include "cpu/streamed_rows.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -57,6 +58,29 @@ bool has_few_repeats(const Pad& op, const TensorInfo& input) {
   return true;
 }
 
+using Configure = Routine (*)(const Machine&, const Request&);
+using TryConfigure = std::optional<Routine> (*)(const Machine&, const Request&);
+
+/// For Pad and Concat: strided copies, or a stream, which falls back on those if it must.
+Offers copy_or_stream(const Machine& machine, const Request& request, Configure copy,
+                      TryConfigure stream) {
+  const std::vector<bool>& in_place = request.in_place;
+  if (std::find(in_place.begin(), in_place.end(), true) != in_place.end()) {
+    const bool is_pad = std::holds_alternative<Pad>(request.op);
+    return sole_offer(machine, is_pad ? "border" : "copy", {}, {}, copy);
+  }
+  Offers offers = sole_offer(machine, "copy", {}, {}, copy);
+  const auto configure = [=, &machine](const Request& placed, WeightCache& /*cache*/) {
+    std::optional<Routine> routine = stream(machine, placed);
+    return routine ? std::move(*routine) : copy(machine, placed);
+  };
+  // A core cannot count on much more than this of a cache that it shares with many.
+  const bool is_cached =
+      bytes_of(request.output()) < std::min<int64_t>(machine.processor.l3, 16 << 20);
+  offers.push_back({.algorithm = "stream", .configure = configure, .cost = is_cached ? 1.0 : -1.0});
+  return offers;
+}
+
 }  // namespace
 
 Offers movement_offers(const Machine& machine, const Request& request) {
@@ -66,13 +90,12 @@ Offers movement_offers(const Machine& machine, const Request& request) {
     return sole_offer(machine, "copy", {}, output, configure_copy);
   }
   if (std::holds_alternative<Fill>(op)) return sole_offer(machine, "fill", {}, {}, configure_fill);
-  if (std::holds_alternative<Concat>(op))
-    return sole_offer(machine, "copy", {}, {}, configure_concat);
-  if (const auto* pad = std::get_if<Pad>(&op);
-      pad != nullptr && has_few_repeats(*pad, request.input(0))) {
-    return sole_offer(machine, request.is_in_place(0) ? "border" : "copy", {}, {}, configure_pad);
+  if (std::holds_alternative<Concat>(op)) {
+    return copy_or_stream(machine, request, configure_concat, stream_concat);
   }
-  return {};
+  const auto* pad = std::get_if<Pad>(&op);
+  if (pad == nullptr || !has_few_repeats(*pad, request.input(0))) return {};
+  return copy_or_stream(machine, request, configure_pad, stream_pad);
 }
 
 }  // namespace tilewise::cpu

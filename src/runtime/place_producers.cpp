@@ -66,11 +66,15 @@ void place_producers(Schedule& schedule, const Backend& backend) {
   for (auto scheduled = schedule.steps.rbegin(); scheduled != schedule.steps.rend(); ++scheduled) {
     auto& [step, offer, in_place] = *scheduled;
     if (!offer || offer->algorithm == reference::algorithm) continue;
-    if (const auto* concat = std::get_if<Concat>(&step.op)) {
-      in_place = place_for_concat(schedule, step, *concat);
-      if (std::find(in_place.begin(), in_place.end(), false) == in_place.end()) offer.reset();
-    } else if (const auto* pad = std::get_if<Pad>(&step.op)) {
-      in_place = place_for_pad(schedule, step, *pad);
+    const auto* concat = std::get_if<Concat>(&step.op);
+    const auto* pad = std::get_if<Pad>(&step.op);
+    if (concat == nullptr && pad == nullptr) continue;
+    in_place = concat != nullptr ? place_for_concat(schedule, step, *concat)
+                                 : place_for_pad(schedule, step, *pad);
+    const bool all_in_place = std::find(in_place.begin(), in_place.end(), false) == in_place.end();
+    if (concat != nullptr && all_in_place) {
+      offer.reset();
+    } else {
       offer = ranked_offers(backend, schedule.request_of(*scheduled)).at(0);
     }
   }

@@ -103,6 +103,9 @@ Algorithms check(Random& random, const Case& test) {
     request.inputs.push_back(constant ? Operand(test.inputs[i]) : Operand(test.inputs[i].info()));
   }
 
+  const auto strides_for = [&](const TensorInfo& info, const Layout& layout) {
+    return test.order ? in_order(info, *test.order) : random.strides(info, layout);
+  };
   Algorithms ran;
   for (const auto& [serial, threaded] : variants()) {
     const Offers offers = ranked_offers(*serial, request);
@@ -114,12 +117,11 @@ Algorithms check(Random& random, const Case& test) {
       Request placed = request;
       std::vector<Guarded> inputs;
       for (size_t i = 0; i < test.inputs.size(); ++i) {
-        const Tensor& input =
-            inputs.emplace_back(random.strides(request.input(i), offer.input(i)), test.inputs[i])
-                .tensor();
+        inputs.emplace_back(strides_for(request.input(i), offer.input(i)), test.inputs[i]);
+        const Tensor& input = inputs.back().tensor();
         placed.inputs[i] = request.inputs[i].constant ? Operand(input) : Operand(input.info());
       }
-      placed.outputs[0] = random.strides(request.output(), offer.output);
+      placed.outputs[0] = strides_for(request.output(), offer.output);
 
       SCOPED_TRACE(
           fmt::format("{} on {}: {}", offer.algorithm, serial->info().name, describe(placed)));

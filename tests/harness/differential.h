@@ -16,6 +16,8 @@ struct Case {
   size_t first_constant = SIZE_MAX;
   Fusion fusion{};
   std::optional<Quantization> output_quantization{};
+  /// Gives all tensors this order of axes and no gaps, in place of random strides.
+  std::optional<Dims> order{};
 };
 
 using Algorithms = std::set<std::string>;

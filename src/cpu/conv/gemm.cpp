@@ -49,6 +49,13 @@ void locate_run(const Convolution& conv, const ConvData& data, const float* zero
   }
 }
 
+/// A guess that the next block goes on through the input as this one does.
+std::span<const float> input_ahead(const Convolution& conv, const GemmBlock& block) {
+  if (conv.taps() != 1 || conv.input.pixel != conv.group_inputs || conv.x.stride != 1) return {};
+  return {block.a[block.rows - 1] + conv.input.pixel,
+          static_cast<size_t>(block.rows * conv.input.pixel)};
+}
+
 ConvRoutine configure_indirect(const Machine& machine, const Convolution& conv,
                                const ConvWeights& weights, WeightCache& cache) {
   const int64_t group_floats = packed_size(machine.kernels, weights.matrix(0));
@@ -74,6 +81,7 @@ ConvRoutine configure_indirect(const Machine& machine, const Convolution& conv,
                    row, block);
         row += count;
       }
+      block.ahead = input_ahead(conv, block);
     });
   };
   return {run, workspace.bytes(), floats * 4};

@@ -27,7 +27,7 @@ int64_t most_tiles_per_block(const Machine& machine, const ConvShape& conv,
   const int64_t tile_bytes =
       4 * schemes.elements() * (conv.group_inputs + std::min(band, conv.group_outputs));
   const int64_t fitting = machine.processor.l2 * 75 / 100 / tile_bytes;
-  const int64_t paying = weight_bytes <= machine.processor.l3 / 2 ? 12 : 60;
+  const int64_t paying = weight_bytes <= machine.processor.l3 / 2 ? 24 : 36;
   const int64_t rows = machine.kernels.tile_rows;
   return round_up(std::clamp<int64_t>(fitting / rows * rows, paying, 96), rows);
 }

@@ -112,21 +112,81 @@ void copy_matrix(const MatrixCopy& copy) {
   }
 }
 
-TILEWISE_KERNEL void stream_bytes(std::byte* target, const std::byte* source, int64_t bytes) {
-  constexpr hn::ScalableTag<uint8_t> tag;
-  constexpr int64_t line = 64;
-  int64_t done = smaller(bytes, -reinterpret_cast<intptr_t>(target) & (line - 1));
-  if (done > 0) __builtin_memcpy(target, source, done);
-  for (; done + line <= bytes; done += line) {
-    TILEWISE_UNROLL for (int64_t i = 0; i < line; i += HWY_MAX_BYTES) {
-      hn::Stream(hn::LoadU(tag, reinterpret_cast<const uint8_t*>(source + done + i)), tag,
-                 reinterpret_cast<uint8_t*>(target + done + i));
-    }
+constexpr int64_t line_bytes = 64;
+constexpr int64_t prefetch_distance = 16 * line_bytes;
+
+/// memcpy without a call: moves of one size, of which the last may overlap the one before.
+template <int64_t Size = 1>
+HWY_INLINE void copy_short(std::byte* target, const std::byte* source, int64_t bytes) {
+  constexpr hn::CappedTag<uint8_t, Size> tag;
+  const auto move = [&](int64_t i) {
+    hn::StoreU(hn::LoadU(tag, reinterpret_cast<const uint8_t*>(source + i)), tag,
+               reinterpret_cast<uint8_t*>(target + i));
+  };
+  if constexpr (Size == HWY_MAX_BYTES) {
+    for (int64_t i = 0; i < bytes - Size; i += Size) move(i);
+    move(bytes - Size);
+  } else if (bytes >= 2 * Size) {
+    copy_short<2 * Size>(target, source, bytes);
+  } else if (bytes > 0) {
+    move(0);
+    move(bytes - Size);
   }
-  if (done < bytes) __builtin_memcpy(target + done, source + done, bytes - done);
 }
 
-void finish_streaming() { hwy::FlushStream(); }
+HWY_INLINE void send_line(std::byte* target, const std::byte* source) {
+  constexpr hn::ScalableTag<uint8_t> tag;
+  TILEWISE_UNROLL for (int64_t i = 0; i < line_bytes; i += HWY_MAX_BYTES) {
+    hn::Stream(hn::LoadU(tag, reinterpret_cast<const uint8_t*>(source + i)), tag,
+               reinterpret_cast<uint8_t*>(target + i));
+  }
+}
+
+TILEWISE_KERNEL void stream_rows(Stream& stream, const StreamRows& arguments) {
+  const StreamRows job = arguments;
+  std::byte* const line = stream.buffer + line_bytes;
+  std::byte* target = stream.target;
+  int64_t held = stream.held;
+  for (int64_t row = job.first_row; row < job.first_row + job.rows; ++row) {
+    for (const StreamPiece* piece = job.pieces; piece != job.pieces + job.piece_count; ++piece) {
+      const std::byte* source = job.sources[piece->source] + piece->offset + row * piece->stride;
+      const int64_t bytes = piece->bytes;
+      // The margins of the buffer let a long piece move a whole line, of which only a part counts.
+      const bool is_long = bytes >= line_bytes;
+      is_long ? copy_short(line + held, source, line_bytes)
+              : copy_short(line + held, source, bytes);
+      int64_t taken = line_bytes - held;
+      held += bytes;
+      if (held < line_bytes) continue;
+
+      std::byte* const first = target;
+      for (target += line_bytes; taken + line_bytes <= bytes;
+           taken += line_bytes, target += line_bytes) {
+        __builtin_prefetch(source + taken + prefetch_distance);
+        send_line(target, source + taken);
+      }
+      // This line goes last, because a load that spans several recent stores has to wait for them.
+      __builtin_prefetch(source + prefetch_distance);
+      if (HWY_LIKELY(stream.foreign == 0)) {
+        send_line(first, line);
+      } else {
+        copy_short(first + stream.foreign, line + stream.foreign, line_bytes - stream.foreign);
+        stream.foreign = 0;
+      }
+      held = bytes - taken;
+      is_long ? copy_short(line + held - line_bytes, source + bytes - line_bytes, line_bytes)
+              : copy_short(line, source + taken, held);
+    }
+  }
+  stream.target = target;
+  stream.held = held;
+}
+
+void finish_stream(Stream& stream) {
+  copy_short(stream.target + stream.foreign, stream.buffer + line_bytes + stream.foreign,
+             stream.held - stream.foreign);
+  hwy::FlushStream();
+}
 
 template <typename T>
 TILEWISE_KERNEL void requantize_as(const Requantize& job) {

@@ -24,11 +24,11 @@ constexpr int turn = 4;
 constexpr int prefetches_per_turn = (turn * panel_width / line_floats + 1) / 2;
 
 struct Panel {
-  const float* b;
-  int64_t column;
-  int64_t columns;
-  const char* prefetch;
-  int64_t prefetch_step;  ///< in bytes
+  const float* b = nullptr;
+  int64_t column = 0;
+  int64_t columns = 0;
+  const char* prefetch = nullptr;
+  int64_t prefetch_step = 0;  ///< in bytes
 };
 
 template <int Rows, int Vectors>
@@ -179,9 +179,18 @@ void multiply_matrices(const Gemm& gemm) {
   const uint32_t tiles = (rows + tile_rows - 1) / tile_rows;
   const uint32_t height = (rows + tiles - 1) / tiles;
   const int64_t tall_rows = gemm.rows - int64_t{height * tiles - rows} * (height - 1);
-  constexpr auto bytes_per_prefetch =
-      static_cast<uint32_t>(turn * panel_width * 4 / prefetches_per_turn);
-  const int64_t step = tiles == 1 ? 0 : (bytes_per_prefetch + tiles - 1) / tiles;
+
+  Panel panel{.prefetch = reinterpret_cast<const char*>(gemm.b)};
+  if (gemm.next_b != nullptr && tiles > 1) {
+    constexpr uint32_t bytes_per_prefetch = turn * panel_width * 4 / prefetches_per_turn;
+    panel.prefetch_step = (bytes_per_prefetch + tiles - 1) / tiles;
+  } else if (gemm.ahead != nullptr) {
+    const int64_t panels = (gemm.columns + panel_width - 1) / panel_width;
+    const int64_t prefetches =
+        panels * tiles * gemm.taps * (gemm.depth / turn) * prefetches_per_turn;
+    panel.prefetch = reinterpret_cast<const char*>(gemm.ahead);
+    panel.prefetch_step = smaller(4 * line_floats, 4 * gemm.ahead_count / (prefetches + 1) + 1);
+  }
 
   const auto panel_at = [&](int64_t column) {
     const int64_t width = smaller(panel_width, (gemm.columns - column + lanes - 1) / lanes * lanes);
@@ -189,10 +198,13 @@ void multiply_matrices(const Gemm& gemm) {
   };
   for (int64_t column = 0; column < gemm.columns; column += panel_width) {
     const int64_t next_column = column + panel_width;
-    Panel panel{panel_at(column), column, smaller(panel_width, gemm.columns - column), nullptr, 0};
-    const float* next = next_column < gemm.columns ? panel_at(next_column) : gemm.next_b;
-    panel.prefetch = reinterpret_cast<const char*>(gemm.next_b != nullptr ? next : panel.b);
-    panel.prefetch_step = gemm.next_b != nullptr ? step : 0;
+    panel.b = panel_at(column);
+    panel.column = column;
+    panel.columns = smaller(panel_width, gemm.columns - column);
+    if (gemm.next_b != nullptr) {
+      const float* next = next_column < gemm.columns ? panel_at(next_column) : gemm.next_b;
+      panel.prefetch = reinterpret_cast<const char*>(next);
+    }
     multiply_tiles_of(height, gemm, panel, 0, tall_rows);
     if (tall_rows < gemm.rows) multiply_tiles_of(height - 1, gemm, panel, tall_rows, gemm.rows);
   }

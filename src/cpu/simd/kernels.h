@@ -39,8 +39,11 @@ struct Gemm {
   const float* b = nullptr;
   int64_t b_rows = 0;
   int64_t b_first_row = 0;
-  /// What the next call will read of its b, to be prefetched; null if that is in the cache.
+  /// If b comes from memory: what the next call will read of its own b, to be prefetched.
   const float* next_b = nullptr;
+  /// Otherwise, any other memory that is worth prefetching in the course of this call.
+  const float* ahead = nullptr;
+  int64_t ahead_count = 0;
   /// Row r is at c[r] + c_offset. The addend is optional, has the same offset, and may be c.
   float* const* c = nullptr;
   int64_t c_offset = 0;
@@ -178,6 +181,34 @@ struct MatrixCopy {
   int64_t target_column_stride = 1;
 };
 
+/// Output that is written in order, past the caches. That works on whole lines only, so a line that
+/// has several sources is put together in a buffer.
+struct Stream {
+  explicit Stream(std::byte* start)
+      : foreign(reinterpret_cast<intptr_t>(start) % 64), target(start - foreign), held(foreign) {}
+
+  int64_t foreign;    ///< the bytes of the line that lie before the stream's start
+  std::byte* target;  ///< the first line that has not been sent
+  int64_t held;       ///< the bytes of it that are in the buffer
+  alignas(64) std::byte buffer[3 * 64]{};  ///< the line, between two margins
+};
+
+/// A part of each row of a stream: for row r, the bytes at  sources[source] + offset + r * stride.
+struct StreamPiece {
+  size_t source = 0;
+  int64_t offset = 0;
+  int64_t stride = 0;
+  int64_t bytes = 0;
+};
+
+struct StreamRows {
+  const std::byte* const* sources = nullptr;
+  const StreamPiece* pieces = nullptr;
+  size_t piece_count = 0;
+  int64_t first_row = 0;
+  int64_t rows = 0;
+};
+
 /// In place, on contiguous 8- or 16-bit integers. See Requantization for the formula.
 struct Requantize {
   DType type = DType::u8;
@@ -205,9 +236,9 @@ struct Kernels {
   void (*softmax)(const float* input, float* output, int64_t count);
   void (*layer_norm)(const LayerNormRow&);
   void (*copy_matrix)(const MatrixCopy&);
-  /// memcpy past the caches. Call finish_streaming() before another thread may read the target.
-  void (*stream)(std::byte* target, const std::byte* source, int64_t bytes);
-  void (*finish_streaming)();
+  /// Appends rows to a stream. Nothing is sure to have arrived until the stream is finished.
+  void (*stream)(Stream& stream, const StreamRows& rows);
+  void (*finish_stream)(Stream& stream);
   void (*requantize)(const Requantize&);
   /// Runs nothing but independent multiply-adds, to measure their peak rate. Returns their count.
   int64_t (*multiply_add_burst)(int64_t rounds, float* sink);

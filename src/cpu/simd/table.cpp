@@ -26,8 +26,8 @@ constinit const Kernels TILEWISE_TABLE{
     .softmax = softmax_row,
     .layer_norm = layer_norm_row,
     .copy_matrix = copy_matrix,
-    .stream = stream_bytes,
-    .finish_streaming = finish_streaming,
+    .stream = stream_rows,
+    .finish_stream = finish_stream,
     .requantize = requantize,
     .multiply_add_burst = multiply_add_burst,
 };
