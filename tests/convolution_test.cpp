@@ -153,6 +153,21 @@ TEST(Deconv2d, AnyGeometryAgreesWithTheReference) {
   EXPECT_THAT(ran, IsSupersetOf({"phases_gemm", "phases_depthwise", "phases_winograd"}));
 }
 
+TEST(Deconv2d, AKernelAsLargeAsTheStrideAgreesWithTheReference) {
+  sweep(70, [](Random& r, int seed) {
+    const Size2d stride{r.between(1, 3), r.between(2, 4)};
+    const int64_t inputs = r.between(1, 9);
+    const int64_t outputs = r.between(1, 9);
+    Case test{Deconv2d{.stride = stride, .activation = r.activation()},
+              {r.floats({r.between(1, 2), inputs, r.between(1, 3), 1 + seed * 3 % 149}),
+               r.floats({inputs, outputs, stride.height, stride.width})},
+              tolerance};
+    if (r.one_in(2)) test.inputs.push_back(r.floats({outputs}));
+    add_random_fusion(r, test, 1);
+    EXPECT_EQ(check(r, test).contains("planar_gemm"), !test.fusion.residual);
+  });
+}
+
 TEST(Deconv2d, OutputPaddingHoldsData) {
   const Deconv2d op{.stride = {1, 2}, .pads = {0, 1, 0, 1}, .output_padding = {0, 1}};
   const Tensor y = compute(op, {Tensor::from<float>({1, 1, 1, 2}, {1, 2}),

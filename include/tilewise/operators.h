@@ -24,6 +24,8 @@ struct Pads2d {
   int64_t left = 0;
   int64_t bottom = 0;
   int64_t right = 0;
+
+  friend bool operator==(const Pads2d&, const Pads2d&) = default;
 };
 
 /// One element as it is stored. It must lie in the range of the tensor that it is for.

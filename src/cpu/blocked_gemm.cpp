@@ -30,9 +30,9 @@ BlockedGemm::BlockedGemm(const Machine& machine, const GemmShape& shape,
                          const Activation& activation, bool residual, WorkspaceLayout& workspace)
     : machine_(&machine), shape_(shape), activation_(activation), residual_(residual) {
   const Kernels& kernels = machine.kernels;
-  const int64_t l2_floats = machine.processor.l2 / 4;
+  const int64_t half_l2 = machine.processor.l2 / 2 / 4;  // in floats
 
-  const int64_t longest_pass = 1024;
+  constexpr int64_t longest_pass = 1024;  // shorter ones spend more on adding to c
   pass_depth_ = round_up(even_part(shape.depth, longest_pass), 16);
   pass_taps_ =
       even_part(std::max<int64_t>(shape.taps, 1), std::max<int64_t>(longest_pass / shape.depth, 1));
@@ -41,8 +41,8 @@ BlockedGemm::BlockedGemm(const Machine& machine, const GemmShape& shape,
   // Weights that stay in the cache cost nothing to revisit, so blocks are low, which walks the
   // output nearly in order. Otherwise a block is as high as the cache allows.
   const int64_t weights = shape.taps * shape.depth * padded_columns(kernels, shape.columns);
-  weights_stay_cached_ = weights <= l2_floats * 50 / 100;
-  const int64_t cached_tiles = l2_floats * 50 / 100 / pass / kernels.tile_rows;
+  weights_stay_cached_ = weights <= half_l2;
+  const int64_t cached_tiles = half_l2 / pass / kernels.tile_rows;
   const int64_t most_tiles = weights_stay_cached_ ? 16 : std::clamp<int64_t>(cached_tiles, 8, 48);
   const int64_t tiles = ceil_div(shape.rows, kernels.tile_rows);
   const int64_t panels = ceil_div(shape.columns, kernels.panel_width);

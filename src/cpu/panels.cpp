@@ -30,16 +30,20 @@ void pack_columns(const Kernels& kernels, const TapMatrix& matrix, int64_t first
                .output_stride = width});
 }
 
+void pack_panel(const Kernels& kernels, const TapMatrix& matrix, int64_t first, float* packed) {
+  const int64_t count = std::min(kernels.panel_width, matrix.columns - first);
+  pack_columns(kernels, matrix, first, count, padded_columns(kernels, count),
+               packed + first * matrix.rows());
+}
+
 void pack_panels(const Machine& machine, int64_t count, FunctionRef<TapMatrix(int64_t)> matrix,
                  float* target) {
   const Kernels& kernels = machine.kernels;
   const int64_t panels = ceil_div(matrix(0).columns, kernels.panel_width);
   machine.pool.parallel_for(count * panels, [&](int64_t task, int /*worker*/) {
     const TapMatrix source = matrix(task / panels);
-    const int64_t first = task % panels * kernels.panel_width;
-    const int64_t columns = std::min(kernels.panel_width, source.columns - first);
-    float* panel = target + task / panels * packed_size(kernels, source) + first * source.rows();
-    pack_columns(kernels, source, first, columns, padded_columns(kernels, columns), panel);
+    pack_panel(kernels, source, task % panels * kernels.panel_width,
+               target + task / panels * packed_size(kernels, source));
   });
 }
 

@@ -34,6 +34,9 @@ inline int64_t packed_size(const Kernels& kernels, const TapMatrix& matrix) {
 void pack_columns(const Kernels& kernels, const TapMatrix& matrix, int64_t first, int64_t count,
                   int64_t width, float* target);
 
+/// Writes the panel that begins at column `first` to its place in `packed`.
+void pack_panel(const Kernels& kernels, const TapMatrix& matrix, int64_t first, float* packed);
+
 /// Packs `count` matrices of one size, one after another, in parallel.
 void pack_panels(const Machine& machine, int64_t count, FunctionRef<TapMatrix(int64_t)> matrix,
                  float* target);

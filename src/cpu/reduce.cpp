@@ -10,6 +10,7 @@ namespace tilewise::cpu {
 namespace {
 
 constexpr int64_t stretch = 256;
+constexpr int64_t longest_run = 16 * stretch;
 
 struct Reduction {
   const Machine* machine;
@@ -36,8 +37,11 @@ Routine along_runs(const Reduction& r, int64_t run) {
         double total = 0;
         for (int64_t j = 0; j < r.reduced.count(); ++j) {
           const float* values = call.input(0) + start[0] + r.reduced.offsets(j)[0];
-          const float part = r.machine->kernels.fold_run(r.function, values, run, 0);
-          total = j == 0 ? part : r.merge(total, part);
+          for (int64_t first = 0; first < run; first += longest_run) {
+            const int64_t count = std::min(longest_run, run - first);
+            const float part = r.machine->kernels.fold_run(r.function, values + first, count, 0);
+            total = j == 0 && first == 0 ? part : r.merge(total, part);
+          }
         }
         call.output()[start[1]] = static_cast<float>(total * r.scale);
       }

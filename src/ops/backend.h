@@ -1,6 +1,6 @@
 // The contract between the runtime and a back end. Single operators and graphs both go through it:
 //
-//   1. The back end makes offers for a Request. They depend on types and shapes, not on strides.
+//   1. The back end makes offers for a Request. Strides may sway a cost, but are not yet final.
 //   2. The runtime takes one, and gives the tensors strides that its layouts accept.
 //   3. The offer configures a Routine for those exact strides, which runs on bare addresses.
 #pragma once

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "cpu/conv/conv_offer.h"
+#include "cpu/conv/planar_deconv.h"
 #include "cpu/offers.h"
 
 namespace tilewise::cpu {
@@ -154,6 +155,8 @@ Offers offers(const Machine& machine, const Deconv2d& op, const Request& request
   }
 
   Offers result;
+  if (auto planar = planar_deconv_offer(machine, op, request, choices[0].cost))
+    result.push_back(std::move(*planar));
   for (Choice& choice : choices) {
     if (!choice.applies) continue;
     result.push_back(conv_offer(request, choice.name, choice.cost, Layout::channels_last(),

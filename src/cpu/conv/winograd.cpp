@@ -26,7 +26,7 @@ int64_t most_tiles_per_block(const Machine& machine, const ConvShape& conv,
   const int64_t weight_bytes = 4 * schemes.elements() * conv.group_inputs * conv.group_outputs;
   const int64_t tile_bytes =
       4 * schemes.elements() * (conv.group_inputs + std::min(band, conv.group_outputs));
-  const int64_t fitting = machine.processor.l2 * 75 / 100 / tile_bytes;
+  const int64_t fitting = machine.processor.l2 * 3 / 4 / tile_bytes;
   const int64_t paying = weight_bytes <= machine.processor.l3 / 2 ? 24 : 36;
   const int64_t rows = machine.kernels.tile_rows;
   return round_up(std::clamp<int64_t>(fitting / rows * rows, paying, 96), rows);
@@ -130,7 +130,7 @@ class WinogradConvolution {
     // thread would. Otherwise all work on one block, and each reads a part of the weights.
     const int64_t threads = machine_->threads();
     blocks_ = ceil_div(tiles_, most_tiles);
-    threads_share_blocks_ = threads > 1 && conv_.groups * blocks_ * 100 < threads * 100;
+    threads_share_blocks_ = threads > 1 && conv_.groups * blocks_ < threads;
     if (threads_share_blocks_) {
       blocks_ = 1;
     } else if (conv_.groups == 1) {

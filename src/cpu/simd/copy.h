@@ -6,17 +6,36 @@
 namespace tilewise::cpu {
 namespace {
 
+/// memcpy without a call: moves of one size, of which the last may overlap the one before.
+template <int64_t Size = 1>
+HWY_INLINE void copy_short(std::byte* target, const std::byte* source, int64_t bytes) {
+  constexpr hn::CappedTag<uint8_t, Size> tag;
+  const auto move = [&](int64_t i) {
+    hn::StoreU(hn::LoadU(tag, reinterpret_cast<const uint8_t*>(source + i)), tag,
+               reinterpret_cast<uint8_t*>(target + i));
+  };
+  if constexpr (Size == HWY_MAX_BYTES) {
+    for (int64_t i = 0; i < bytes - Size; i += Size) move(i);
+    move(bytes - Size);
+  } else if (bytes >= 2 * Size) {
+    copy_short<2 * Size>(target, source, bytes);
+  } else if (bytes > 0) {
+    move(0);
+    move(bytes - Size);
+  }
+}
+
 /// The element at row y and column x of either side of a copy, for elements of that size.
 template <int64_t Size>
 struct CopySides {
   const MatrixCopy copy;
 
-  const char* source(int64_t y, int64_t x) const {
-    return static_cast<const char*>(copy.source) +
+  const std::byte* source(int64_t y, int64_t x) const {
+    return static_cast<const std::byte*>(copy.source) +
            (y * copy.source_row_stride + x * copy.source_column_stride) * Size;
   }
-  char* target(int64_t y, int64_t x) const {
-    return static_cast<char*>(copy.target) +
+  std::byte* target(int64_t y, int64_t x) const {
+    return static_cast<std::byte*>(copy.target) +
            (y * copy.target_row_stride + x * copy.target_column_stride) * Size;
   }
 };
@@ -84,14 +103,19 @@ template <int64_t Size>
 TILEWISE_KERNEL void copy_sized(const MatrixCopy& copy) {
   const CopySides<Size> sides{copy};
   if (copy.target_column_stride == 1 && copy.source_column_stride == 1 && copy.columns > 4) {
-    for (int64_t y = 0; y < copy.rows; ++y) {
-      __builtin_memcpy(sides.target(y, 0), sides.source(y, 0), copy.columns * Size);
+    const int64_t bytes = copy.columns * Size;
+    for (int64_t y = 0; y < sides.copy.rows; ++y) {
+      if (bytes <= 256) {
+        copy_short(sides.target(y, 0), sides.source(y, 0), bytes);
+      } else {
+        __builtin_memcpy(sides.target(y, 0), sides.source(y, 0), bytes);
+      }
     }
   } else if (copy.target_column_stride == 1 && copy.source_column_stride == 0) {
     for (int64_t y = 0; y < copy.rows; ++y) {
       hwy::UnsignedFromSize<Size> value = 0;
       __builtin_memcpy(&value, sides.source(y, 0), Size);
-      char* row = sides.target(y, 0);
+      std::byte* row = sides.target(y, 0);
       for (int64_t x = 0; x < sides.copy.columns; ++x)
         __builtin_memcpy(row + x * Size, &value, Size);
     }
@@ -110,82 +134,6 @@ void copy_matrix(const MatrixCopy& copy) {
                               copy.source_column_stride != 0 && copy.rows >= 4;
       return transposes ? transpose_words(copy) : copy_sized<4>(copy);
   }
-}
-
-constexpr int64_t line_bytes = 64;
-constexpr int64_t prefetch_distance = 16 * line_bytes;
-
-/// memcpy without a call: moves of one size, of which the last may overlap the one before.
-template <int64_t Size = 1>
-HWY_INLINE void copy_short(std::byte* target, const std::byte* source, int64_t bytes) {
-  constexpr hn::CappedTag<uint8_t, Size> tag;
-  const auto move = [&](int64_t i) {
-    hn::StoreU(hn::LoadU(tag, reinterpret_cast<const uint8_t*>(source + i)), tag,
-               reinterpret_cast<uint8_t*>(target + i));
-  };
-  if constexpr (Size == HWY_MAX_BYTES) {
-    for (int64_t i = 0; i < bytes - Size; i += Size) move(i);
-    move(bytes - Size);
-  } else if (bytes >= 2 * Size) {
-    copy_short<2 * Size>(target, source, bytes);
-  } else if (bytes > 0) {
-    move(0);
-    move(bytes - Size);
-  }
-}
-
-HWY_INLINE void send_line(std::byte* target, const std::byte* source) {
-  constexpr hn::ScalableTag<uint8_t> tag;
-  TILEWISE_UNROLL for (int64_t i = 0; i < line_bytes; i += HWY_MAX_BYTES) {
-    hn::Stream(hn::LoadU(tag, reinterpret_cast<const uint8_t*>(source + i)), tag,
-               reinterpret_cast<uint8_t*>(target + i));
-  }
-}
-
-TILEWISE_KERNEL void stream_rows(Stream& stream, const StreamRows& arguments) {
-  const StreamRows job = arguments;
-  std::byte* const line = stream.buffer + line_bytes;
-  std::byte* target = stream.target;
-  int64_t held = stream.held;
-  for (int64_t row = job.first_row; row < job.first_row + job.rows; ++row) {
-    for (const StreamPiece* piece = job.pieces; piece != job.pieces + job.piece_count; ++piece) {
-      const std::byte* source = job.sources[piece->source] + piece->offset + row * piece->stride;
-      const int64_t bytes = piece->bytes;
-      // The margins of the buffer let a long piece move a whole line, of which only a part counts.
-      const bool is_long = bytes >= line_bytes;
-      is_long ? copy_short(line + held, source, line_bytes)
-              : copy_short(line + held, source, bytes);
-      int64_t taken = line_bytes - held;
-      held += bytes;
-      if (held < line_bytes) continue;
-
-      std::byte* const first = target;
-      for (target += line_bytes; taken + line_bytes <= bytes;
-           taken += line_bytes, target += line_bytes) {
-        __builtin_prefetch(source + taken + prefetch_distance);
-        send_line(target, source + taken);
-      }
-      // This line goes last, because a load that spans several recent stores has to wait for them.
-      __builtin_prefetch(source + prefetch_distance);
-      if (HWY_LIKELY(stream.foreign == 0)) {
-        send_line(first, line);
-      } else {
-        copy_short(first + stream.foreign, line + stream.foreign, line_bytes - stream.foreign);
-        stream.foreign = 0;
-      }
-      held = bytes - taken;
-      is_long ? copy_short(line + held - line_bytes, source + bytes - line_bytes, line_bytes)
-              : copy_short(line, source + taken, held);
-    }
-  }
-  stream.target = target;
-  stream.held = held;
-}
-
-void finish_stream(Stream& stream) {
-  copy_short(stream.target + stream.foreign, stream.buffer + line_bytes + stream.foreign,
-             stream.held - stream.foreign);
-  hwy::FlushStream();
 }
 
 template <typename T>

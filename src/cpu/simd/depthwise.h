@@ -9,81 +9,109 @@ namespace {
 constexpr int strip = 8;
 
 /// One row of the image and one of the kernel, at one vector of channels.
-template <typename Access>
 struct RowPair {
-  const DepthwiseRow& job;
-  const float* pixels;
+  const float* pixels;  ///< under the first tap of the strip's first output, in the image or not
   const float* weights;
-  int64_t first_x;  ///< the column under the first tap of the strip's first output
-  Access access;
-
-  bool has_pixel(int64_t i) const {
-    return static_cast<uint64_t>(first_x + i) < static_cast<uint64_t>(job.input_width);
-  }
-  Vector pixel(int64_t i) const {
-    return access.load(pixels + (first_x + i) * job.input.pixel_stride);
-  }
-  Vector weight(int64_t tap) const { return access.load(weights + tap * job.weights.pixel_stride); }
 };
 
 /// For a known width and stride: loads each pixel once, for all the outputs that it reaches.
 template <int Width, int Stride>
-struct Sliding {
-  template <typename Rows>
-  static void add(const Rows& rows, Vector (&sums)[strip]) {
+class Sliding {
+ public:
+  Sliding(const DepthwiseRow& job, int64_t first_x) {
+    const auto bits_below = [](int64_t n) { return n <= 0 ? 0 : (1U << smaller(n, reach)) - 1; };
+    inside_ = bits_below(job.input_width - first_x) & ~bits_below(-first_x);
+  }
+
+  template <typename Access>
+  void add(const DepthwiseRow& job, RowPair rows, Access access, Vector (&sums)[strip]) const {
     Vector weights[Width];
-    TILEWISE_UNROLL for (int tap = 0; tap < Width; ++tap) weights[tap] = rows.weight(tap);
-    TILEWISE_UNROLL for (int i = 0; i < (strip - 1) * Stride + Width; ++i) {
-      if (!HWY_LIKELY(rows.has_pixel(i))) continue;
-      const Vector pixel = rows.pixel(i);
+    TILEWISE_UNROLL for (Vector& weight : weights) {
+      weight = access.load(rows.weights);
+      step(rows.weights, job.weights.pixel_stride);
+    }
+    uint32_t inside = inside_;
+    conceal(inside);
+    TILEWISE_UNROLL for (int i = 0; i < reach; ++i, step(rows.pixels, job.input.pixel_stride)) {
+      if (HWY_UNLIKELY((inside >> i & 1) == 0)) continue;
+      const Vector pixel = access.load(rows.pixels);
       TILEWISE_UNROLL for (int out = 0; out < strip; ++out) {
         const int tap = i - out * Stride;
         if (tap >= 0 && tap < Width) sums[out] = hn::MulAdd(pixel, weights[tap], sums[out]);
       }
     }
   }
+
+ private:
+  static constexpr int reach = (strip - 1) * Stride + Width;
+  uint32_t inside_;  // a bit for each pixel under the strip
 };
 
 /// For any width, stride and dilation.
-struct TapByTap {
-  template <typename Rows>
-  static void add(const Rows& rows, Vector (&sums)[strip]) {
-    for (int64_t tap = 0; tap < rows.job.kernel_width; ++tap) {
-      const Vector weight = rows.weight(tap);
-      TILEWISE_UNROLL for (int out = 0; out < strip; ++out) {
-        const int64_t i = out * rows.job.stride + tap * rows.job.dilation;
-        if (HWY_LIKELY(rows.has_pixel(i))) sums[out] = hn::MulAdd(rows.pixel(i), weight, sums[out]);
+class TapByTap {
+ public:
+  TapByTap(const DepthwiseRow& /*job*/, int64_t first_x) : first_x_(first_x) {}
+
+  template <typename Access>
+  void add(const DepthwiseRow& job, RowPair rows, Access access, Vector (&sums)[strip]) const {
+    const int64_t leap = job.stride * job.input.pixel_stride;
+    for (int64_t tap = 0; tap < job.kernel_width; ++tap) {
+      const Vector weight = access.load(rows.weights + tap * job.weights.pixel_stride);
+      const float* pixel = rows.pixels + tap * job.dilation * job.input.pixel_stride;
+      int64_t x = first_x_ + tap * job.dilation;
+      TILEWISE_UNROLL for (Vector& sum : sums) {
+        if (HWY_LIKELY(static_cast<uint64_t>(x) < static_cast<uint64_t>(job.input_width))) {
+          sum = hn::MulAdd(access.load(pixel), weight, sum);
+        }
+        step(pixel, leap);
+        x += job.stride;
+        conceal(x);
       }
     }
   }
+
+ private:
+  int64_t first_x_;
 };
+
+template <typename Access>
+HWY_INLINE void store_strip(const DepthwiseRow& job, int64_t x, int64_t channel, Access access,
+                            Vector (&sums)[strip]) {
+  int64_t outputs = job.output_width - x;
+  conceal(outputs);
+  if (HWY_UNLIKELY(job.residual.data != nullptr)) {
+    const float* residual = job.residual.data + x * job.residual.pixel_stride + channel;
+    TILEWISE_UNROLL for (int out = 0; out < strip;
+                         ++out, step(residual, job.residual.pixel_stride)) {
+      if (out < outputs) sums[out] += access.load(residual);
+    }
+  }
+  const Vector low = splat(job.activation.low);
+  const Vector high = splat(job.activation.high);
+  float* output = job.output.data + x * job.output.pixel_stride + channel;
+  TILEWISE_UNROLL for (int out = 0; out < strip; ++out, step(output, job.output.pixel_stride)) {
+    if (out >= outputs) break;
+    access.store(clamp(sums[out], low, high), output);
+  }
+}
 
 template <typename Method>
 TILEWISE_KERNEL void depthwise_strips(const DepthwiseRow& arguments) {
   const DepthwiseRow job = arguments;  // a copy, which no store can alias
   for (int64_t x = 0; x < job.output_width; x += strip) {
-    const int64_t outputs = job.output_width - x;
-    for_each_vector(job.channels, [&]<typename Access>(int64_t c, Access access) {
+    const int64_t first_x = x * job.stride - job.pad;
+    const Method method(job, first_x);
+    for_each_vector(job.channels, [&](int64_t c, auto access) {
       const Vector bias = job.bias != nullptr ? access.load(job.bias + c) : hn::Zero(floats);
       Vector sums[strip];
       TILEWISE_UNROLL for (Vector& sum : sums) sum = bias;
+      RowPair rows{job.input.data + first_x * job.input.pixel_stride + c, job.weights.data + c};
       for (int64_t y = 0; y < job.kernel_rows; ++y) {
-        const float* pixels = job.input.data + y * job.input.row_stride + c;
-        const float* weights = job.weights.data + y * job.weights.row_stride + c;
-        Method::add(RowPair<Access>{job, pixels, weights, x * job.stride - job.pad, access}, sums);
+        method.add(job, rows, access, sums);
+        rows.pixels += job.input.row_stride;
+        rows.weights += job.weights.row_stride;
       }
-
-      const Vector low = splat(job.activation.low);
-      const Vector high = splat(job.activation.high);
-      TILEWISE_UNROLL for (int out = 0; out < strip; ++out) {
-        if (out >= outputs) break;
-        Vector sum = sums[out];
-        if (HWY_UNLIKELY(job.residual.data != nullptr)) {
-          sum += access.load(job.residual.data + (x + out) * job.residual.pixel_stride + c);
-        }
-        access.store(clamp(sum, low, high),
-                     job.output.data + (x + out) * job.output.pixel_stride + c);
-      }
+      store_strip(job, x, c, access, sums);
     });
   }
 }

@@ -81,7 +81,7 @@ TILEWISE_KERNEL void fold_pixels(const Fold& fold) {
 /// Folds `term(offset, access)` over the vectors of `count` floats.
 template <typename F, typename Term>
 HWY_INLINE float fold_terms(int64_t count, const Term& term) {
-  // Sums go block by block, so that their error does not grow with the count.
+  // Sums go block by block, so that their error grows slowly with the count.
   constexpr int64_t block = 64 * fold_chains * lanes;
   Vector total = F::neutral();
   int64_t first = 0;

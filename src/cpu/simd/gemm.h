@@ -45,27 +45,36 @@ struct Tile {
     }
   }
 
+  // A turn of rows, which moves `b` on.
 #if HWY_ARCH_X86
-  void add_turn(const float* const (&a)[Rows], int64_t k, const float* b) {
+  void add_turn(const float* const (&a)[Rows], int64_t k, const float*& b) {
     TILEWISE_UNROLL for (int i = 0; i < turn; ++i) add_row(a, k + i, b + i * Vectors * lanes);
+    b += turn * Vectors * lanes;
   }
 #else
   // NEON multiplies by a lane of a register, so one load from a serves the whole turn.
-  void add_turn(const float* const (&a)[Rows], int64_t k, const float* b) {
+  void add_turn(const float* const (&a)[Rows], int64_t k, const float*& b) {
     Vector factors[Rows];
     TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) factors[r] = Whole::load(a[r] + k);
     add_lane<0>(factors, b);
   }
 
   template <int Lane>
-  void add_lane(const Vector (&factors)[Rows], const float* b) {
+  void add_lane(const Vector (&factors)[Rows], const float*& b) {
+    Vector row[Vectors];
+    if constexpr (Vectors == 4) {
+      const float32x4x4_t loaded = vld1q_f32_x4(b);  // one instruction
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = Vector(loaded.val[v]);
+    } else {
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = Whole::load(b + v * lanes);
+    }
     TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
-      const Vector weights = Whole::load(b + v * lanes);
       TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
-        sums[r][v] = hn::MulAdd(weights, hn::Broadcast<Lane>(factors[r]), sums[r][v]);
+        sums[r][v] = hn::MulAdd(row[v], hn::Broadcast<Lane>(factors[r]), sums[r][v]);
       }
     }
-    if constexpr (Lane + 1 < turn) add_lane<Lane + 1>(factors, b + Vectors * lanes);
+    step(b, Vectors * lanes);
+    if constexpr (Lane + 1 < turn) add_lane<Lane + 1>(factors, b);
   }
 #endif
 
@@ -143,7 +152,6 @@ TILEWISE_KERNEL void multiply_tiles(const Gemm& gemm, Panel& panel, int64_t row,
           prefetch += prefetch_step;
         }
         tile.add_turn(a, k, b);
-        b += turn * Vectors * lanes;
       }
       _Pragma("GCC unroll 1") for (; k != gemm.a_offset + depth; ++k) {
         tile.add_row(a, k, b);

@@ -159,6 +159,20 @@ struct Map {
   Activation activation{};
 };
 
+/// output[i * ways + w] = activation(input[w * input_stride + i] * scale + shift), for 2 to 4 ways.
+/// The runs of the input are read in whole vectors.
+struct Interleave {
+  int64_t ways = 2;
+  int64_t count = 0;
+  const float* input = nullptr;
+  int64_t input_stride = 0;
+  float scale = 1;
+  float shift = 0;
+  Activation activation{};
+  float* output = nullptr;
+  const float* next_output = nullptr;  ///< to be prefetched
+};
+
 struct LayerNormRow {
   int64_t count = 0;
   const float* input = nullptr;
@@ -233,6 +247,7 @@ struct Kernels {
   /// Reduces contiguous values to one. `mean` is for squared_deviation.
   float (*fold_run)(FoldFunction function, const float* values, int64_t count, float mean);
   void (*map)(const Map&);
+  void (*interleave)(const Interleave&);
   void (*softmax)(const float* input, float* output, int64_t count);
   void (*layer_norm)(const LayerNormRow&);
   void (*copy_matrix)(const MatrixCopy&);

@@ -53,5 +53,38 @@ TILEWISE_KERNEL void map_matrix(const Map& map) {
   }
 }
 
+template <int Ways>
+TILEWISE_KERNEL void interleave_runs(const Interleave& arguments) {
+  const Interleave job = arguments;  // a copy, which no store can alias
+  const auto put = [&](int64_t i, float* target) {
+    const auto way = [&](int w) {
+      const Vector x = Whole::load(job.input + w * job.input_stride + i);
+      return clamp(hn::MulAdd(x, splat(job.scale), splat(job.shift)), splat(job.activation.low),
+                   splat(job.activation.high));
+    };
+    if constexpr (Ways == 2) hn::StoreInterleaved2(way(0), way(1), floats, target);
+    if constexpr (Ways == 3) hn::StoreInterleaved3(way(0), way(1), way(2), floats, target);
+    if constexpr (Ways == 4) hn::StoreInterleaved4(way(0), way(1), way(2), way(3), floats, target);
+  };
+  int64_t i = 0;
+  for (; i + lanes <= job.count; i += lanes) {
+    TILEWISE_UNROLL for (int j = 0; j < Ways * lanes; j += line_floats) {
+      __builtin_prefetch(job.next_output + i * Ways + j, 0, 2);
+    }
+    put(i, job.output + i * Ways);
+  }
+  if (i < job.count) {
+    float tail[Ways * lanes];
+    put(i, tail);
+    __builtin_memcpy(job.output + i * Ways, tail, (job.count - i) * Ways * sizeof(float));
+  }
+  apply_function(job.activation, job.output, job.count * Ways, 1, 0);
+}
+
+void interleave(const Interleave& job) {
+  if (job.ways == 2) return interleave_runs<2>(job);
+  job.ways == 3 ? interleave_runs<3>(job) : interleave_runs<4>(job);
+}
+
 }  // namespace
 }  // namespace tilewise::cpu

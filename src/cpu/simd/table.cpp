@@ -4,6 +4,7 @@
 #include "cpu/simd/fold.h"
 #include "cpu/simd/gemm.h"
 #include "cpu/simd/map.h"
+#include "cpu/simd/stream.h"
 #include "cpu/simd/winograd.h"
 
 static_assert((HWY_TARGET & (TILEWISE_HIGHWAY_TARGETS)) != 0,
@@ -23,6 +24,7 @@ constinit const Kernels TILEWISE_TABLE{
     .fold = fold_pixels,
     .fold_run = fold_run,
     .map = map_matrix,
+    .interleave = interleave,
     .softmax = softmax_row,
     .layer_norm = layer_norm_row,
     .copy_matrix = copy_matrix,

@@ -30,6 +30,20 @@ constexpr float infinity = __builtin_inff();
 HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
 HWY_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
+/// Keeps the compiler from working out, ahead of a loop, all that follows from a value. In an
+/// unrolled kernel it would, and then have too few registers to hold the results.
+template <typename T>
+HWY_INLINE void conceal(T& value) {
+  asm volatile("" : "+r"(value));
+}
+
+/// Moves a pointer on with one addition.
+template <typename T>
+HWY_INLINE void step(T*& pointer, int64_t stride) {
+  pointer += stride;
+  conceal(pointer);
+}
+
 #if HWY_ARCH_X86
 // x86 gives the second operand if either is NaN. With a bound that is never NaN, that is enough.
 HWY_INLINE Vector at_least(Vector bound, Vector x) { return hn::Max(bound, x); }

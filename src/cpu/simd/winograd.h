@@ -41,7 +41,7 @@ HWY_INLINE Vector alternate_sum(const double* coefficients, const Vector* values
   return sum;
 }
 
-/// Calls `put(i, value)` with each element of Bᵀ d.
+/// Calls `put(i, value)` with each element of Bᵀ d, in order.
 template <int N, typename Put>
 HWY_INLINE void transform_input(const Vector (&d)[N], const Put& put) {
   if constexpr (N == 1) {
@@ -119,7 +119,11 @@ TILEWISE_KERNEL void input_rows(const WinogradInputTile& tile, int64_t first, in
     for_each_vector(count, [&](int64_t c, auto access) {
       Vector d[N];
       TILEWISE_UNROLL for (int x = 0; x < N; ++x) d[x] = Whole::load(&half.rows[y][x * chunk + c]);
-      transform_input(d, [&](int x, Vector v) { access.store(v, output + x * stride + c); });
+      float* element = output + c;
+      transform_input(d, [&](int /*x*/, Vector v) {
+        access.store(v, element);
+        step(element, stride);
+      });
     });
   }
 }
@@ -134,7 +138,9 @@ TILEWISE_KERNEL void output_columns(const WinogradOutputTile& tile, int64_t firs
     const float* products = tile.products + x * tile.element_stride + first;
     for_each_vector(count, [&](int64_t c, auto access) {
       Vector m[N];
-      TILEWISE_UNROLL for (int y = 0; y < N; ++y) m[y] = access.load(products + y * stride + c);
+      const float* product = products + c;
+      TILEWISE_UNROLL for (int y = 0; y < N; ++y, step(product, stride)) m[y] =
+          access.load(product);
       transform_output(m, height, rows,
                        [&](int y, Vector v) { Whole::store(v, &half.rows[y][x * chunk + c]); });
     });
@@ -156,10 +162,16 @@ TILEWISE_KERNEL void output_rows(const WinogradOutputTile& arguments, int64_t fi
       const Vector bias = access.load(biases + c);
       Vector m[N];
       TILEWISE_UNROLL for (int x = 0; x < N; ++x) m[x] = Whole::load(&half.rows[y][x * chunk + c]);
-      transform_output(m, tile.tile_width, tile.columns, [&](int x, Vector v) {
+      float* pixel = output + c;
+      const float* addend = Residual ? residual + c : nullptr;
+      transform_output(m, tile.tile_width, tile.columns, [&](int /*x*/, Vector v) {
         v += bias;
-        if constexpr (Residual) v += access.load(residual + x * tile.residual.pixel_stride + c);
-        access.store(clamp(v, low, high), output + x * tile.output.pixel_stride + c);
+        if constexpr (Residual) {
+          v += access.load(addend);
+          step(addend, tile.residual.pixel_stride);
+        }
+        access.store(clamp(v, low, high), pixel);
+        step(pixel, tile.output.pixel_stride);
       });
     });
   }
