@@ -25,7 +25,7 @@ void NodeTracer::trace(const Node& node) {
   std::vector<TensorId> inputs;
   inputs.reserve(node.inputs.size());
   for (const Value input : node.inputs) inputs.push_back(tensor_of(input));
-  Tracer tracer(*program_, node.name, std::move(inputs));
+  Tracer tracer(*program_, node.name, std::move(inputs), node.must_fold);
   const Lowered outputs = with_context([&] { return label_of(node.kind, node.name); },
                                        [&] { return node.lower(tracer); });
   for (size_t i = 0; i < node.outputs.size(); ++i) bind(node.outputs[i], outputs.at(i));

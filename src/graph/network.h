@@ -34,6 +34,8 @@ struct Node {
   std::vector<size_t> parameters{};
   /// The outputs follow from the inputs' shapes alone.
   bool reads_only_shapes = false;
+  /// A parameter follows from its outputs, so they are computed while tracing, whatever the cost.
+  bool must_fold = false;
 };
 
 using Constants = std::map<int, Tensor>;

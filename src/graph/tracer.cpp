@@ -1,6 +1,7 @@
 #include "graph/tracer.h"
 
 #include "core/fail.h"
+#include "ops/describe.h"
 #include "ops/infer.h"
 #include "ops/movement.h"
 #include "reference/numbers.h"
@@ -9,28 +10,29 @@
 namespace tilewise {
 namespace {
 
-/// Nothing, where the result would be a great deal larger than what it is made from.
-std::optional<Tensor> fold(const Operator& op, const std::vector<Tensor>& inputs,
-                           const TensorInfo& output) {
-  if (is_view(op) && output.elements() > 0) {
-    if (const std::optional<View> view = view_of(op, inputs[0].info())) {
-      const auto* first = static_cast<const std::byte*>(inputs[0].raw_data());
-      return Tensor::borrow(view->info, first + view->offset * size_of(output.type),
-                            std::make_shared<Tensor>(inputs[0]));
-    }
-  }
+/// The reference is slow, and a folded result takes memory for as long as its plan lives.
+bool is_worth_folding(const Operator& op, Infos inputs, const TensorInfo& output) {
   int64_t stored = 0;
-  for (const Tensor& input : inputs) stored += footprint_of(input.info()).size();
-  if (output.elements() > std::max<int64_t>(4 * stored, 1 << 16)) return std::nullopt;
-  const Tensor result(output);
-  reference::evaluate(op, inputs, result);
-  return result;
+  for (const TensorInfo& input : inputs) stored += footprint_of(input).size();
+  return output.elements() <= std::max<int64_t>(4 * stored, 1 << 16) &&
+         flops_of(op, inputs, output) <= 4e6;
+}
+
+std::optional<Tensor> as_view(const Operator& op, const Tensor& input) {
+  const std::optional<View> view = view_of(op, input.info());
+  if (!view || view->info.elements() == 0) return std::nullopt;
+  const auto* first = static_cast<const std::byte*>(input.raw_data());
+  return Tensor::borrow(view->info, first + view->offset * size_of(input.type()),
+                        std::make_shared<Tensor>(input));
 }
 
 }  // namespace
 
-Tracer::Tracer(Program& program, std::string name, std::vector<TensorId> inputs)
-    : program_(&program), name_(std::move(name)), inputs_(std::move(inputs)) {
+Tracer::Tracer(Program& program, std::string name, std::vector<TensorId> inputs, bool must_fold)
+    : program_(&program),
+      name_(std::move(name)),
+      inputs_(std::move(inputs)),
+      must_fold_(must_fold) {
   while (!inputs_.empty() && inputs_.back() == absent) inputs_.pop_back();
 }
 
@@ -61,7 +63,13 @@ TensorId Tracer::emit(const Operator& op, const std::vector<TensorId>& inputs) {
   }
   const TensorInfo output = infer(op, infos)[0];
   if (constants.size() == inputs.size()) {
-    if (const std::optional<Tensor> folded = fold(op, constants, output)) return constant(*folded);
+    if (const std::optional<Tensor> view = is_view(op) ? as_view(op, constants[0]) : std::nullopt)
+      return constant(*view);
+    if (must_fold_ || is_worth_folding(op, infos, output)) {
+      const Tensor result(output);
+      reference::evaluate(op, constants, result);
+      return constant(result);
+    }
   }
   program_->steps.push_back({name_, op, inputs, program_->add_tensor(output)});
   return program_->steps.back().output;

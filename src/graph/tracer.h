@@ -10,7 +10,7 @@ namespace tilewise {
 /// What the recipe of one node works with: it looks at the node's inputs and emits operators.
 class Tracer {
  public:
-  Tracer(Program& program, std::string name, std::vector<TensorId> inputs);
+  Tracer(Program& program, std::string name, std::vector<TensorId> inputs, bool must_fold);
 
   const std::vector<TensorId>& inputs() const { return inputs_; }
   bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index] != absent; }
@@ -26,13 +26,15 @@ class Tracer {
   std::vector<T> values(TensorId id) const;
 
   TensorId constant(const Tensor& tensor) { return program_->add_constant(tensor); }
-  /// Validates the operator and appends it; or, if its inputs are constant, computes it now.
+  /// Validates the operator and appends it; or, if its inputs are constant, computes it now,
+  /// unless that is costly and the node need not fold.
   TensorId emit(const Operator& op, const std::vector<TensorId>& inputs);
 
  private:
   Program* program_;
   std::string name_;
   std::vector<TensorId> inputs_;
+  bool must_fold_;
 };
 
 }  // namespace tilewise

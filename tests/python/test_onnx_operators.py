@@ -90,6 +90,7 @@ CASES = [
     case("BatchNormalization", IMAGE, FOUR, -FOUR, FOUR, FOUR, epsilon=0.1),
     case("InstanceNormalization", IMAGE, FOUR, -FOUR, epsilon=0.1),
     case("LayerNormalization", BLOCK, random(3, 4), random(3, 4, seed=1), axis=1),
+    case("LayerNormalization", BLOCK, random(2, 1, 4), random(1)),
     case("Softmax", BLOCK, axis=1),
     case("Softmax", BLOCK, axis=1, opset=11),
     *(case(op, BLOCK, ints(0, -1)) for op in ["ReduceMean", "ReduceSum", "ReduceMin", "ReduceMax"]),
@@ -138,6 +139,8 @@ def test_an_operator_agrees_with_onnxruntime(op, operands, options):
     [
         ("Relu", [BLOCK], {"slope": 2}, 'Relu "only": the attribute "slope" is not supported'),
         ("Relu", [BLOCK], {"opset": 6}, "opset 6"),
+        ("Relu", [BLOCK], {"opset": 99}, "opset 99"),
+        ("Pad", [FOUR, ints(0, 1 << 50)], {}, "out of memory"),
         ("Softmax", [BLOCK], {"axis": 1.0}, '"axis" has the wrong type'),
         ("Conv", [IMAGE], {}, "cannot have 1 inputs"),
         ("Conv", [BLOCK, random(2, 3, 1)], {}, "only 2 spatial axes"),
@@ -171,6 +174,19 @@ def test_a_shape_may_be_fed_or_depend_on_data():
     ours = tilewise.Model(model)
     for changes in [{}, {"sizes": ints(5, 2)}, {"shape": ints(8, 3)}, {}]:
         assert_agrees(model, feed | changes, ours)
+
+
+def test_a_shape_may_be_folded_from_a_large_tensor():
+    nodes = [
+        helper.make_node("Shape", ["x"], ["shape"]),
+        helper.make_node("Expand", ["one", "shape"], ["ones"]),
+        helper.make_node("Cast", ["ones"], ["integers"], to=TensorProto.INT64),
+        helper.make_node("ReduceSum", ["integers"], ["count"], keepdims=0),
+        helper.make_node("Unsqueeze", ["count", "zero"], ["target"]),
+        helper.make_node("Reshape", ["x", "target"], ["y"]),
+    ]
+    feed = {"x": random(300, 300)}
+    assert_agrees(make_model(nodes, feed, {"zero": ints(0), "one": np.float32(1)}, ["y"], 20), feed)
 
 
 def test_gelu_spelled_out_with_erf_is_one_activation(cli):
