@@ -17,7 +17,7 @@ int main(int argc, char** argv) try {
   const int64_t side = std::stoi(argv[4]);
   const Device device = Device::open({.threads = 1});
   const auto filled = [&](const TensorInfo& info) {
-    const Tensor tensor(info);
+    Tensor tensor(info);
     device.configure(Fill{info, 0.5}, {}).run({}, {tensor});
     return tensor;
   };

@@ -54,6 +54,7 @@ else()
                  CPUINFO_BUILD_BENCHMARKS=OFF CMAKE_POLICY_VERSION_MINIMUM=3.5)
 endif()
 
-tilewise_require_headers(highway hwy/highway.h https://github.com/google/highway 1.2.0 .)
+# Releases before 1.0, which are too old, lack this header.
+tilewise_require_headers(highway hwy/per_target.h https://github.com/google/highway 1.2.0 .)
 tilewise_require_headers(protozero protozero/pbf_reader.hpp https://github.com/mapbox/protozero
                          v1.7.1 include)

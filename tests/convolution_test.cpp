@@ -95,6 +95,21 @@ TEST(Conv2d, LayersOfSeveralBlocksAndPassesAgreeWithTheReference) {
   check_layer(random, {same, {2, 1}, 2100, 70, {1, 3}});  // passes within a tap
 }
 
+TEST(Conv2d, ThePaddedCopyIsMadeAStripAtATime) {
+  sweep(2, [](Random& r, int seed) {
+    const Conv2d op{.stride = {2, 20}, .pads = {3, 1, 2, 0}};
+    const Layer tall{op, {3, 2}, 2, 1, {700, 400}};
+    const Layer many{op, {3, 2}, 2, 1, {250, 400}, 3};
+    EXPECT_THAT(check_layer(r, seed == 0 ? tall : many), Contains("padded_gemm"));
+  });
+  const TensorInfo x{.shape = {8, 3, 1024, 1024}};
+  const Kernel stem =
+      Device::open({.threads = 2})
+          .configure(Conv2d{.stride = {2, 2}}, {x, Random(0).floats({64, 3, 7, 7})});
+  EXPECT_EQ(stem.algorithm(), "padded_gemm");
+  EXPECT_LT(stem.workspace_size(), 4 << 20);
+}
+
 TEST(Conv2d, GivesKnownValues) {
   const Tensor x = Tensor::from<float>({1, 1, 2, 3}, {1, 2, 3, 4, 5, 6});
   const Tensor w = Tensor::from<float>({1, 1, 2, 2}, {1, 10, 100, 1000});
@@ -181,6 +196,16 @@ TEST(Deconv2d, NeverMultipliesAnInsertedZero) {
       compute(Deconv2d{.stride = {1, 2}}, {Tensor::from<float>({1, 1, 1, 2}, {1, 2}),
                                            Tensor::from<float>({1, 1, 1, 2}, {INFINITY, 1})});
   EXPECT_THAT(y.to_vector<float>(), ElementsAre(INFINITY, 1, INFINITY, 2));
+}
+
+TEST(Deconv2d, VeryManyPhasesAreLeftToTheReference) {
+  const Tensor w = Random(0).floats({1, 1, 300, 300});
+  Graph graph;
+  const Value x = graph.input("x", DType::f32, {1, 1, 1, 1});
+  const Value y = graph.add(Deconv2d{}, {x, graph.constant(w)});
+  graph.output("y", graph.add(Binary{Binary::Function::multiply},
+                              {y, graph.constant(Tensor::from<float>({}, {2}))}));
+  EXPECT_TRUE(agrees(Model(graph).run({{"x", Tensor::from<float>({1, 1, 1, 1}, {0.5})}})[0], w, 0));
 }
 
 TEST(Deconv2d, ScratchDoesNotGrowWithTheImage) {

@@ -4,6 +4,7 @@
 #include "harness/expect.h"
 #include "harness/random.h"
 #include "runtime/arena.h"
+#include "runtime/choose.h"
 
 namespace tilewise::test {
 namespace {
@@ -109,6 +110,33 @@ TEST_F(GraphTest, ATensorThatAConcatTakesTwiceIsCopiedOnce) {
   const Value a = conv(x, 4, 3);
   EXPECT_THAT(steps({conv(graph.add(Concat{1}, {a, a}, "twice"), 6, 2)}),
               ElementsAre("Conv2d>twice", "Concat", "Conv2d"));
+}
+
+TEST_F(GraphTest, AProducerWritesIntoAConcatThroughViews) {
+  const auto head = [&](int64_t channels) {
+    const Value pixels = graph.add(Transpose{{0, 2, 3, 1}}, {conv(x, 4, channels)});
+    return graph.add(Reshape{{2, -1, 4}}, {pixels});
+  };
+  EXPECT_THAT(steps({graph.add(Concat{1}, {head(4), head(8)}, "boxes")}),
+              ElementsAre("Conv2d>boxes", "Transpose:view", "Reshape:view", "Conv2d>boxes",
+                          "Transpose:view", "Reshape:view", "Concat:in_place"));
+}
+
+TEST_F(GraphTest, ACostlyConstantIsLeftToTheDevice) {
+  const Value square = constant({200, 200});
+  EXPECT_THAT(steps({graph.add(MatMul{}, {square, square})}), ElementsAre("MatMul"));
+}
+
+TEST(Constants, AnAlignedCopyIsSharedAndStaysABroadcast) {
+  const Tensor bytes = Tensor::from<uint8_t>({5}, {0, 0, 0, 0x80, 0x3F});
+  const Tensor ones =
+      Tensor::borrow({.shape = {2, 3}, .strides = {0, 0}}, bytes.data<uint8_t>() + 1);
+  WeightCache cache;
+  const Tensor aligned = arranged_constant(ones, {}, cache);
+  EXPECT_NE(aligned.raw_data(), ones.raw_data());
+  EXPECT_EQ(aligned.info(), ones.info());
+  EXPECT_EQ(aligned.to_vector<float>(), std::vector<float>(6, 1));
+  EXPECT_EQ(arranged_constant(ones, {}, cache).raw_data(), aligned.raw_data());
 }
 
 TEST_F(GraphTest, SlicesAndTransposesAreViews) {

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <cmath>
 
 #include "harness/differential.h"
@@ -101,7 +103,8 @@ TEST(WinogradAccuracy, EachTileStaysWithinItsBound) {
   };
   constexpr Bound bounds[] = {{2, 3, 1e-6, 1e-6}, {4, 3, 3e-6, 2e-6}, {6, 3, 1e-5, 3e-6},
                               {2, 5, 3e-6, 2e-6}, {4, 5, 1e-5, 3e-6}, {2, 7, 1e-5, 3e-6},
-                              {3, 2, 1e-6, 1e-6}, {5, 2, 3e-6, 2e-6}, {7, 2, 1e-5, 3e-6}};
+                              {3, 2, 1e-6, 1e-6}, {5, 2, 3e-6, 2e-6}, {7, 2, 1e-5, 3e-6},
+                              {3, 4, 3e-6, 2e-6}, {5, 4, 1e-5, 3e-6}, {3, 6, 1e-5, 3e-6}};
   Random random(0);
   for (const auto& [tile, kernel, square, line] : bounds) {
     for (const bool is_square : {true, false}) {
@@ -111,11 +114,15 @@ TEST(WinogradAccuracy, EachTileStaysWithinItsBound) {
       const Tensor w = random.floats({8, 256, height, kernel});
       const std::string name =
           fmt::format("winograd_f{}x{}_{}x{}", is_square ? tile : 1, tile, height, kernel);
-      const Tensor y =
-          Device::open().configure(Conv2d{}, {x.info(), w}, {.algorithm = name}).run({x})[0];
-      const double error = relative_error(y, compute(Conv2d{}, {x, w}, "cpu:reference"));
-      fmt::print("{}: {:.1e}\n", name, error);
-      EXPECT_LT(error, is_square ? square : line) << name;
+      const Tensor expected = compute(Conv2d{}, {x, w}, "cpu:reference");
+      for (const std::string& device : cpu_variants()) {
+        if (device == "cpu:reference") continue;
+        const Kernel conv =
+            Device::open(device).configure(Conv2d{}, {x.info(), w}, {.algorithm = name});
+        const double error = relative_error(conv.run({x})[0], expected);
+        fmt::print("{} on {}: {:.1e}\n", name, device, error);
+        EXPECT_LT(error, is_square ? square : line) << name << " on " << device;
+      }
     }
   }
 }

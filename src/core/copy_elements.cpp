@@ -22,12 +22,6 @@ void copy_elements(const TensorInfo& from, const void* source, const TensorInfo&
   }
 }
 
-Tensor copy_as(const Tensor& tensor, const TensorInfo& layout) {
-  Tensor copy(layout);
-  copy_elements(tensor.info(), tensor.raw_data(), copy.info(), copy.raw_data());
-  return copy;
-}
-
 bool is_aligned(const Tensor& tensor) {
   return reinterpret_cast<intptr_t>(tensor.raw_data()) % size_of(tensor.type()) == 0;
 }

@@ -11,12 +11,10 @@
 
 namespace tilewise {
 
-[[noreturn]] void throw_formatted(fmt::string_view format, fmt::format_args arguments);
-
 template <typename... Arguments>
-[[noreturn]] void fail(fmt::format_string<const Arguments&...> format,
-                       const Arguments&... arguments) {
-  throw_formatted(format, fmt::make_format_args(arguments...));
+[[noreturn, gnu::noinline]] void fail(fmt::format_string<const Arguments&...> format,
+                                      const Arguments&... arguments) {
+  throw Error(fmt::format(format, arguments...));
 }
 
 template <typename... Arguments>

@@ -69,7 +69,11 @@ Tensor Tensor::reshape(const Dims& shape) const {
   return view(*info, 0);
 }
 
-Tensor Tensor::clone() const { return copy_as(*this, dense(info_)); }
+Tensor Tensor::clone() const {
+  Tensor copy(dense(info_));
+  copy_elements(info_, data_, copy.info_, copy.data_);
+  return copy;
+}
 
 Tensor Tensor::view(const TensorInfo& info, int64_t offset) const {
   Tensor tensor = *this;

@@ -15,8 +15,7 @@ bool has_only_floats(const Request& request) {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(DeviceInfo info, const Kernels* kernels, bool winograd) : info_(std::move(info)) {
-    if (kernels == nullptr) return;
-    machine_.reset(new Machine{*kernels, this_processor(), ThreadPool(info_.threads), winograd});
+    if (kernels != nullptr) machine_.emplace(*kernels, info_.threads, winograd);
   }
 
   DeviceInfo info() const override { return info_; }
@@ -33,11 +32,13 @@ class CpuBackend final : public Backend {
     return std::visit(for_operator, request.op);
   }
 
-  bool fuses(const Request& request) const override { return machine_ && has_only_floats(request); }
+  bool fuses(const Request& request) const override {
+    return has_only_floats(request) && !offers(request).empty();
+  }
 
  private:
   DeviceInfo info_;
-  std::unique_ptr<const Machine> machine_;  // null where everything is left to the reference
+  std::optional<Machine> machine_;  // nothing where everything is left to the reference
 };
 
 }  // namespace

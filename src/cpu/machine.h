@@ -10,10 +10,13 @@ namespace tilewise::cpu {
 
 /// All that an implementation may know of where it runs.
 struct Machine {
+  Machine(const Kernels& table, int thread_count, bool use_winograd)
+      : kernels(table), pool(thread_count), winograd(use_winograd) {}
+
   const Kernels& kernels;
-  Processor processor;
+  const Processor& processor = this_processor();
   ThreadPool pool;
-  bool winograd = true;
+  bool winograd;
 
   int64_t threads() const { return pool.threads(); }
 };

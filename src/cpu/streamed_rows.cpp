@@ -106,7 +106,9 @@ class PaddedRows {
     }
     const Axis& axis = axes_[row_axis_];
     const int64_t unit = row_bytes() / axis.padded;
-    if (mode_ != Pad::Mode::constant && axis.padded - axis.kept > 1024) return false;
+    const int64_t pieces =
+        mode_ == Pad::Mode::constant ? row_bytes() / std::ssize(pattern_) : axis.padded - axis.kept;
+    if (pieces > 1 << 14) return false;
 
     const int64_t stride = axes_[row_axis_ - 1].stride;
     const auto add_border = [&](int64_t first, int64_t last) {

@@ -11,6 +11,7 @@ namespace tilewise::onnx {
 namespace {
 
 constexpr int64_t oldest_opset = 7;
+constexpr int64_t newest_opset = 29;
 
 const OperatorRow* find_row(const NodeProto& node) {
   if (!is_default_domain(node.domain)) return nullptr;
@@ -73,8 +74,9 @@ class Importer {
       : graph_(&model.graph), opset_(model.opset), tensors_(std::move(tensors)) {}
 
   Network run() && {
-    require(opset_ == 0 || opset_ >= oldest_opset,
-            "the model has opset {}, but the oldest that is supported is {}", opset_, oldest_opset);
+    require(opset_ == 0 || (opset_ >= oldest_opset && opset_ <= newest_opset),
+            "the model has opset {}, but only {} to {} are supported", opset_, oldest_opset,
+            newest_opset);
     require(!graph_->has_sparse_initializers, "sparse initialisers are not supported");
     for (const NodeProto& node : graph_->nodes)
       read_names_.insert(node.inputs.begin(), node.inputs.end());

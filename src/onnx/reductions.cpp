@@ -58,11 +58,13 @@ Lowering layer_norm(NodeReader& node) {
   return [=](Tracer& t) {
     const Dims& shape = t.shape(t.input(0));
     const Dims row(std::span(shape.begin() + normalize_axis(op.axis, shape.size()), shape.end()));
-    std::vector<TensorId> inputs = t.inputs();
-    for (size_t i = 1; i < inputs.size(); ++i) {
-      if (t.shape(t.input(i)) != row) inputs[i] = reshape(t, t.emit(Expand{row}, {inputs[i]}), row);
-    }
-    return t.emit(op, inputs);
+    const auto is_a_row = [&](size_t i) { return !t.has_input(i) || t.shape(t.input(i)) == row; };
+    if (is_a_row(1) && is_a_row(2)) return t.emit(op, t.inputs());
+    // The scale or the shift broadcasts.
+    const TensorId ones = t.emit(Expand{row}, {scalar(t, t.info(t.input(0)).type, 1)});
+    const TensorId standard = t.emit(op, {t.input(0), ones});
+    const TensorId scaled = t.emit(Binary{Binary::Function::multiply}, {standard, t.input(1)});
+    return t.has_input(2) ? t.emit(Binary{Binary::Function::add}, {scaled, t.input(2)}) : scaled;
   };
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/arithmetic.h"
 #include "core/copy_elements.h"
-#include "core/fail.h"
 #include "cpu/backend.h"
 #include "ops/movement.h"
 #include "reference/reference.h"
@@ -44,10 +44,21 @@ TensorInfo arranged_output(const Offer& offer, const Request& request) {
   return follows ? in_order(output, memory_order(*model)) : offer.output.arrange(output);
 }
 
-Tensor arranged_constant(const Tensor& constant, const Layout& layout) {
-  const bool usable = layout.kind == Layout::Kind::packed ||
-                      (layout.accepts(constant.info()) && is_aligned(constant));
-  return usable ? constant : copy_as(constant, layout.arrange(constant.info()));
+Tensor arranged_constant(const Tensor& constant, const Layout& layout, WeightCache& cache) {
+  const bool accepted = layout.accepts(constant.info());
+  if (layout.kind == Layout::Kind::packed || (accepted && is_aligned(constant))) return constant;
+
+  // Where only the alignment is at fault, a broadcast stays one.
+  TensorInfo stored = constant.info();
+  for (int axis = 0; accepted && axis < stored.rank(); ++axis) {
+    if (stored.strides[axis] == 0) stored.shape[axis] = std::min<int64_t>(stored.shape[axis], 1);
+  }
+  const TensorInfo arranged = layout.arrange(stored);
+  const std::string format = fmt::format("arranged {}", arranged.strides);
+  const WeightCache::Packed copy = cache.get(
+      constant, {}, format, ceil_div(bytes_of(arranged), 4),
+      [&](float* target) { copy_elements(stored, constant.raw_data(), arranged, target); });
+  return Tensor::borrow(broadcast_to(arranged, constant.shape()), copy.get(), copy);
 }
 
 }  // namespace tilewise

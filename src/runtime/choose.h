@@ -18,7 +18,7 @@ Offers ranked_offers(const Backend& backend, const Request& request);
 /// its axes lie as those of the largest input do.
 TensorInfo arranged_output(const Offer& offer, const Request& request);
 
-/// A constant as the layout wants it: itself, or a copy.
-Tensor arranged_constant(const Tensor& constant, const Layout& layout);
+/// A constant as the layout wants it: itself, or a copy that is shared through the cache.
+Tensor arranged_constant(const Tensor& constant, const Layout& layout, WeightCache& cache);
 
 }  // namespace tilewise

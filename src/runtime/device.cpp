@@ -167,10 +167,11 @@ Kernel Device::configure(const Operator& op, const std::vector<Operand>& inputs,
     Request request = validated_request(op, inputs, options.outputs);
     const Offers offers = ranked_offers(*backend_, request);
     const Offer& offer = pick(offers, options.algorithm);
+    WeightCache cache;
     for (size_t i = 0; i < inputs.size(); ++i) {
       Operand& input = request.inputs[i];
       if (input.constant) {
-        input = arranged_constant(*input.constant, offer.input(i));
+        input = arranged_constant(*input.constant, offer.input(i), cache);
       } else if (!offer.input(i).accepts(input.info)) {
         input.info = offer.input(i).arrange(input.info);
       }
@@ -178,7 +179,6 @@ Kernel Device::configure(const Operator& op, const std::vector<Operand>& inputs,
     if (options.outputs.empty() || !offer.output.accepts(request.output())) {
       request.outputs[0] = arranged_output(offer, request);
     }
-    WeightCache cache;
     Routine routine = offer.configure(request, cache);
     return Kernel(std::make_shared<Kernel::State>(
         Kernel::State{backend_, std::move(request), offer.algorithm, std::move(routine)}));

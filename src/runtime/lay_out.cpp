@@ -27,8 +27,8 @@ TensorInfo reshapeable_copy(const TensorInfo& input, const TensorInfo& output) {
 
 class LayoutPass {
  public:
-  LayoutPass(Program program, const Backend& backend)
-      : backend_(&backend), schedule_(std::move(program)) {}
+  LayoutPass(Program program, const Backend& backend, WeightCache& cache)
+      : backend_(&backend), cache_(&cache), schedule_(std::move(program)) {}
 
   Schedule run() && {
     for (Step& step : std::exchange(schedule_.program.steps, {})) {
@@ -76,7 +76,7 @@ class LayoutPass {
   /// The tensor itself if the layout accepts it, or else a copy, which later steps share.
   TensorId in_layout(TensorId id, const Layout& layout, const std::string& name) {
     if (const std::optional<Tensor>& constant = schedule_.program[id].constant) {
-      const Tensor arranged = arranged_constant(*constant, layout);
+      const Tensor arranged = arranged_constant(*constant, layout, *cache_);
       return arranged.raw_data() == constant->raw_data() ? id : schedule_.add_constant(arranged);
     }
     if (layout.accepts(schedule_.info(id))) return id;
@@ -101,14 +101,15 @@ class LayoutPass {
   }
 
   const Backend* backend_;
+  WeightCache* cache_;
   Schedule schedule_;
   std::map<TensorId, std::vector<TensorId>> copies_;
 };
 
 }  // namespace
 
-Schedule lay_out(Program program, const Backend& backend) {
-  return LayoutPass(std::move(program), backend).run();
+Schedule lay_out(Program program, const Backend& backend, WeightCache& cache) {
+  return LayoutPass(std::move(program), backend, cache).run();
 }
 
 }  // namespace tilewise

@@ -8,14 +8,31 @@
 namespace tilewise {
 namespace {
 
-bool is_movable(const Schedule& schedule, TensorId id) {
-  return !schedule.storage(id).alias && !schedule.storage(id).is_external;
+/// The view that undoes an alias, if that is a Reshape or a Transpose.
+std::optional<Operator> inverse_of(const Schedule& schedule, const Alias& alias) {
+  const auto* view = std::get_if<Operator>(&alias.view_or_corner);
+  if (std::get_if<Reshape>(view) != nullptr) return Reshape{schedule.info(alias.parent).shape};
+  const auto* transpose = std::get_if<Transpose>(view);
+  if (transpose == nullptr) return std::nullopt;
+  Dims order = transpose->order;
+  for (int axis = 0; axis < order.size(); ++axis)
+    order[static_cast<int>(transpose->order[axis])] = axis;
+  return Transpose{order};
 }
 
+/// A tensor that is a view of all of another is placed by moving that other one.
 bool try_placing(Schedule& schedule, TensorId id, TensorId whole, const Dims& corner) {
-  const TensorInfo& part = schedule.info(id);
-  return is_movable(schedule, id) && part.quantization == schedule.info(whole).quantization &&
-         schedule.try_alias(id, {whole, corner});
+  if (schedule.info(id).quantization != schedule.info(whole).quantization) return false;
+  Alias place{whole, corner};
+  while (const std::optional<Alias> alias = schedule.storage(id).alias) {
+    const std::optional<Operator> inverse = inverse_of(schedule, *alias);
+    if (!inverse) return false;
+    const TensorId twin = schedule.add_tensor(schedule.info(id));
+    if (!schedule.try_alias(twin, place)) return false;
+    place = {twin, *inverse};
+    id = alias->parent;
+  }
+  return !schedule.storage(id).is_external && schedule.try_alias(id, place);
 }
 
 /// Where a tensor has been placed, if it has.

@@ -7,6 +7,7 @@
 #include "core/memory.h"
 #include "graph/passes.h"
 #include "ops/describe.h"
+#include "ops/movement.h"
 #include "runtime/arena.h"
 #include "runtime/schedule.h"
 
@@ -79,10 +80,10 @@ StepReport report_on(const Schedule& schedule, const ScheduledStep& scheduled,
   const char* idle = scheduled.in_place.empty() ? "view" : "in_place";
   report.algorithm = scheduled.offer ? scheduled.offer->algorithm : idle;
   report.fused = step.fused;
-  const std::optional<Alias>& alias = schedule.storage(step.output).alias;
-  if (alias && std::holds_alternative<Dims>(alias->view_or_corner)) {
-    const Step& whole = *producers.at(alias->parent);
-    report.writes_into = whole.name.empty() ? name_of(whole.op) : whole.name;
+  if (const TensorId whole = is_view(step.op) ? absent : schedule.container_of(step.output);
+      whole != absent) {
+    const Step& maker = *producers.at(whole);
+    report.writes_into = maker.name.empty() ? name_of(maker.op) : maker.name;
   }
   for (const TensorId input : step.inputs) report.inputs.push_back(schedule.info(input));
   report.outputs = {schedule.info(step.output)};
@@ -94,7 +95,7 @@ StepReport report_on(const Schedule& schedule, const ScheduledStep& scheduled,
 
 Plan::Plan(Program program, const Backend& backend, WeightCache& cache) {
   optimize(program, backend);
-  Schedule schedule = lay_out(std::move(program), backend);
+  Schedule schedule = lay_out(std::move(program), backend, cache);
   place_producers(schedule, backend);
   const Locations locations(schedule, constants_);
   report_.arena_bytes = locations.arena().bytes;

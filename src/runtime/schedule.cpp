@@ -61,6 +61,14 @@ bool Schedule::try_alias(TensorId id, const Alias& alias) {
   return true;
 }
 
+TensorId Schedule::container_of(TensorId id) const {
+  while (const std::optional<Alias>& alias = storage_[id].alias) {
+    if (std::holds_alternative<Dims>(alias->view_or_corner)) return alias->parent;
+    id = alias->parent;
+  }
+  return absent;
+}
+
 Schedule::Place Schedule::place_of(TensorId id) const {
   Place place{id, 0};
   while (const std::optional<Alias>& alias = storage_[place.owner].alias) {

@@ -49,6 +49,8 @@ class Schedule {
     int64_t offset;  ///< in elements
   };
   Place place_of(TensorId id) const;
+  /// The nearest tensor that this one has been placed in, or `absent`.
+  TensorId container_of(TensorId id) const;
 
   Program program;  ///< whose steps have moved to `steps`
   std::vector<ScheduledStep> steps;
@@ -61,7 +63,7 @@ class Schedule {
 
 /// Chooses each step's algorithm, gives every tensor its strides, and inserts every copy that those
 /// need. Each output ends up row-major, as the whole of some tensor's memory.
-Schedule lay_out(Program program, const Backend& backend);
+Schedule lay_out(Program program, const Backend& backend, WeightCache& cache);
 
 /// Moves the inputs of Concats and Pads into their outputs, wherever all that touch them can cope.
 void place_producers(Schedule& schedule, const Backend& backend);

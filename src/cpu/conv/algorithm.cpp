@@ -15,6 +15,21 @@ TapMatrix ConvWeights::matrix(int64_t group) const {
           .scale = scale.empty() ? nullptr : scale.data() + group * shape[1]};
 }
 
+ConvRoutine ConvSequence::routine() && {
+  ConvRoutine whole;
+  for (const auto& [part, start] : parts_) {
+    whole.workspace_bytes = std::max(whole.workspace_bytes, part.workspace_bytes);
+    whole.packed_bytes += part.packed_bytes;
+  }
+  whole.run = [parts = std::move(parts_)](const ConvData& data) {
+    for (const auto& [part, start] : parts) {
+      part.run({data.input + start.input, data.bias, data.residual + start.residual,
+                data.output + start.output, data.workspace});
+    }
+  };
+  return whole;
+}
+
 ConvAlgorithms conv_algorithms(const Machine& machine, const ConvShape& shape) {
   ConvAlgorithms algorithms;
   add_gemm(machine, shape, algorithms);

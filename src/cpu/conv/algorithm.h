@@ -72,6 +72,22 @@ struct ConvRoutine {
   int64_t packed_bytes = 0;
 };
 
+/// Convolutions that run one after another, each on its own part of the tensors.
+class ConvSequence {
+ public:
+  struct Start {
+    int64_t input = 0;
+    int64_t residual = 0;
+    int64_t output = 0;
+  };
+
+  void add(ConvRoutine part, const Start& start) { parts_.emplace_back(std::move(part), start); }
+  ConvRoutine routine() &&;
+
+ private:
+  std::vector<std::pair<ConvRoutine, Start>> parts_;
+};
+
 struct ConvAlgorithm {
   enum class Family : uint8_t { gemm, padded_gemm, depthwise, winograd };
 

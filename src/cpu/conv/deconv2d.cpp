@@ -11,8 +11,8 @@
 namespace tilewise::cpu {
 namespace {
 
-/// Each phase takes time and memory to set up, so their number is limited.
-constexpr int64_t most_phases = 1 << 16;
+/// Each phase takes time and memory to set up, so past this many the reference takes over.
+constexpr int64_t most_phases = 1 << 12;
 
 /// Along one axis.
 struct Phase {
@@ -81,27 +81,15 @@ ConvRoutine configure(const std::vector<Part>& parts, const Request& request, co
   const Dims& w = weights.shape();
   const Tensor grouped =
       weights.reshape({op.groups, w[0] / op.groups, w[1], w[2], w[3]}).transpose({0, 2, 1, 3, 4});
-  ConvRoutine whole;
-  std::vector<std::function<void(const ConvData&)>> runs;
+  ConvSequence phases;
   for (const Part& part : parts) {
     Convolution conv = convolution_of(part.shape, request, op.activation);
-    const int64_t output_offset = narrow(conv.output, part);
-    const int64_t residual_offset = conv.residual ? narrow(*conv.residual, part) : 0;
+    const ConvSequence::Start start{.residual = conv.residual ? narrow(*conv.residual, part) : 0,
+                                    .output = narrow(conv.output, part)};
     const Tensor taps = taps_of(taps_of(grouped, 3, part.y), 4, part.x);
-    ConvRoutine routine =
-        part.algorithm.configure(conv, {taps, request.fusion.channel_scale}, cache);
-    whole.workspace_bytes = std::max(whole.workspace_bytes, routine.workspace_bytes);
-    whole.packed_bytes += routine.packed_bytes;
-    runs.emplace_back([=, convolve = std::move(routine.run)](ConvData data) {
-      data.output += output_offset;
-      data.residual += residual_offset;
-      convolve(data);
-    });
+    phases.add(part.algorithm.configure(conv, {taps, request.fusion.channel_scale}, cache), start);
   }
-  whole.run = [runs = std::move(runs)](const ConvData& data) {
-    for (const auto& run : runs) run(data);
-  };
-  return whole;
+  return std::move(phases).routine();
 }
 
 /// The cheapest algorithm of a family, or else the one that always applies.
@@ -119,9 +107,7 @@ Offers offers(const Machine& machine, const Deconv2d& op, const Request& request
   const Dims& weights = request.input(1).shape;
   const Window2d window = window_of(op, request.input(0).shape, weights);
 
-  require(phase_count(window.y) <= most_phases / phase_count(window.x),
-          "the strides {}x{} make more than {} phases", op.stride.height, op.stride.width,
-          most_phases);
+  if (phase_count(window.y) > most_phases / phase_count(window.x)) return {};
 
   using Family = ConvAlgorithm::Family;
   struct Choice {

@@ -104,8 +104,8 @@ ConvShape with_merged_taps(ConvShape conv) {
   return conv;
 }
 
-ConvRoutine configure_padded(const Machine& machine, const Convolution& conv,
-                             const ConvWeights& weights, WeightCache& cache) {
+ConvRoutine configure_strip(const Machine& machine, const Convolution& conv,
+                            const ConvWeights& weights, WeightCache& cache) {
   Convolution merged = conv;
   static_cast<ConvShape&>(merged) = with_merged_taps(conv);
   const TensorInfo input{
@@ -132,6 +132,31 @@ ConvRoutine configure_padded(const Machine& machine, const Convolution& conv,
     multiply.run(data);
   };
   return {run, workspace.bytes(), multiply.packed_bytes};
+}
+
+/// Goes some images or some rows at a time, so that the copy stays small.
+ConvRoutine configure_padded(const Machine& machine, const Convolution& conv,
+                             const ConvWeights& weights, WeightCache& cache) {
+  constexpr int64_t strip_floats = 1 << 19;
+  const int64_t input_rows = strip_floats / conv.group_inputs / padded_size(conv.x);
+  const int64_t images = std::max<int64_t>(input_rows / padded_size(conv.y), 1);
+  const int64_t rows = even_part(conv.y.output, std::max<int64_t>(input_rows / conv.y.stride, 8));
+  ConvSequence strips;
+  for (int64_t image = 0; image < conv.batch; image += images) {
+    for (int64_t row = 0; row < conv.y.output; row += rows) {
+      Convolution strip = conv;
+      strip.batch = std::min(images, conv.batch - image);
+      strip.y.output = std::min(rows, conv.y.output - row);
+      strip.y.pad_before = -conv.y.position(row);
+      strips.add(configure_strip(machine, strip, weights, cache),
+                 {.input = conv.input.offset(image, 0, 0),
+                  .residual = conv.residual.value_or(ImageStrides{}).offset(image, row, 0),
+                  .output = conv.output.offset(image, row, 0)});
+    }
+  }
+  ConvRoutine routine = std::move(strips).routine();
+  routine.packed_bytes = packed_size(machine.kernels, weights.matrix(0)) * 4;  // they share them
+  return routine;
 }
 
 }  // namespace
