@@ -22,6 +22,7 @@ double gemm_compute_cost(const Machine& machine, const GemmShape& shape) {
 }
 
 double overlapped_cost(double compute, double bytes) {
+  // A core draws about 5 bytes a cycle from memory, and prefetching hides most of the shorter time.
   const double memory = bytes / 5;
   return std::max(compute, memory) + 0.2 * std::min(compute, memory);
 }

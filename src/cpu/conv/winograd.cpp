@@ -19,8 +19,8 @@ int64_t tile_count(const ConvShape& conv, const Schemes& schemes) {
   return conv.batch * TileGrid(schemes, conv.y, conv.x).tiles_per_image();
 }
 
-/// Few tiles in a block keep it in the second-level cache; many make a trip through the weights
-/// pay.
+/// As many as the second-level cache holds, but enough to pay for a trip through the weights, which
+/// takes more of them if the weights come from memory.
 int64_t most_tiles_per_block(const Machine& machine, const ConvShape& conv,
                              const Schemes& schemes) {
   const int64_t weight_bytes = 4 * schemes.elements() * conv.group_inputs * conv.group_outputs;
@@ -45,6 +45,8 @@ double cost_of(const Machine& machine, const ConvShape& conv, const Schemes& sch
   const double again = weight_bytes <= static_cast<double>(machine.processor.l3) / 2 ? 0.3 : 1;
   const double traffic = weight_bytes * (1 + again * static_cast<double>(blocks - 1));
 
+  // A transform moves each vector through the caches and does a few operations on it. There is a
+  // little more to do for each element, and for each tile.
   const int64_t lanes = machine.kernels.lanes;
   const auto vectors =
       static_cast<double>(ceil_div(conv.group_inputs, lanes) + ceil_div(conv.group_outputs, lanes));
