@@ -1,7 +1,7 @@
 // Times operators on one thread beside what the machine can do at best: a large matrix product
 // beside a loop of nothing but multiply-adds, and Pad and Concat beside memcpy. Each operator takes
 // turns with its ceiling, and its share is the median of the ratios.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <tilewise/tilewise.h>
 
 #include <algorithm>

@@ -40,7 +40,7 @@ target_link_libraries(tilewise_cli PRIVATE tilewise::tilewise fmt::fmt CLI11::CL
 # The command's time goes to the library and the codecs, so its own code is built for a short build.
 # Most of that would go to the files that hold CLI11, nlohmann-json and the tables.
 target_compile_options(tilewise_cli PRIVATE $<$<CONFIG:Release>:-O1>)
-target_precompile_headers(tilewise_cli PRIVATE <fmt/core.h> <tilewise/tilewise.h>)
+target_precompile_headers(tilewise_cli PRIVATE <fmt/format.h> <tilewise/tilewise.h>)
 set_source_files_properties(main.cpp print_json.cpp print_text.cpp
                             PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 

@@ -1,5 +1,5 @@
 // The command line: its options, and its exit statuses.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <tilewise/version.h>
 
 #include <CLI/CLI.hpp>

@@ -1,6 +1,6 @@
 #include "random_inputs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <random>

@@ -10,7 +10,7 @@ target_link_libraries(tilewise PRIVATE fmt::fmt cpuinfo Threads::Threads
 target_compile_definitions(tilewise PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(tilewise PRIVATE <algorithm> <cmath> <deque> <filesystem> <functional>
                           <map> <memory> <mutex> <optional> <set> <span> <string> <variant> <vector>
-                          <fmt/core.h>)
+                          <fmt/format.h>)
 
 # Compiles the microkernels for one instruction set. They are optimised in every build type, so that
 # no inline function is left over for the linker to share between instruction sets.

@@ -1,6 +1,6 @@
 #include "formats/image.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "formats/jpeg.h"
 #include "formats/png.h"

@@ -2,7 +2,7 @@
 // elements. The header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2,)}
 #include "formats/npy.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,5 +1,5 @@
 // A function for each operator that makes it from plain Python values.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>

@@ -2,7 +2,7 @@
 // turned into text only on failure.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <tilewise/error.h>
 #include <tilewise/tensor.h>
 
@@ -43,16 +43,19 @@ std::string comma_separated(const Strings& items) {
   return text;
 }
 
-template <typename T>
-concept Printable =
-    std::is_same_v<T, Dims> || std::is_same_v<T, DType> || std::is_same_v<T, TensorInfo>;
+struct ToStringFormatter {
+  static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
+  template <typename T>
+  static fmt::format_context::iterator format(const T& value, fmt::format_context& context) {
+    return fmt::format_to(context.out(), "{}", to_string(value));
+  }
+};
 
 }  // namespace tilewise
 
-template <tilewise::Printable T>
-struct fmt::formatter<T> {
-  constexpr auto parse(format_parse_context& context) { return context.begin(); }
-  auto format(const T& value, format_context& context) const {
-    return fmt::format_to(context.out(), "{}", tilewise::to_string(value));
-  }
-};
+template <>
+struct fmt::formatter<tilewise::Dims> : tilewise::ToStringFormatter {};
+template <>
+struct fmt::formatter<tilewise::DType> : tilewise::ToStringFormatter {};
+template <>
+struct fmt::formatter<tilewise::TensorInfo> : tilewise::ToStringFormatter {};
