@@ -1,5 +1,7 @@
 // The OpenCL kernels, each on a case that is small enough for Oclgrind, which looks for races and
 // for accesses out of bounds. The sweeps of each operator take the variants in turn; here all run.
+#include <cmath>
+
 #include "harness/differential.h"
 #include "harness/expect.h"
 #include "opencl/arguments.h"
@@ -43,6 +45,10 @@ TEST_F(OpenclKernels, TheGemmTakesVectorsOfHalves) {
 TEST_F(OpenclKernels, TheOtherConvolutionsRun) {
   const Conv2d same{.pads = {1, 1, 1, 1}};
   EXPECT_THAT(check(r, {same, {r.floats({1, 4, 1, 7}), r.floats({3, 4, 1, 3})}, 4e-6}),
+              Contains("opencl winograd_f1x6_1x3"));
+  const Tensor holed = r.floats({1, 5, 2, 7});
+  holed.data<float>()[3] = NAN;  // so that the tiles are convolved directly
+  EXPECT_THAT(check(r, {same, {holed, r.floats({3, 5, 1, 3})}, 4e-6, 1}),
               Contains("opencl winograd_f1x6_1x3"));
   const Tensor image = r.floats({1, 3, 5, 7});
   check(r, {WinogradInputTransform{{4, 4}, {3, 3}, same.pads}, {image}, 1e-6});

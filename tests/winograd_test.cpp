@@ -129,5 +129,18 @@ TEST(WinogradAccuracy, EachTileStaysWithinItsBound) {
   }
 }
 
+TEST(WinogradAccuracy, DoesNotFallWithTheNumberOfChannels) {
+  Random random(0);
+  const Tensor x = random.floats({1, 2048, 8, 8});
+  const Tensor w = random.floats({16, 2048, 3, 3});
+  const Tensor expected = compute(Conv2d{}, {x, w}, "cpu:reference");
+  for (const std::string& device : all_devices()) {
+    if (device == "cpu:reference") continue;
+    const Kernel conv =
+        Device::open(device).configure(Conv2d{}, {x.info(), w}, {.algorithm = "winograd_f6x6_3x3"});
+    EXPECT_LT(relative_error(conv.run({x})[0], expected), 1e-5) << device;
+  }
+}
+
 }  // namespace
 }  // namespace tilewise::test

@@ -56,33 +56,48 @@ BlockedGemm::BlockedGemm(const Machine& machine, const GemmShape& shape,
   grid_ = GemmGrid(machine, {shape.matrices, shape.rows, shape.columns, kernels.tile_rows,
                              kernels.panel_width, most_tiles});
 
-  a_table_ = workspace.add<const float*>(shape.taps * block_rows(), machine.threads());
-  c_table_ = workspace.add<float*>(block_rows(), machine.threads());
-  residual_table_ = workspace.add<const float*>(block_rows(), machine.threads());
+  const int64_t table_rows = block_tiles() * kernels.tile_rows;
+  a_table_ = workspace.add<const float*>(shape.taps * table_rows, machine.threads());
+  c_table_ = workspace.add<float*>(table_rows, machine.threads());
+  residual_table_ = workspace.add<const float*>(table_rows, machine.threads());
 }
 
 void BlockedGemm::run(std::byte* workspace, FunctionRef<void(GemmBlock&)> locate) const {
-  const int64_t down = grid_.down;
-  const int64_t across = grid_.across;
+  run(workspace, shape_.rows, grid_, locate);
+}
+
+void BlockedGemm::run(std::byte* workspace, int64_t rows,
+                      FunctionRef<void(GemmBlock&)> locate) const {
+  const Kernels& kernels = machine_->kernels;
+  const GemmGrid grid(*machine_, {shape_.matrices, rows, shape_.columns, kernels.tile_rows,
+                                  kernels.panel_width, block_tiles()});
+  run(workspace, rows, grid, locate);
+}
+
+void BlockedGemm::run(std::byte* workspace, int64_t rows, const GemmGrid& grid,
+                      FunctionRef<void(GemmBlock&)> locate) const {
+  const int64_t down = grid.down;
+  const int64_t across = grid.across;
   machine_->pool.parallel_for(shape_.matrices * down * across, [&](int64_t task, int worker) {
     const int64_t index = task / across % down;
-    const int64_t first_row = block_start(index, shape_.rows, down);
+    const int64_t first_row = block_start(index, rows, down);
     GemmBlock block{.matrix = task / across / down,
                     .first_row = first_row,
-                    .rows = block_start(index + 1, shape_.rows, down) - first_row,
+                    .rows = block_start(index + 1, rows, down) - first_row,
                     .worker = worker,
                     .a = a_table_.in(workspace, worker),
                     .c = c_table_.in(workspace, worker),
                     .residual = residual_ ? residual_table_.in(workspace, worker) : nullptr};
     locate(block);
-    multiply(block, task % across * grid_.block_columns);
+    const int64_t first_column = task % across * grid.block_columns;
+    multiply(block, first_column, std::min(grid.block_columns, shape_.columns - first_column));
   });
 }
 
-void BlockedGemm::multiply(const GemmBlock& block, int64_t first_column) const {
+void BlockedGemm::multiply(const GemmBlock& block, int64_t first_column, int64_t columns) const {
   const int64_t b_rows = shape_.taps * shape_.depth;
   Gemm gemm{.rows = block.rows,
-            .columns = std::min(grid_.block_columns, shape_.columns - first_column),
+            .columns = columns,
             .b = block.b + first_column * b_rows,
             .b_rows = b_rows,
             .ahead = block.ahead.data(),

@@ -48,9 +48,14 @@ class BlockedGemm {
   int64_t blocks_across() const { return grid_.across; }
 
   void run(std::byte* workspace, FunctionRef<void(GemmBlock&)> locate) const;
+  /// For any number of rows but 0, in place of the shape's.
+  void run(std::byte* workspace, int64_t rows, FunctionRef<void(GemmBlock&)> locate) const;
 
  private:
-  void multiply(const GemmBlock& block, int64_t first_column) const;
+  int64_t block_tiles() const { return ceil_div(block_rows(), machine_->kernels.tile_rows); }
+  void run(std::byte* workspace, int64_t rows, const GemmGrid& grid,
+           FunctionRef<void(GemmBlock&)> locate) const;
+  void multiply(const GemmBlock& block, int64_t first_column, int64_t columns) const;
 
   const Machine* machine_;
   GemmShape shape_;

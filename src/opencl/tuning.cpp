@@ -1,5 +1,6 @@
 #include "opencl/tuning.h"
 
+#include <cmath>
 #include <sstream>
 
 #include "core/fail.h"
@@ -34,7 +35,9 @@ void Tuning::mark_winner(const Request& request, Offers& offers) const {
   const auto lock = lock_unless_forked(mutex_);
   const auto found = winners_.empty() ? winners_.end() : winners_.find(key(request));
   if (found == winners_.end()) return;
-  for (Offer& offer : offers) offer.is_tuned = offer.full_name() == found->second;
+  for (Offer& offer : offers) {
+    offer.is_tuned = offer.full_name() == found->second && std::isfinite(offer.cost);
+  }
 }
 
 void Tuning::remember(const std::string& key, const std::string& offer) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "core/fail.h"
 #include "runtime/choose.h"
@@ -22,12 +23,20 @@ bool accepts(const Offer& offer, const Request& request) {
   return offer.output.accepts(request.output());
 }
 
-/// Tensors to time a request on. No kernel's speed depends on their values.
+Tensor zeros_on(const TensorInfo& info, const Accelerator& accelerator) {
+  const Tensor zeros(info);
+  const Bytes bytes = bytes_spanned(zeros.info());
+  std::memset(static_cast<std::byte*>(zeros.raw_data()) + bytes.begin, 0, bytes.size);
+  return moved_to(zeros, &accelerator);
+}
+
+/// Tensors to time a request on. The inputs are zeros, since Winograd's algorithms would take
+/// leftover bytes for outliers, and convolve directly.
 class Stage {
  public:
   Stage(const Backend& backend, const Request& request) : accelerator_(backend.accelerator()) {
     for (const Operand& input : request.inputs) {
-      tensors_.push_back(input.constant ? *input.constant : allocate_on(input.info, accelerator_));
+      tensors_.push_back(input.constant ? *input.constant : zeros_on(input.info, *accelerator_));
       places_.push_back(Buffer::place_of(tensors_.back()));
     }
     tensors_.push_back(allocate_on(request.output(), accelerator_));

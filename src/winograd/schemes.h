@@ -14,6 +14,8 @@ struct Schemes {
 
   /// Of a transformed tile.
   int64_t elements() const { return int64_t{y.points()} * x.points(); }
+  /// The largest tiles save the most, and are the least accurate.
+  bool is_largest() const { return y.points() == max_points && x.points() == max_points; }
 
   Scheme y;
   Scheme x;

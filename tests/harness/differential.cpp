@@ -184,8 +184,9 @@ Algorithms check(Random& random, const Case& test) {
     const bool winograd =
         test.tolerance > 0 && offer.algorithm.find("winograd") != std::string::npos;
     const auto [first, second] = run_twice(placed, inputs);
-    EXPECT_TRUE(
-        agrees(first, expected, std::max(test.tolerance, winograd ? winograd_tolerance : 0)));
+    const double tolerance = std::max(test.tolerance, winograd ? winograd_tolerance : 0);
+    EXPECT_TRUE(test.error_scales ? agrees_locally(first, expected, tolerance, *test.error_scales)
+                                  : agrees(first, expected, tolerance));
     EXPECT_TRUE(agrees(second, first, 0));
   };
 

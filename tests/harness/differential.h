@@ -25,6 +25,8 @@ struct Case {
   size_t opencl_variants = 1;
   /// Makes it a case for OpenCL alone, which takes float16 and float32 in any mixture.
   std::optional<DType> output_type{};
+  /// Holds each output to the tolerance times its own scale: see agrees_locally().
+  std::optional<Tensor> error_scales{};
 };
 
 using Algorithms = std::set<std::string>;

@@ -30,6 +30,21 @@ testing::AssertionResult agrees(const Tensor& actual, const Tensor& expected, do
   return tolerance > 0 ? testing::AssertionSuccess() : testing::AssertionFailure() << "bits differ";
 }
 
+testing::AssertionResult agrees_locally(const Tensor& actual, const Tensor& expected,
+                                        double tolerance, const Tensor& scales) {
+  const std::vector<double> got = reference::read(actual);
+  const std::vector<double> wanted = reference::read(expected);
+  const std::vector<double> scale = reference::read(scales);
+  for (size_t i = 0; i < got.size(); ++i) {
+    const bool same = got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]));
+    const bool may_overflow = scale[i] > 1e37;
+    if (same || may_overflow || std::abs(got[i] - wanted[i]) <= tolerance * scale[i]) continue;
+    return testing::AssertionFailure() << "element " << i << " is " << got[i] << ", not "
+                                       << wanted[i] << ", at a scale of " << scale[i];
+  }
+  return testing::AssertionSuccess();
+}
+
 Tensor compute(const Operator& op, const std::vector<Tensor>& inputs, const std::string& device,
                size_t first_constant) {
   std::vector<Operand> operands;

@@ -2,6 +2,11 @@
 
 namespace tilewise::cpu {
 
+Tensor ConvWeights::filters(int64_t group) const {
+  const Dims& shape = tensor.shape();
+  return tensor.slice(0, group, group + 1).reshape({shape[1], shape[2], shape[3], shape[4]});
+}
+
 TapMatrix ConvWeights::matrix(int64_t group) const {
   const Dims& shape = tensor.shape();
   const Dims& strides = tensor.strides();

@@ -44,6 +44,12 @@ struct ImageStrides {
   int64_t pixel = 0;
 };
 
+struct OutputPixel {
+  int64_t image;
+  int64_t y;
+  int64_t x;
+};
+
 struct Convolution : ConvShape {
   ImageStrides input{};
   ImageStrides output{};
@@ -55,6 +61,8 @@ struct ConvWeights {
   Tensor tensor;                 ///< [groups, outputs, inputs, kh, kw]
   std::span<const float> scale;  ///< empty, or a factor for each output channel
 
+  /// [outputs, inputs, kh, kw], without the scale.
+  Tensor filters(int64_t group) const;
   TapMatrix matrix(int64_t group) const;
 };
 

@@ -1,5 +1,8 @@
+#include <cmath>
+
 #include "cpu/conv/conv_offer.h"
 #include "cpu/offers.h"
+#include "ops/winograd_weights.h"
 
 namespace tilewise::cpu {
 
@@ -12,7 +15,10 @@ Offers offers(const Machine& machine, const Conv2d& op, const Request& request) 
                                  weights_of(placed, tensor), cache);
     };
     const Layout input = algorithm.takes_any_input() ? Layout{} : Layout::channels_last();
-    result.push_back(conv_offer(request, algorithm.name, algorithm.cost, input, configure));
+    const bool is_unfit =
+        algorithm.family == ConvAlgorithm::Family::winograd && has_exact_sums(request.inputs[1]);
+    result.push_back(conv_offer(request, algorithm.name, is_unfit ? HUGE_VAL : algorithm.cost,
+                                input, configure));
   }
   return result;
 }

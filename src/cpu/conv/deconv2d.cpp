@@ -6,6 +6,7 @@
 #include "cpu/conv/planar_deconv.h"
 #include "cpu/offers.h"
 #include "ops/phases.h"
+#include "ops/winograd_weights.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -92,6 +93,8 @@ Offers offers(const Machine& machine, const Deconv2d& op, const Request& request
     result.push_back(std::move(*planar));
   for (Choice& choice : choices) {
     if (!choice.applies) continue;
+    if (choice.family == Family::winograd && has_exact_sums(request.inputs[1]))
+      choice.cost = HUGE_VAL;
     result.push_back(conv_offer(request, choice.name, choice.cost, Layout::channels_last(),
                                 std::bind_front(configure_phases, std::move(choice.parts))));
   }

@@ -191,6 +191,34 @@ GemmWeights::GemmWeights(const Machine& machine, const ConvWeights& weights, Wei
                      [&](float* target) { pack_panels(machine, groups, matrix, target); });
 }
 
+SparseConvolution::SparseConvolution(const Machine& machine, const Convolution& conv,
+                                     const ConvWeights& weights, WeightCache& cache,
+                                     int64_t most_pixels, WorkspaceLayout& workspace)
+    : conv_(conv),
+      weights_(machine, weights, cache),
+      gemm_(machine, {1, most_pixels, conv.group_outputs, conv.taps(), conv.group_inputs},
+            conv.activation, conv.residual.has_value(), workspace),
+      zeros_(conv.group_inputs) {}
+
+void SparseConvolution::run(const ConvData& data, int64_t group,
+                            std::span<const OutputPixel> pixels) const {
+  gemm_.run(data.workspace, std::ssize(pixels), [&](GemmBlock& block) {
+    block.matrix = group;
+    block.b = weights_.panels.get() + group * (weights_.floats / conv_.groups);
+    block.bias = data.bias != nullptr ? data.bias + group * conv_.group_outputs : nullptr;
+    const OutputPixel* listed = &pixels[block.first_row];
+    for (int64_t row = 0; row < block.rows;) {
+      PixelRun run{listed[row].image, listed[row].y, listed[row].x, 0, row};
+      const auto continues_run = [&](const OutputPixel& next) {
+        return next.x == run.x + run.count && next.y == run.y && next.image == run.image;
+      };
+      for (; row < block.rows && continues_run(listed[row]); ++row) ++run.count;
+      locate_inputs(conv_, data, zeros_.data(), run, block);
+      locate_outputs(conv_, data, run, block);
+    }
+  });
+}
+
 bool is_pointwise(const ConvShape& conv) {
   const auto is_plain = [](const Window& window) {
     return window.kernel == 1 && window.stride == 1 && window.pad_before == 0 &&

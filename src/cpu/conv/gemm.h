@@ -16,6 +16,25 @@ struct GemmWeights {
   WeightCache::Packed panels;
 };
 
+/// The indirect GEMM, for output pixels that are chosen as it runs.
+class SparseConvolution {
+ public:
+  /// It is blocked for lists of up to `most_pixels`.
+  SparseConvolution(const Machine& machine, const Convolution& conv, const ConvWeights& weights,
+                    WeightCache& cache, int64_t most_pixels, WorkspaceLayout& workspace);
+
+  int64_t packed_bytes() const { return weights_.bytes(); }
+
+  /// Computes the channels of one group, for one pixel or more.
+  void run(const ConvData& data, int64_t group, std::span<const OutputPixel> pixels) const;
+
+ private:
+  Convolution conv_;
+  GemmWeights weights_;
+  BlockedGemm gemm_;
+  std::vector<float> zeros_;
+};
+
 /// Whether it is a plain product of pixels and weights, with too many outputs for dot products.
 bool is_pointwise(const ConvShape& conv);
 

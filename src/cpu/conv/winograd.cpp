@@ -2,9 +2,14 @@
 // element of a tile, and the output transform, while it is in the cache. Every block reads all the
 // transformed weights, which are several times the size of the plain ones; so they are packed in
 // the order in which they are read, and the kernel prefetches them.
-#include "cpu/blocked_gemm.h"
-#include "cpu/conv/winograd_tiles.h"
+//
+// Tiles that are not safe (see winograd/guard.h) drop out after the input transform, and are
+// convolved directly at the end.
+#include "cpu/conv/gemm.h"
+#include "cpu/conv/winograd_guard.h"
 #include "ops/winograd_tiles.h"
+#include "ops/winograd_weights.h"
+#include "winograd/guard.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -66,17 +71,26 @@ class WinogradConvolution {
                       const ConvWeights& weights, WeightCache& cache)
       : machine_(&machine),
         conv_(conv),
+        schemes_(schemes),
         elements_(schemes.elements()),
         grid_(schemes, conv.y, conv.x),
         tiles_(tile_count(conv, schemes)),
-        padded_outputs_(padded_columns(machine.kernels, conv.group_outputs)) {
+        padded_outputs_(padded_columns(machine.kernels, conv.group_outputs)),
+        most_listed_(std::min<int64_t>(conv.pixels(), 1024 * machine.threads())),
+        direct_(machine, conv, weights, cache, most_listed_, workspace_) {
     const std::string format = fmt::format("winograd {} {}", schemes.y.tile, schemes.x.tile);
     weights_ = cache.get(weights.tensor, weights.scale, format, weight_floats(),
-                         [&](float* target) { pack(schemes, weights, target); });
+                         [&](float* target) { pack(weights, target); });
+    gains_ = cache.get(weights.tensor, {}, "gains", conv.groups * conv.group_inputs,
+                       [&](float* target) { find_gains(weights, target); });
     choose_blocks(most_tiles_per_block(machine, conv, schemes));
+    is_unsafe_ = workspace_.add<bool>(conv.groups * tiles_);
+    listed_ = workspace_.add<OutputPixel>(most_listed_);
   }
 
-  int64_t weight_floats() const { return weight_offset(conv_.groups, 0, 0); }
+  int64_t packed_bytes() const {
+    return 4 * (weight_floats() + conv_.groups * conv_.group_inputs) + direct_.packed_bytes();
+  }
   int64_t workspace_bytes() const { return workspace_.bytes(); }
 
   void run(const ConvData& data) const {
@@ -87,6 +101,7 @@ class WinogradConvolution {
         run_alone(data, block_at(index, data.workspace, worker));
       });
     }
+    for (int64_t group = 0; group < conv_.groups; ++group) convolve_unsafe_tiles(data, group);
   }
 
  private:
@@ -95,9 +110,16 @@ class WinogradConvolution {
     int64_t group;
     int64_t first_tile;
     int64_t tiles;
+    float* inputs;
+    float* products;
+    bool* is_unsafe;
+    /// The GEMM's tables, which list the safe tiles alone.
     float** input_rows;
     float** product_rows;
+    int64_t safe_tiles = 0;
   };
+
+  int64_t weight_floats() const { return weight_offset(conv_.groups, 0, 0); }
 
   int64_t band_width(int64_t channel) const { return std::min(band, padded_outputs_ - channel); }
 
@@ -107,11 +129,11 @@ class WinogradConvolution {
            conv_.group_inputs;
   }
 
-  void pack(const Schemes& schemes, const ConvWeights& weights, float* target) const {
+  void pack(const ConvWeights& weights, float* target) const {
     constexpr int64_t depth_at_once = 32;
     const int64_t panel_width = machine_->kernels.panel_width;
     const int64_t panels = ceil_div(conv_.group_outputs, panel_width);
-    const FilterTransform transform(machine_->kernels, schemes);
+    const FilterTransform transform(machine_->kernels, schemes_);
     const int64_t scratch_size = transform.scratch_size(depth_at_once * panel_width);
     std::vector<float> scratch(scratch_size * machine_->threads());
     machine_->pool.parallel_for(conv_.groups * panels, [&](int64_t task, int worker) {
@@ -129,6 +151,13 @@ class WinogradConvolution {
         part.data += depth_at_once * part.depth_stride * 4;
       }
     });
+  }
+
+  void find_gains(const ConvWeights& weights, float* target) const {
+    for (int64_t group = 0; group < conv_.groups; ++group) {
+      channel_gains(weights.filters(group),
+                    {target + group * conv_.group_inputs, static_cast<size_t>(conv_.group_inputs)});
+    }
   }
 
   void choose_blocks(int64_t most_tiles) {
@@ -157,55 +186,81 @@ class WinogradConvolution {
   Block block_at(int64_t index, std::byte* workspace, int copy) const {
     const int64_t first = block_start(index % blocks_, tiles_, blocks_);
     const int64_t tiles = block_start(index % blocks_ + 1, tiles_, blocks_) - first;
-    float** table = row_tables_.in(workspace, copy);
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      table[tile] = inputs_.in(workspace, copy) + tile * input_stride_;
-      table[tiles + tile] = products_.in(workspace, copy) + tile * product_stride_;
-    }
-    return {index / blocks_, first, tiles, table, table + tiles};
+    const int64_t group = index / blocks_;
+    return {.group = group,
+            .first_tile = first,
+            .tiles = tiles,
+            .inputs = inputs_.in(workspace, copy),
+            .products = products_.in(workspace, copy),
+            .is_unsafe = is_unsafe_.in(workspace) + group * tiles_ + first,
+            .input_rows = row_tables_.in(workspace, copy),
+            .product_rows = row_tables_.in(workspace, copy) + tiles};
   }
 
-  void transform_input(const ConvData& data, const Block& block, int64_t tile) const {
+  void transform_input(const ConvData& data, const Block& block, int64_t index) const {
+    const int64_t first = block.group * conv_.group_inputs;
     WinogradInputTile job{.channels = conv_.group_inputs,
-                          .output = block.input_rows[tile],
-                          .element_stride = input_element_stride_};
-    const float* input = data.input + block.group * conv_.group_inputs;
-    grid_.place(block.first_tile + tile, input, conv_.input, job);
-    machine_->kernels.winograd_input(job);
+                          .output = block.inputs + index * input_stride_,
+                          .element_stride = input_element_stride_,
+                          .gains = gains_.get() + first};
+    const OutputTile tile = grid_[block.first_tile + index];
+    grid_.place(tile, data.input + first, conv_.input, job);
+    const float energy = machine_->kernels.winograd_input(job);
+    block.is_unsafe[index] = !is_safe_tile(machine_->kernels, schemes_, tile, job, energy);
+  }
+
+  void list_safe_tiles(Block& block) const {
+    for (int64_t index = 0; index < block.tiles; ++index) {
+      if (block.is_unsafe[index]) continue;
+      block.input_rows[block.safe_tiles] = block.inputs + index * input_stride_;
+      block.product_rows[block.safe_tiles] = block.products + index * product_stride_;
+      ++block.safe_tiles;
+    }
   }
 
   /// For the band from `channel` on. The products go to their rows from `column` on.
   void multiply(const Block& block, int64_t channel, int64_t element, int64_t column) const {
+    const int64_t depth = conv_.group_inputs;
     const int64_t offset = weight_offset(block.group, channel, element);
-    const int64_t next = offset + band_width(channel) * conv_.group_inputs;
-    machine_->kernels.gemm({.rows = block.tiles,
-                            .columns = band_width(channel),
-                            .depth = conv_.group_inputs,
-                            .a = block.input_rows,
-                            .a_offset = element * input_element_stride_,
-                            .b = weights_.get() + offset,
-                            .b_rows = conv_.group_inputs,
-                            .next_b = weights_.get() + (next < weight_floats() ? next : 0),
-                            .c = block.product_rows,
-                            .c_offset = element * product_element_stride_ + column});
+    const int64_t next = offset + band_width(channel) * depth;
+    const int64_t panel_width = std::min(machine_->kernels.panel_width, band_width(channel));
+    Gemm gemm{.rows = block.safe_tiles,
+              .columns = band_width(channel),
+              .a = block.input_rows,
+              .b = weights_.get() + offset,
+              .b_rows = depth,
+              .c = block.product_rows,
+              .c_offset = element * product_element_stride_ + column};
+    for (; gemm.b_first_row < depth; gemm.b_first_row += gemm.depth) {
+      gemm.depth = std::min(winograd::channels_per_pass(schemes_), depth - gemm.b_first_row);
+      gemm.a_offset = element * input_element_stride_ + gemm.b_first_row;
+      const int64_t next_row = gemm.b_first_row + gemm.depth;
+      gemm.next_b = next_row < depth ? gemm.b + next_row * panel_width
+                                     : weights_.get() + (next < weight_floats() ? next : 0);
+      machine_->kernels.gemm(gemm);
+      gemm.addend = block.product_rows;
+    }
   }
 
-  void transform_output(const ConvData& data, const Block& block, int64_t tile, int64_t channel,
+  void transform_output(const ConvData& data, const Block& block, int64_t index, int64_t channel,
                         int64_t count) const {
+    if (block.is_unsafe[index]) return;
     const int64_t first = block.group * conv_.group_outputs + channel;
-    WinogradOutputTile job{.products = block.product_rows[tile],
+    WinogradOutputTile job{.products = block.products + index * product_stride_,
                            .element_stride = product_element_stride_,
                            .channels = count,
                            .bias = data.bias != nullptr ? data.bias + first : nullptr,
                            .activation = conv_.activation};
-    grid_.place(block.first_tile + tile, data.output + first, conv_.output,
+    grid_.place(grid_[block.first_tile + index], data.output + first, conv_.output,
                 conv_.residual ? data.residual + first : nullptr,
                 conv_.residual.value_or(ImageStrides{}), job);
     machine_->kernels.winograd_output(job);
   }
 
-  void run_alone(const ConvData& data, const Block& block) const {
+  void run_alone(const ConvData& data, Block block) const {
     for (int64_t tile = 0; tile < block.tiles; ++tile) transform_input(data, block, tile);
+    list_safe_tiles(block);
+    if (block.safe_tiles == 0) return;
     for (int64_t channel = 0; channel < conv_.group_outputs; channel += band) {
       for (int64_t element = 0; element < elements_; ++element)
         multiply(block, channel, element, 0);
@@ -218,9 +273,11 @@ class WinogradConvolution {
 
   void run_together(const ConvData& data, int64_t index) const {
     const ThreadPool& pool = machine_->pool;
-    const Block block = block_at(index, data.workspace, 0);
+    Block block = block_at(index, data.workspace, 0);
     const int64_t bands = ceil_div(conv_.group_outputs, band);
     pool.parallel_for(block.tiles, [&](int64_t tile, int) { transform_input(data, block, tile); });
+    list_safe_tiles(block);
+    if (block.safe_tiles == 0) return;
     pool.parallel_for(bands * elements_, [&](int64_t task, int) {
       const int64_t channel = task / elements_ * band;
       multiply(block, channel, task % elements_, channel);
@@ -230,13 +287,33 @@ class WinogradConvolution {
     });
   }
 
+  void convolve_unsafe_tiles(const ConvData& data, int64_t group) const {
+    const bool* const first = is_unsafe_.in(data.workspace) + group * tiles_;
+    const bool* const last = first + tiles_;
+    OutputPixel* const list = listed_.in(data.workspace);
+    OutputPixel* end = list;
+    for (const bool* at = first; (at = std::find(at, last, true)) != last; ++at) {
+      const OutputTile tile = grid_[at - first];
+      if (end - list + tile.rows * tile.columns > most_listed_) {
+        direct_.run(data, group, {list, std::exchange(end, list)});
+      }
+      end = grid_.list_outputs(tile, end);
+    }
+    if (end != list) direct_.run(data, group, {list, end});
+  }
+
   const Machine* machine_;
   Convolution conv_;
+  Schemes schemes_;
   int64_t elements_;
   TileGrid grid_;
   int64_t tiles_;
   int64_t padded_outputs_;
+  WorkspaceLayout workspace_;
+  int64_t most_listed_;  // the pixels that are convolved directly at once
+  SparseConvolution direct_;
   WeightCache::Packed weights_;
+  WeightCache::Packed gains_;
 
   int64_t blocks_ = 0;  // for each group
   bool threads_share_blocks_ = false;
@@ -244,10 +321,11 @@ class WinogradConvolution {
   int64_t product_stride_ = 0;
   int64_t input_element_stride_ = 0;
   int64_t product_element_stride_ = 0;
-  WorkspaceLayout workspace_;
   Scratch<float> inputs_;
   Scratch<float> products_;
   Scratch<float*> row_tables_;
+  Scratch<bool> is_unsafe_;  // [group][tile]
+  Scratch<OutputPixel> listed_;
 };
 
 }  // namespace
@@ -262,7 +340,7 @@ void add_winograd(const Machine& machine, const ConvShape& shape, ConvAlgorithms
                                                WeightCache& cache) {
       const WinogradConvolution winograd(machine, conv, schemes, weights, cache);
       return ConvRoutine{[winograd](const ConvData& data) { winograd.run(data); },
-                         winograd.workspace_bytes(), winograd.weight_floats() * 4};
+                         winograd.workspace_bytes(), winograd.packed_bytes()};
     };
     algorithms.push_back({ConvAlgorithm::Family::winograd, winograd_name(tile, kernel),
                           cost_of(machine, shape, schemes), configure});

@@ -18,7 +18,7 @@ Routine configure_input(const Machine& machine, const Request& request) {
       WinogradInputTile job{.channels = output.shape[3],
                             .output = call.output() + offset,
                             .element_stride = output.strides[1]};
-      grid.place(tile, call.input(0), input, job);
+      grid.place(grid[tile], call.input(0), input, job);
       machine.kernels.winograd_input(job);
     });
   }};
@@ -66,7 +66,7 @@ Routine configure_output(const Machine& machine, const Request& request) {
                              .element_stride = products.strides[1],
                              .channels = products.shape[3],
                              .bias = call.inputs.size() > 1 ? call.input(1) : nullptr};
-      grid.place(tile, call.output(), output, nullptr, {}, job);
+      grid.place(grid[tile], call.output(), output, nullptr, {}, job);
       machine.kernels.winograd_output(job);
     });
   }};

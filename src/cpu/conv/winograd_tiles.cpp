@@ -29,16 +29,18 @@ int TileAxis::points_within(int64_t distance, int limit) const {
 TileGrid::TileGrid(const Schemes& schemes, const Window& y, const Window& x)
     : y_(y, schemes.y), x_(x, schemes.x) {}
 
-TileGrid::Corner TileGrid::corner_of(int64_t tile) const {
-  const int64_t line = tile / x_.tiles;
-  return {line / y_.tiles, y_.first_output(line % y_.tiles), x_.first_output(tile % x_.tiles)};
+OutputTile TileGrid::operator[](int64_t index) const {
+  const int64_t line = index / x_.tiles;
+  const int64_t y = y_.first_output(line % y_.tiles);
+  const int64_t x = x_.first_output(index % x_.tiles);
+  return {line / y_.tiles, y, x, y_.points_within(y_.window.output - y, y_.scheme.tile),
+          x_.points_within(x_.window.output - x, x_.scheme.tile)};
 }
 
-void TileGrid::place(int64_t tile, const float* input, const ImageStrides& strides,
+void TileGrid::place(const OutputTile& tile, const float* input, const ImageStrides& strides,
                      WinogradInputTile& job) const {
-  const Corner corner = corner_of(tile);
-  const int64_t y = y_.window.position(corner.y);
-  const int64_t x = x_.window.position(corner.x);
+  const int64_t y = y_.window.position(tile.y);
+  const int64_t x = x_.window.position(tile.x);
   job.points_y = y_.scheme.points();
   job.points_x = x_.scheme.points();
   job.top = y_.points_within(-y, job.points_y);
@@ -46,22 +48,30 @@ void TileGrid::place(int64_t tile, const float* input, const ImageStrides& strid
   job.left = x_.points_within(-x, job.points_x);
   job.right = x_.points_within(x_.window.input - x, job.points_x);
   const bool meets_image = job.top < job.bottom && job.left < job.right;
-  job.input = spaced(strides.pixels(meets_image ? input : nullptr, corner.image,
+  job.input = spaced(strides.pixels(meets_image ? input : nullptr, tile.image,
                                     y + job.top * y_.spacing, x + job.left * x_.spacing));
 }
 
-void TileGrid::place(int64_t tile, float* output, const ImageStrides& strides,
+void TileGrid::place(const OutputTile& tile, float* output, const ImageStrides& strides,
                      const float* residual, const ImageStrides& residual_strides,
                      WinogradOutputTile& job) const {
-  const Corner corner = corner_of(tile);
   job.points_y = y_.scheme.points();
   job.points_x = x_.scheme.points();
   job.tile_height = y_.scheme.tile;
   job.tile_width = x_.scheme.tile;
-  job.rows = y_.points_within(y_.window.output - corner.y, job.tile_height);
-  job.columns = x_.points_within(x_.window.output - corner.x, job.tile_width);
-  job.output = spaced(strides.pixels(output, corner.image, corner.y, corner.x));
-  job.residual = spaced(residual_strides.pixels(residual, corner.image, corner.y, corner.x));
+  job.rows = tile.rows;
+  job.columns = tile.columns;
+  job.output = spaced(strides.pixels(output, tile.image, tile.y, tile.x));
+  job.residual = spaced(residual_strides.pixels(residual, tile.image, tile.y, tile.x));
+}
+
+OutputPixel* TileGrid::list_outputs(const OutputTile& tile, OutputPixel* list) const {
+  for (int row = 0; row < tile.rows; ++row) {
+    for (int column = 0; column < tile.columns; ++column) {
+      *list++ = {tile.image, tile.y + row * y_.spacing, tile.x + column * x_.spacing};
+    }
+  }
+  return list;
 }
 
 FilterTransform::FilterTransform(const Kernels& kernels, const Schemes& schemes)

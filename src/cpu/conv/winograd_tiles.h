@@ -26,26 +26,34 @@ struct TileAxis {
   int64_t tiles;
 };
 
+/// The outputs of a tile that lie in the image, from (y, x) on.
+struct OutputTile {
+  int64_t image;
+  int64_t y;
+  int64_t x;
+  int rows;
+  int columns;
+};
+
 /// The tiles of a batch of images, numbered in row order, image after image.
 class TileGrid {
  public:
   TileGrid(const Schemes& schemes, const Window& y, const Window& x);
 
   int64_t tiles_per_image() const { return y_.tiles * x_.tiles; }
+  OutputTile operator[](int64_t index) const;
 
   // These fill in where a tile lies. The caller fills in the rest.
-  void place(int64_t tile, const float* input, const ImageStrides& strides,
+  void place(const OutputTile& tile, const float* input, const ImageStrides& strides,
              WinogradInputTile& job) const;
-  void place(int64_t tile, float* output, const ImageStrides& strides, const float* residual,
-             const ImageStrides& residual_strides, WinogradOutputTile& job) const;
+  void place(const OutputTile& tile, float* output, const ImageStrides& strides,
+             const float* residual, const ImageStrides& residual_strides,
+             WinogradOutputTile& job) const;
+
+  /// Writes the tile's outputs in row order, and returns the end of the list.
+  OutputPixel* list_outputs(const OutputTile& tile, OutputPixel* list) const;
 
  private:
-  struct Corner {
-    int64_t image;
-    int64_t y;
-    int64_t x;
-  };
-  Corner corner_of(int64_t tile) const;
   template <typename T>
   Pixels<T> spaced(Pixels<T> pixels) const {
     return {pixels.data, pixels.row_stride * y_.spacing, pixels.pixel_stride * x_.spacing};

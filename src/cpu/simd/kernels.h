@@ -75,6 +75,7 @@ struct WinogradInputTile {
   int64_t channels = 0;
   float* output = nullptr;
   int64_t element_stride = 0;
+  const float* gains = nullptr;  ///< optional: one for each channel
 };
 
 /// activation(Aᵀ m A + bias + residual) for one tile.
@@ -261,9 +262,13 @@ struct Kernels {
   void (*gemm)(const Gemm&);
   /// The same product for up to `most_dot_columns`, where b is whole, and column after column.
   void (*dot_products)(const Gemm&);
-  void (*winograd_input)(const WinogradInputTile&);
+  /// Returns the tile's energy: the sum of its squares, each times the gain of its channel.
+  float (*winograd_input)(const WinogradInputTile&);
   void (*winograd_output)(const WinogradOutputTile&);
   void (*winograd_filter)(const WinogradFilterPass&);
+  /// Whether the square of some value, times its gain, is more than `energy`.
+  bool (*exceeds_energy)(const float* values, const float* gains, int64_t count, float energy);
+  bool (*are_zeros)(const float* values, int64_t count);
   void (*depthwise)(const DepthwiseRow&);
   void (*fold)(const Fold&);
   /// Reduces contiguous values to one. `mean` is for squared_deviation.

@@ -25,6 +25,8 @@ constinit const Kernels TILEWISE_TABLE{
     .winograd_input = transform_input_tile,
     .winograd_output = transform_output_tile,
     .winograd_filter = transform_filters,
+    .exceeds_energy = exceeds_energy,
+    .are_zeros = are_zeros,
     .depthwise = depthwise_row,
     .fold = fold_pixels,
     .fold_run = fold_run,

@@ -90,9 +90,12 @@ HWY_INLINE void transform_output(const Vector (&m)[N], int tile, int count, cons
   }
 }
 
+/// Returns the energy of those channels, in parts.
 template <int N>
-TILEWISE_KERNEL void input_columns(const WinogradInputTile& tile, int64_t first, int64_t count,
-                                   HalfDone& half) {
+TILEWISE_KERNEL Vector input_columns(const WinogradInputTile& tile, int64_t first, int64_t count,
+                                     HalfDone& half) {
+  const float* gains = tile.gains != nullptr ? tile.gains + first : zeros;
+  Vector energy = hn::Zero(floats);
   for (int x = 0; x < tile.points_x; ++x) {
     const bool inside = x >= tile.left && x < tile.right;
     const float* pixels[N];
@@ -106,8 +109,12 @@ TILEWISE_KERNEL void input_columns(const WinogradInputTile& tile, int64_t first,
       Vector d[N];
       TILEWISE_UNROLL for (int y = 0; y < N; ++y) d[y] = access.load(pixels[y] + c);
       transform_input(d, [&](int y, Vector v) { Whole::store(v, &half.rows[y][x * chunk + c]); });
+      Vector squares = d[0] * d[0];
+      TILEWISE_UNROLL for (int y = 1; y < N; ++y) squares = hn::MulAdd(d[y], d[y], squares);
+      energy = hn::MulAdd(squares, access.load(gains + c), energy);
     });
   }
+  return energy;
 }
 
 template <int N>
@@ -188,13 +195,35 @@ HWY_INLINE void with_points(int points, const Body& body) {
   }
 }
 
-void transform_input_tile(const WinogradInputTile& tile) {
+float transform_input_tile(const WinogradInputTile& tile) {
   HalfDone half;
+  Vector energy = hn::Zero(floats);
   for (int64_t first = 0; first < tile.channels; first += chunk) {
     const int64_t count = smaller(chunk, tile.channels - first);
-    with_points(tile.points_y, [&]<int N>() { input_columns<N>(tile, first, count, half); });
+    with_points(tile.points_y,
+                [&]<int N>() { energy += input_columns<N>(tile, first, count, half); });
     with_points(tile.points_x, [&]<int N>() { input_rows<N>(tile, first, count, half); });
   }
+  return hn::GetLane(hn::SumOfLanes(floats, energy));
+}
+
+bool exceeds_energy(const float* values, const float* gains, int64_t count, float energy) {
+  const auto exceeds = [&](int64_t c, auto access) {
+    const Vector value = access.load(values + c);
+    return !hn::AllFalse(floats, value * value * access.load(gains + c) > splat(energy));
+  };
+  int64_t c = 0;
+  for (; c + lanes <= count; c += lanes) {
+    if (exceeds(c, Whole{})) return true;
+  }
+  return c < count && exceeds(c, Part{count - c});
+}
+
+bool are_zeros(const float* values, int64_t count) {
+  Vector bits = hn::Zero(floats);
+  for_each_vector(count,
+                  [&](int64_t c, auto access) { bits = hn::Or(bits, access.load(values + c)); });
+  return hn::AllTrue(floats, bits == hn::Zero(floats));
 }
 
 void transform_output_tile(const WinogradOutputTile& tile) {

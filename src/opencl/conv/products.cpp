@@ -1,5 +1,8 @@
 // The offers for Conv2d, Deconv2d and MatMul. All of one request take the same layouts.
+#include <cmath>
+
 #include "opencl/conv/convolution.h"
+#include "ops/winograd_weights.h"
 
 namespace tilewise::opencl {
 namespace {
@@ -23,7 +26,12 @@ Offers image_offers(const Gpu& gpu, const Request& request) {
     return offers;
   }
   offer_depthwise(gpu, *conv, layouts, offers);
-  if (gpu.winograd) offer_winograd(gpu, *conv, layouts, offers);
+  if (!gpu.winograd) return offers;
+  const auto direct_offers = std::ssize(offers);
+  offer_winograd(gpu, *conv, layouts, offers);
+  if (std::ssize(offers) > direct_offers && has_exact_sums(request.inputs[1])) {
+    for (Offer& offer : std::span(offers).subspan(direct_offers)) offer.cost = HUGE_VAL;
+  }
   return offers;
 }
 

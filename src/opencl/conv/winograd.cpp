@@ -2,19 +2,20 @@
 // and the output transform. They meet in scratch memory, a round of tiles at a time. All that
 // is transformed is float32, whatever the tensors are: in float16, even the smallest tile could
 // overflow where the result does not, and the larger ones would keep two digits.
-#include "opencl/conv/gemm.h"
-#include "opencl/conv/winograd_transforms.h"
+//
+// The input transform notes which tiles are unsafe (see winograd/guard.h), and the second launch
+// convolves those directly.
+#include "opencl/conv/winograd_products.h"
 #include "ops/winograd_tiles.h"
+#include "ops/winograd_weights.h"
 
 namespace tilewise::opencl {
 namespace {
 
-/// The transforms keep a whole tile in registers.
-constexpr int64_t group_size = 128;
-
-TensorInfo transformed_weights(const Convolution& conv, const Schemes& schemes) {
-  return dense({.shape = {schemes.elements(), round_up(conv.channels, gemm_depth_step),
-                          round_up(conv.columns, gemm_column_step)}});
+/// The convolution as its unsafe tiles take it, with weights in float32.
+Convolution in_float32(Convolution conv) {
+  conv.input_type = conv.output_type = DType::f32;
+  return conv;
 }
 
 int64_t all_tiles(const Convolution& conv, const Schemes& schemes) {
@@ -24,47 +25,68 @@ int64_t all_tiles(const Convolution& conv, const Schemes& schemes) {
 
 /// 0, if there is no room for one.
 int64_t tiles_per_round(const Gpu& gpu, const Convolution& conv, const Schemes& schemes) {
-  const int64_t most = gpu.scratch_floats() / (schemes.elements() * (conv.channels + conv.columns));
+  const int64_t most =
+      gpu.scratch_floats() /
+      (schemes.elements() * (in_vectors(conv.channels) + in_vectors(conv.columns)));
   return most > 0 ? even_part(all_tiles(conv, schemes), most) : 0;
 }
 
-/// The GEMMs for that many tiles, between tensors of [element][tile][channel].
+/// The GEMMs for that many tiles, to estimate their cost by.
 Convolution products_of(const Convolution& conv, const Schemes& schemes, int64_t tiles) {
-  const int64_t matrix = transformed_weights(conv, schemes).strides[0];
   return {.channels = conv.channels,
           .columns = conv.columns,
           .output_size = {1, tiles},
           .parts = {pointwise(1, tiles)},
-          .batches = {{schemes.elements(), {tiles * conv.channels, matrix, tiles * conv.columns}}},
-          .input_strides = {0, 1, 0, narrow(conv.channels)},
-          .output_strides = {0, 1, 0, narrow(conv.columns)}};
+          .batches = {{schemes.elements(), {}}}};
+}
+
+/// Weights that are not constant are out of the host's reach, so their channels count alike.
+Slot gains_of(Launches& launches, const Request& request, WeightCache& cache) {
+  const std::optional<Tensor>& weights = request.inputs[1].constant;
+  std::vector<float> gains(request.input(1).shape[1], 1);
+  if (!weights) return launches.table(gains);
+  const auto make = [&] {
+    channel_gains(*weights, gains);
+    return launches.table(gains).buffer;
+  };
+  return launches.hold(cache.get(*weights, {}, "gains", make), 4 * std::ssize(gains), DType::f32);
+}
+
+WinogradWeights pack_weights(const Schemes& schemes, const Convolution& conv, Launches& launches,
+                             const Request& request, WeightCache& cache) {
+  const TensorInfo filters = transformed_filters(conv, schemes);
+  const auto pack = [&](Launches& packing, const Packing& slots) {
+    add_filter_transform(packing, schemes, request.input(1), filters, slots);
+  };
+  const std::string format = fmt::format("winograd {}x{}", schemes.y.tile, schemes.x.tile);
+  Convolution direct = in_float32(conv);
+  return {packed_weights(launches, request, cache, format, filters.elements(), filters.type, pack),
+          pack_for_gemm(launches, request, cache, direct, false).slot};
 }
 
 void build_winograd(const Schemes& schemes, const Tiling& tiling, Launches& launches,
                     const Request& request, WeightCache& cache) {
   const Convolution conv = convolution_of(launches, request);
-  const TensorInfo packed = transformed_weights(conv, schemes);
-  const auto pack = [&](Launches& packing, const Packing& slots) {
-    add_filter_transform(packing, schemes, request.input(1), packed, slots);
-  };
-  const std::string format = fmt::format("winograd {}x{}", schemes.y.tile, schemes.x.tile);
-  const Slot weights =
-      packed_weights(launches, request, cache, format, packed.elements(), packed.type, pack);
+  const WinogradWeights weights = pack_weights(schemes, conv, launches, request, cache);
+  const Slot gains = gains_of(launches, request, cache);
 
   const int64_t round = tiles_per_round(launches.gpu(), conv, schemes);
-  const Slot inputs = launches.scratch(schemes.elements() * round * conv.channels);
-  const Slot outputs = launches.scratch(schemes.elements() * round * conv.columns);
+  const Slot elements = launches.scratch(schemes.elements() * round * in_vectors(conv.channels));
+  const Slot sums = launches.scratch(schemes.elements() * round * in_vectors(conv.columns));
+  const Slot is_direct = launches.scratch(round, DType::u8);
+  const Slot is_unsafe =
+      launches.scratch(round * chunks_of(launches, schemes, conv).count, DType::u8);
   for (int64_t first = 0; first < all_tiles(conv, schemes); first += round) {
     const int64_t tiles = std::min(round, all_tiles(conv, schemes) - first);
-    const auto stored_in = [&](const Slot& slot, int64_t channels) {
-      return Transformed{slot, first, {{tiles, {channels}}}, tiles * channels, channels};
+    const auto stored_in = [&](const Slot& slot, int64_t channels, const Slot& flags) {
+      const int64_t stride = in_vectors(channels);
+      return Transformed{slot, first, {{tiles, {stride}}}, tiles * stride, channels, stride, flags};
     };
-    Convolution products = products_of(conv, schemes, tiles);
-    products.input = inputs;
-    products.output = outputs;
-    add_input_transform(launches, schemes, conv, stored_in(inputs, conv.channels));
-    add_gemm(launches, products, {weights, packed.shape[2]}, tiling);
-    add_output_transform(launches, schemes, stored_in(outputs, conv.columns), conv);
+    const Transformed inputs = stored_in(elements, conv.channels, is_unsafe);
+    const Transformed products = stored_in(sums, conv.columns, is_direct);
+    add_input_transform(launches, schemes, conv, inputs, gains);
+    add_products(launches, schemes, *tiling.tile, conv, weights, inputs, products);
+    add_output_transform(launches, schemes, products, conv);
   }
 }
 
@@ -93,14 +115,17 @@ void offer_winograd(const Gpu& gpu, const Convolution& conv, Algorithm layouts, 
   for (const Size2d tile : winograd_tiles({y, x})) {
     const Schemes schemes(tile, {y.kernel, x.kernel});
     const int64_t round = tiles_per_round(gpu, conv, schemes);
-    if (round == 0 || !can_pack(gpu, conv, transformed_weights(conv, schemes).elements())) continue;
+    const int64_t weights =
+        transformed_filters(conv, schemes).elements() + gemm_weight_elements(conv);
+    if (round == 0 || !can_pack(gpu, conv, weights)) continue;
     const auto rounds = static_cast<double>(ceil_div(all_tiles(conv, schemes), round));
     const double transforms = transform_cost(gpu, conv, schemes, round);
     layouts.name = winograd_name(tile, {y.kernel, x.kernel});
     for (const Tiling& tiling : tilings_for(gpu, products_of(conv, schemes, round), false)) {
       const double cost = hurdle_of(schemes) + rounds * (transforms + tiling.cost);
       offers.push_back(make_offer(gpu, layouts, tiling.name(), cost,
-                                  std::bind_front(build_winograd, schemes, tiling), group_size));
+                                  std::bind_front(build_winograd, schemes, tiling),
+                                  abi::winograd_group_size));
     }
   }
 }

@@ -1,5 +1,9 @@
 #include "opencl/conv/winograd_transforms.h"
 
+#include <bit>
+
+#include "winograd/guard.h"
+
 namespace tilewise::opencl {
 namespace {
 
@@ -18,6 +22,35 @@ std::string text_of(const Matrix& matrix, int rows, int columns) {
   return text + "}";
 }
 
+Recipe recipe_for(std::string name, const Schemes& schemes) {
+  return {std::move(name),
+          {{"POINTS_Y", std::to_string(schemes.y.points())},
+           {"POINTS_X", std::to_string(schemes.x.points())},
+           {"TILE_Y", std::to_string(schemes.y.tile)},
+           {"TILE_X", std::to_string(schemes.x.tile)}}};
+}
+
+Recipe input_recipe(const Schemes& schemes, bool is_guarded) {
+  const auto& [y, x] = schemes;
+  Recipe recipe = recipe_for("winograd_input", schemes);
+  recipe.constants.insert(
+      recipe.constants.end(),
+      {{"MATRIX_Y", text_of(winograd::matrices(y).input, y.points(), y.points())},
+       {"MATRIX_X", text_of(winograd::matrices(x).input, x.points(), x.points())},
+       {"GUARDED", is_guarded ? "1" : "0"}});
+  return recipe;
+}
+
+Chunks chunks_for(int64_t channels, int64_t group_size) {
+  const auto whole = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(channels)));
+  const int64_t team = std::min(whole, group_size);
+  // The chunks are even, since the guard would often find a window of zeros in a few channels.
+  const int64_t count = ceil_div(channels, team);
+  return {team, count, std::min(round_up(ceil_div(channels, count), 8), team)};
+}
+
+}  // namespace
+
 abi::Tiles tiles_of(const Schemes& schemes, Size2d output, const Transformed& transformed) {
   return {.first = narrow(transformed.first_tile),
           .channels = divisor(transformed.channels),
@@ -27,44 +60,51 @@ abi::Tiles tiles_of(const Schemes& schemes, Size2d output, const Transformed& tr
           .element_stride = narrow(transformed.element_stride)};
 }
 
-}  // namespace
+Chunks chunks_of(const Launches& launches, const Schemes& schemes, const Convolution& conv) {
+  const Recipe recipe = launches.for_types(input_recipe(schemes, true), {conv.input});
+  return chunks_for(in_vectors(conv.channels), launches.group_size(recipe));
+}
 
 void add_input_transform(Launches& launches, const Schemes& schemes, const Convolution& conv,
-                         const Transformed& to) {
-  const auto& [y, x] = schemes;
-  const Recipe recipe{"winograd_input",
-                      {{"POINTS_Y", std::to_string(y.points())},
-                       {"POINTS_X", std::to_string(x.points())},
-                       {"MATRIX_Y", text_of(winograd::matrices(y).input, y.points(), y.points())},
-                       {"MATRIX_X", text_of(winograd::matrices(x).input, x.points(), x.points())}}};
+                         const Transformed& to, const Slot& gains) {
   const Window& down = conv.parts[0].y.window;
   const Window& across = conv.parts[0].x.window;
-  const abi::WinogradInputParameters p{.tiles = tiles_of(schemes, conv.output_size, to),
-                                       .tile = {y.tile, x.tile},
-                                       .pad = point(down.pad_before, across.pad_before),
-                                       .size = point(down.input, across.input),
-                                       .input = conv.input_strides};
-  launches.add_for_types(recipe, p, {conv.input, to.slot}, count_of(to.tiles) * to.channels);
+  const Recipe recipe =
+      launches.for_types(input_recipe(schemes, static_cast<bool>(to.flags)), {conv.input, to.slot});
+  const Chunks chunks = chunks_for(to.stored_channels, launches.group_size(recipe));
+  const abi::WinogradInputParameters p{
+      .tiles = tiles_of(schemes, conv.output_size, to),
+      .teams = {narrow(chunks.team_size), false},
+      .chunks = divisor(chunks.count),
+      .chunk_channels = narrow(chunks.channels),
+      .stored_channels = narrow(to.stored_channels),
+      .pad = point(down.pad_before, across.pad_before),
+      .size = point(down.input, across.input),
+      .output_size = point(conv.output_size.height, conv.output_size.width),
+      .input = conv.input_strides,
+      .guard = {winograd::least_tile_energy, winograd::most_tile_energy,
+                winograd::least_energy_share(schemes)}};
+  launches.add(recipe, p, {conv.input, to.slot, gains, to.flags},
+               count_of(to.tiles) * chunks.count * chunks.team_size);
 }
 
 void add_output_transform(Launches& launches, const Schemes& schemes, const Transformed& from,
                           const Convolution& conv) {
   const auto& [y, x] = schemes;
-  const Recipe recipe{"winograd_output",
-                      {{"POINTS_Y", std::to_string(y.points())},
-                       {"POINTS_X", std::to_string(x.points())},
-                       {"TILE_Y", std::to_string(y.tile)},
-                       {"TILE_X", std::to_string(x.tile)},
-                       {"MATRIX_Y", text_of(winograd::matrices(y).output, y.tile, y.points())},
-                       {"MATRIX_X", text_of(winograd::matrices(x).output, x.tile, x.points())}}};
+  Recipe recipe = recipe_for("winograd_output", schemes);
+  recipe.constants.insert(
+      recipe.constants.end(),
+      {{"MATRIX_Y", text_of(winograd::matrices(y).output, y.tile, y.points())},
+       {"MATRIX_X", text_of(winograd::matrices(x).output, x.tile, x.points())}});
   const abi::WinogradOutputParameters p{
       .tiles = tiles_of(schemes, conv.output_size, from),
       .size = point(conv.output_size.height, conv.output_size.width),
       .output = conv.output_strides,
       .residual = conv.residual_strides,
-      .epilogue = conv.epilogue()};
+      .epilogue = conv.epilogue(),
+      .is_guarded = static_cast<bool>(from.flags)};
   launches.add_for_types(for_activation(recipe, conv.activation), p,
-                         {from.slot, conv.output, conv.residual, conv.bias},
+                         {from.slot, conv.output, conv.residual, conv.bias, from.flags},
                          count_of(from.tiles) * from.channels);
 }
 

@@ -8,6 +8,9 @@ namespace tilewise::opencl {
 
 using winograd::Schemes;
 
+/// The channels that a convolution stores for each element of a tile: whole vectors.
+inline int64_t in_vectors(int64_t channels) { return round_up(channels, gemm_column_step); }
+
 /// The transformed elements of a run of tiles, with the channels innermost.
 struct Transformed {
   Slot slot;
@@ -15,11 +18,29 @@ struct Transformed {
   Loops tiles;
   int64_t element_stride;
   int64_t channels;
+  int64_t stored_channels = channels;  ///< with the zeros that fill them up
+  /// Only in a guarded convolution. Of inputs, a byte for each chunk of each tile says whether it
+  /// is unsafe. Of products, a byte for each tile says whether it was convolved directly.
+  Slot flags{};
 };
 
+abi::Tiles tiles_of(const Schemes& schemes, Size2d output, const Transformed& transformed);
+
+/// How the input transform shares out a tile's channels among teams of work-items.
+struct Chunks {
+  int64_t team_size;
+  int64_t count;
+  int64_t channels;
+};
+
+/// For a guarded convolution.
+Chunks chunks_of(const Launches& launches, const Schemes& schemes, const Convolution& conv);
+
 // Of a convolution of one part, these use only what concerns its input, or its output.
+
+/// `gains` are those of ops/winograd_weights.h, if there are flags to write.
 void add_input_transform(Launches& launches, const Schemes& schemes, const Convolution& conv,
-                         const Transformed& to);
+                         const Transformed& to, const Slot& gains = {});
 void add_output_transform(Launches& launches, const Schemes& schemes, const Transformed& from,
                           const Convolution& conv);
 

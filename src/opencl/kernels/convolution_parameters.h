@@ -2,6 +2,7 @@
 #ifndef TILEWISE_CONVOLUTION_PARAMETERS_H
 #define TILEWISE_CONVOLUTION_PARAMETERS_H
 
+#include "fold_parameters.h"
 #include "parameters.h"
 
 // NOLINTBEGIN(modernize-use-using)
@@ -105,13 +106,45 @@ typedef struct {
   int element_stride;
 } Tiles;
 
+/// The most work-items in a group of the transforms, which keep a whole tile in registers.
+enum { winograd_group_size = 128 };
+
+/// The bounds of winograd/guard.h.
+typedef struct {
+  float least_energy;
+  float most_energy;
+  float least_share;
+} Guard;
+
 typedef struct {
   Tiles tiles;
-  Point tile;
+  Teams teams;  ///< one for each chunk of each tile
+  Divisor chunks;
+  int chunk_channels;
+  int stored_channels;
   Point pad;
   Point size;
+  Point output_size;
   Strides input;
+  Guard guard;
 } WinogradInputParameters;
+
+typedef struct {
+  Convolution direct;
+  Tiles tiles;
+  Point tile;
+  Divisor tile_outputs;
+  int chunks;
+  int channels;  ///< of the transformed tiles, in whole vectors
+  int filter_stride;
+  Divisor column_tiles;
+  Divisor row_tiles;
+  int pass_depth;
+  // Of the direct convolution:
+  int splits;
+  int split_depth;
+  int input_access;
+} WinogradProductsParameters;
 
 typedef struct {
   Tiles tiles;
@@ -119,6 +152,7 @@ typedef struct {
   Strides output;
   Strides residual;
   Epilogue epilogue;
+  int is_guarded;
 } WinogradOutputParameters;
 
 typedef struct {

@@ -19,31 +19,14 @@
 #include "gemm_portable.h"
 #endif
 
+#include "gemm_slices.h"
 #include "gemm_store.h"
 
 // After the main loop, local memory holds the sums of the slices. The portable loop is short of
 // registers, and has the Pixels worked out before it. That for tensor cores may take all of local
 // memory, and has them worked out afterwards.
-#define SLICE_QUADS ((SLICES - 1) * ROWS * COLUMNS / 4)
-#define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define PIXELS_AT (STAGES > 0 ? SLICE_QUADS : LARGER(LOOP_QUADS, SLICE_QUADS))
 #define LOCAL_QUADS LARGER(LOOP_QUADS, PIXELS_AT + ROWS / 2)
-
-/// Leaves the totals with slice 0.
-INLINE void join_slices(float4 sums[ITEM_ROWS][ITEM_QUADS], local float4* memory, int item) {
-  const int others = ITEMS - DOWN * ACROSS;
-  UNROLLED for (int i = 0; i < ITEM_ROWS * ITEM_QUADS; ++i) {
-    if (item < DOWN * ACROSS) break;
-    memory[i * others + item - DOWN * ACROSS] = sums[i / ITEM_QUADS][i % ITEM_QUADS];
-  }
-  barrier(CLK_LOCAL_MEM_FENCE);
-  if (item >= DOWN * ACROSS) return;
-  for (int other = item; other < others; other += DOWN * ACROSS) {
-    UNROLLED for (int i = 0; i < ITEM_ROWS * ITEM_QUADS; ++i) {
-      sums[i / ITEM_QUADS][i % ITEM_QUADS] += memory[i * others + other];
-    }
-  }
-}
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const GemmParameters p,
                                                                     IN(input), IN(weights),

@@ -70,7 +70,7 @@ INLINE void fetch(Fetched* fetched, Source* from, int k) {
 INLINE void stash(local float4* tiles, const Fetched* fetched, const Source* from) {
   const uint item = get_local_id(0);
   UNROLLED for (int i = 0; i < INPUT_LOADS; ++i) {
-    const int row = item / DEPTH_VECTORS + i * (ITEMS / DEPTH_VECTORS);
+    const int row = fetched_row(i);
     if (ROWS * DEPTH_VECTORS < ITEMS && row >= ROWS) break;
     local float* line = (local float*)(tiles + INPUT_LINE(item % DEPTH_VECTORS * 4)) + row;
     const float4 quad = values_of(from->input, fetched->input[i]);

@@ -54,21 +54,31 @@ typedef struct {
   Window windows[INPUT_LOADS];
 } Source;
 
-/// Rows and columns past the last repeat it, so that only the depth needs a check.
-INLINE void aim(Source* from, int access, int first_row, int rows, int first_column, int k) {
+/// The row of the tile that a work-item's window `i` is for.
+INLINE int fetched_row(int i) {
+  return (uint)get_local_id(0) / DEPTH_VECTORS + i * (ITEMS / DEPTH_VECTORS);
+}
+
+/// Columns past the last repeat it, so that only the depth needs a check.
+INLINE void aim_at_weights(Source* from, int first_column, int k) {
   const uint item = get_local_id(0);
+  const int stride = from->conv->weight_stride;
+  const int row = from->part->first_depth + k + item / COLUMN_VECTORS % DEPTH;
+  const int column = first_column + item % COLUMN_VECTORS * VECTOR;
+  from->weights = advanced(from->weights, row * stride + min(column, stride - VECTOR));
+}
+
+/// Rows past the last repeat it too.
+INLINE void aim(Source* from, int access, int first_row, int rows, int first_column, int k) {
   from->access = begins_vector(from->input, VECTOR) ? access : by_element;
   UNROLLED for (int i = 0; i < INPUT_LOADS; ++i) {
-    const int row = first_row + item / DEPTH_VECTORS + i * (ITEMS / DEPTH_VECTORS);
+    const int row = first_row + fetched_row(i);
     from->windows[i] = window_of(from->conv, from->part, min(row, rows - 1));
     // Copies pass the cache by, so they would be slow to repeat a row. This puts it out of the
     // image.
     if (STAGES > 0 && row >= rows) from->windows[i].corner.y = INT_MIN;
   }
-  const int stride = from->conv->weight_stride;
-  const int row = from->part->first_depth + k + item / COLUMN_VECTORS % DEPTH;
-  const int column = first_column + item % COLUMN_VECTORS * VECTOR;
-  from->weights = advanced(from->weights, row * stride + min(column, stride - VECTOR));
+  aim_at_weights(from, first_column, k);
 }
 
 #endif

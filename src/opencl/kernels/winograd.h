@@ -1,26 +1,22 @@
-// What the input and output transforms share. Their matrices are constants of the program, so once
-// the loops are unrolled, a coefficient of 0 costs nothing and one of ±1 is an addition.
+// What the stages of Winograd convolution share. The transforms' matrices are constants of the
+// program, so once the loops are unrolled, a coefficient of 0 costs nothing and one of ±1 is an
+// addition.
 #ifndef TILEWISE_WINOGRAD_H
 #define TILEWISE_WINOGRAD_H
 
 #include "block.h"
 
-/// A work-item's tile, and the offset of its first transformed element.
-typedef struct {
-  Block block;  ///< in the output of the convolution
-  int stored;
-  bool exists;
-} Tile;
-
-INLINE Tile my_tile(const Tiles* tiles, Point size) {
-  int index = get_global_id(0);
-  const int channel = take(&index, tiles->channels);
-  int image = tiles->first + index;
+/// Where a channel of a tile of the run lies in the output of the convolution.
+INLINE Block block_of(const Tiles* tiles, Point size, int tile, int channel) {
+  int image = tiles->first + tile;
   const int left = take(&image, tiles->across) * size.x;
   const int top = take(&image, tiles->down) * size.y;
-  return (Tile){{image, channel, {top, left}},
-                offsets_at(&tiles->stored, index).of[0] + channel,
-                index < tiles->stored.count};
+  return (Block){image, channel, {top, left}};
+}
+
+/// The offset of its first transformed element.
+INLINE int stored_at(const Tiles* tiles, int tile, int channel) {
+  return offsets_at(&tiles->stored, tile).of[0] + channel;
 }
 
 /// The product of a row of a matrix with `count` values that are `step` apart.
