@@ -59,6 +59,13 @@ INLINE int fetched_row(int i) {
   return (uint)get_local_id(0) / DEPTH_VECTORS + i * (ITEMS / DEPTH_VECTORS);
 }
 
+/// Member by member: Mesa 25.0 can lose a whole struct that is stored into a private array.
+INLINE void set_window(Source* from, int i, Window window) {
+  from->windows[i].offset = window.offset;
+  from->windows[i].corner.y = window.corner.y;
+  from->windows[i].corner.x = window.corner.x;
+}
+
 /// Columns past the last repeat it, so that only the depth needs a check.
 INLINE void aim_at_weights(Source* from, int first_column, int k) {
   const uint item = get_local_id(0);
@@ -73,7 +80,7 @@ INLINE void aim(Source* from, int access, int first_row, int rows, int first_col
   from->access = begins_vector(from->input, VECTOR) ? access : by_element;
   UNROLLED for (int i = 0; i < INPUT_LOADS; ++i) {
     const int row = first_row + fetched_row(i);
-    from->windows[i] = window_of(from->conv, from->part, min(row, rows - 1));
+    set_window(from, i, window_of(from->conv, from->part, min(row, rows - 1)));
     // Copies pass the cache by, so they would be slow to repeat a row. This puts it out of the
     // image.
     if (STAGES > 0 && row >= rows) from->windows[i].corner.y = INT_MIN;

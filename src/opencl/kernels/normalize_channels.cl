@@ -14,7 +14,9 @@ kernel void normalize_channels(const NormalizeParameters p, IN(input), OUT(outpu
   Offsets at[per_item];
   float values[per_item];
   UNROLLED for (int turn = 0; turn < per_item; ++turn) {
-    at[turn] = offsets_at(&p.elements, min(element_index(turn), p.elements.count - 1));
+    // Member by member: Mesa 25.0 can lose a whole struct that is stored into a private array.
+    const Offsets offsets = offsets_at(&p.elements, min(element_index(turn), p.elements.count - 1));
+    UNROLLED for (int t = 0; t < max_tensors; ++t) at[turn].of[t] = offsets.of[t];
     values[turn] = load(input, at[turn].of[1]);
   }
   UNROLLED for (int turn = 0; turn < per_item; ++turn) {

@@ -98,7 +98,13 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void quantized_gemm(
   const int chunk = item % CHUNKS;
   Pixel pixels[INPUT_FETCHES];
   UNROLLED for (int i = 0; i < INPUT_FETCHES; ++i) {
-    pixels[i] = pixel_at(conv, &part, min(first_row + first_line + i * FETCH_STEP, rows - 1));
+    // Member by member: Mesa 25.0 loses a whole struct that is stored into a private array.
+    const int row = min(first_row + first_line + i * FETCH_STEP, rows - 1);
+    const Pixel pixel = pixel_at(conv, &part, row);
+    pixels[i].image = pixel.image;
+    pixels[i].corner.y = pixel.corner.y;
+    pixels[i].corner.x = pixel.corner.x;
+    pixels[i].target = pixel.target;
   }
   int column_starts[FETCHES - INPUT_FETCHES];
   UNROLLED for (int i = 0; i < FETCHES - INPUT_FETCHES; ++i) {

@@ -79,7 +79,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winograd_products
     UNROLLED for (int i = 0; i < INPUT_LOADS; ++i) {
       int tile = min(first_row + fetched_row(i), share.rows - 1);
       const int position = take(&tile, p.tile_outputs);
-      from.windows[i] = window_of_output(&p, first_tile + tile, position);
+      set_window(&from, i, window_of_output(&p, first_tile + tile, position));
     }
   } else {
     part.depth = p.channels;
@@ -88,7 +88,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winograd_products
     from.weights = advanced(filters, element * p.filter_stride);
     from.access = by_vector_of_pixel;
     UNROLLED for (int i = 0; i < INPUT_LOADS; ++i) {
-      from.windows[i] = (Window){min(fetched_row(i), tiles - 1) * p.channels};
+      set_window(&from, i, (Window){min(fetched_row(i), tiles - 1) * p.channels});
     }
   }
   aim_at_weights(&from, first_column, share.begin);
