@@ -1,11 +1,15 @@
 #pragma once
 
-#include <tilewise/operators.h>
+#include <tilewise/device.h>
 
 namespace tilewise::cli {
 
-/// Runs an operator of one input on the CPU.
-Tensor run_operator(const Operator& op, const Tensor& tensor);
+/// Runs an operator of one output on the CPU.
+template <typename... Tensors>
+Tensor run_operator(const Operator& op, const Tensors&... inputs) {
+  const Device device = Device::open(Options{.threads = 1});
+  return device.configure(op, {inputs.info()...}).run({inputs...}).front();
+}
 
 /// `tensor` with elements of another type, by the rules of Cast.
 Tensor cast(const Tensor& tensor, DType type);

@@ -38,7 +38,11 @@ std::string read_file(const std::filesystem::path& path) {
 
   std::string contents(size, '\0');
   std::ifstream file(path, std::ios::binary);
-  if (!file.read(contents.data(), std::ssize(contents))) fail("read", path, last_error());
+  file.read(contents.data(), std::ssize(contents));
+  if (file.eof()) {
+    throw Error(fmt::format("cannot read {}: it changed while it was being read", path.string()));
+  }
+  if (!file) fail("read", path, last_error());
   return contents;
 }
 

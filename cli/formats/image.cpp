@@ -15,13 +15,13 @@ Tensor decode_image(std::string_view contents) {
   throw Error("not a JPEG or PNG image");
 }
 
-Tensor allocate_image(int64_t height, int64_t width) {
+Tensor allocate_image(int64_t height, int64_t width, DType type) {
   constexpr int64_t max_pixels = int64_t{1} << 28;
   if (height * width > max_pixels) {
     throw Error(fmt::format("the image is {}x{}, which is over the limit of {} pixels", width,
                             height, max_pixels));
   }
-  return Tensor({.type = DType::u8, .shape = {height, width, 3}});
+  return Tensor({.type = type, .shape = {height, width, 3}});
 }
 
 }  // namespace tilewise::cli

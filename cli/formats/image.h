@@ -1,4 +1,4 @@
-// An image is a uint8 tensor [height,width,3] of red, green and blue, with any strides.
+// An image is a uint8 or uint16 tensor [height,width,3] of red, green and blue, with any strides.
 #pragma once
 
 #include <tilewise/tensor.h>
@@ -11,10 +11,10 @@ namespace tilewise::cli {
 bool is_image(std::string_view contents);
 
 /// Decodes a JPEG or a PNG, and turns it upright as its EXIF data says. Grey and CMYK become RGB,
-/// 16 bits become 8, and alpha is dropped. Throws Error if the file is neither, or is damaged.
+/// and alpha is dropped. Throws Error if the file is neither, or is damaged.
 Tensor decode_image(std::string_view contents);
 
 /// A dense image for a decoder to fill. Throws Error past 2^28 pixels, which a tiny file can claim.
-Tensor allocate_image(int64_t height, int64_t width);
+Tensor allocate_image(int64_t height, int64_t width, DType type = DType::u8);
 
 }  // namespace tilewise::cli

@@ -53,17 +53,18 @@ class PngDecoder {
   void read_pixels() {
     const int64_t height = png_get_image_height(codec_, info_);
     const int64_t width = png_get_image_width(codec_, info_);
-    image_ = allocate_image(height, width);
+    const bool is_wide = png_get_bit_depth(codec_, info_) == 16;
+    image_ = allocate_image(height, width, is_wide ? DType::u16 : DType::u8);
     png_set_expand(codec_);
-    png_set_scale_16(codec_);
+    png_set_swap(codec_);  // PNG is big-endian
     png_set_strip_alpha(codec_);
     png_set_gray_to_rgb(codec_);
     const int passes = png_set_interlace_handling(codec_);
     png_read_update_info(codec_, info_);
+    auto* const bytes = static_cast<png_bytep>(image_.raw_data());
+    const int64_t row_bytes = width * 3 * size_of(image_.type());
     for (int pass = 0; pass < passes; ++pass) {
-      for (int64_t y = 0; y < height; ++y) {
-        png_read_row(codec_, image_.data<uint8_t>() + y * width * 3, nullptr);
-      }
+      for (int64_t y = 0; y < height; ++y) png_read_row(codec_, bytes + y * row_bytes, nullptr);
     }
   }
 

@@ -68,9 +68,12 @@ def test_ordinary_label_files_are_read(cli, text):
     [
         (b"", "0 labels, but the model has 6 classes"),
         (b"background\n" + LINES.encode(), "7 labels, but the model has 6 classes"),
-        (LINES.encode("utf-16"), "UTF-8"),
+        (LINES.encode("utf-16"), "labels.txt: line 1 is not UTF-8"),
+        (LINES.encode("utf-16-le"), "labels.txt: line 1 is not UTF-8"),
+        ("a\nb\ncafé\nd\ne\nf\n".encode("cp1252"), "labels.txt: line 3 is not UTF-8"),
+        ("a\nb\nc\nd\ne\n猫".encode()[:-1], "labels.txt: line 6 is not UTF-8"),
     ],
-    ids=["empty", "one too many", "UTF-16"],
+    ids=["empty", "one too many", "UTF-16", "UTF-16 without BOM", "Windows-1252", "cut short"],
 )
 def test_labels_that_do_not_fit_are_refused(cli, contents, cause):
     labels = cli.write("labels.txt", contents)

@@ -76,11 +76,45 @@ def test_every_colour_mode_becomes_rgb(cli, file_format, mode, options):
 @pytest.mark.parametrize(
     "planes", [[0], [0, 1], [0, 1, 2], [0, 1, 2, 0]], ids=["L", "LA", "RGB", "RGBA"]
 )
-def test_sixteen_bits_become_eight(cli, planes):
+def test_sixteen_bits_are_rounded_for_a_uint8_input(cli, planes):
     # The two bytes of each differ, so that their order matters.
     wide = np.maximum(PIXELS[..., planes].astype(int) * 257 - 100, 0).astype(">u2")
     expected = PIXELS if len(planes) > 2 else PIXELS[..., [0, 0, 0]]
     assert_identical(decode(cli, raw_png(34, 21, wide, 16, len(planes))), expected)
+
+
+LEVELS = np.random.default_rng(1).integers(65536, size=(21, 34, 4))
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4], ids=["L", "LA", "RGB", "RGBA"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "uint16", "int32"])
+def test_sixteen_bits_reach_an_input_that_holds_them(cli, channels, dtype):
+    contents = raw_png(34, 21, LEVELS[..., :channels].astype(">u2"), 16, channels)
+    pixels = LEVELS[None, ..., : 3 if channels > 2 else 1].transpose(0, 3, 1, 2)
+    expected = pixels / 65535 if dtype.startswith("float") else pixels
+    assert_identical(feed(cli, contents, list(pixels.shape), dtype), expected.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "uint16", "int32"])
+def test_eight_bits_reach_a_wide_input_exactly(cli, dtype):
+    expected = PIXELS / 255 if dtype == "float64" else PIXELS.astype(dtype)
+    assert_identical(feed(cli, PNG, [1, 21, 34, 3], dtype)[0], expected)
+
+
+@pytest.mark.parametrize("shape", [[1, 3, 7, 7], [1, 50, 41, 3], [1, 1, 4, 17], [1, 9, 1, 1]])
+def test_sixteen_bits_are_prepared_as_eight_are(cli, shape):
+    options = ["--crop=0.8", "--mean=0.1,0.2,0.3", "--std=0.5,0.6,0.7"]
+    wide = raw_png(34, 21, (PIXELS.astype(int) * 257).astype(">u2"), 16)
+    expected = feed(cli, PNG, shape, options=options)
+    np.testing.assert_allclose(feed(cli, wide, shape, options=options), expected, atol=2e-6)
+
+
+def test_exif_turns_sixteen_bits_upright(cli):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    grey = LEVELS[..., 0].astype(np.uint16)
+    contents = encode(Image.fromarray(grey), "PNG", exif=exif)
+    assert_identical(feed(cli, contents, [1, 1, "h", "w"], "uint16")[0, 0], np.rot90(grey, -1))
 
 
 def test_an_interlaced_png_is_put_together(cli):
