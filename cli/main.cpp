@@ -81,6 +81,8 @@ void add_model_options(CLI::App& command, std::string& model, Options& options) 
       ->check(CLI::Range(int64_t{0}, std::numeric_limits<int64_t>::max()).description(""))
       ->type_name("SIZE")
       ->capture_default_str();
+  command.add_flag("--map-files", options.map_files,
+                   "Do not copy the model's files, which must then not change");
 }
 
 /// An option with a number above `bound` for each of red, green and blue, or one for all three.

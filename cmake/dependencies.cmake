@@ -41,19 +41,6 @@ endfunction()
 find_package(Threads REQUIRED)
 tilewise_require(fmt https://github.com/fmtlib/fmt 11.1.4)
 
-# Found by its files, because the CMake package that Debian 12 ships for it has wrong paths.
-find_library(CPUINFO_LIBRARY cpuinfo)
-find_path(CPUINFO_INCLUDE_DIR cpuinfo.h)
-if(CPUINFO_LIBRARY AND CPUINFO_INCLUDE_DIR)
-  add_library(cpuinfo UNKNOWN IMPORTED)
-  set_target_properties(cpuinfo PROPERTIES IMPORTED_LOCATION ${CPUINFO_LIBRARY}
-                        INTERFACE_INCLUDE_DIRECTORIES ${CPUINFO_INCLUDE_DIR})
-else()
-  tilewise_fetch(cpuinfo https://github.com/pytorch/cpuinfo 082deffc80ce517f81dc2f3aebe6ba671fcd09c9
-                 CPUINFO_BUILD_TOOLS=OFF CPUINFO_BUILD_UNIT_TESTS=OFF CPUINFO_BUILD_MOCK_TESTS=OFF
-                 CPUINFO_BUILD_BENCHMARKS=OFF CMAKE_POLICY_VERSION_MINIMUM=3.5)
-endif()
-
 # Releases before 1.0, which are too old, lack this header.
 tilewise_require_headers(highway hwy/per_target.h https://github.com/google/highway 1.2.0 .)
 tilewise_require_headers(protozero protozero/pbf_reader.hpp https://github.com/mapbox/protozero

@@ -40,5 +40,5 @@ if(SKBUILD)
           LIBRARY DESTINATION tilewise COMPONENT wheel
           RUNTIME DESTINATION tilewise COMPONENT wheel)
   install(RUNTIME_DEPENDENCY_SET bundled DESTINATION tilewise/lib COMPONENT wheel
-          PRE_INCLUDE_REGEXES "^lib(cpuinfo|exif|fmt|jpeg|png)" PRE_EXCLUDE_REGEXES ".*")
+          PRE_INCLUDE_REGEXES "^lib(exif|fmt|jpeg|png)" PRE_EXCLUDE_REGEXES ".*")
 endif()

@@ -1,14 +1,14 @@
-file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp reference/*.cpp cpu/*.cpp cpu/conv/*.cpp
-     cpu/quantized/*.cpp cpu/vision/*.cpp opencl/*.cpp opencl/conv/*.cpp opencl/driver/*.cpp
-     graph/*.cpp onnx/*.cpp runtime/*.cpp c_api/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp os/*.cpp ops/*.cpp reference/*.cpp cpu/*.cpp
+     cpu/conv/*.cpp cpu/quantized/*.cpp cpu/vision/*.cpp opencl/*.cpp opencl/conv/*.cpp
+     opencl/driver/*.cpp graph/*.cpp onnx/*.cpp runtime/*.cpp c_api/*.cpp)
 add_library(tilewise ${sources})
 add_library(tilewise::tilewise ALIAS tilewise)
 tilewise_compile_options(tilewise)
 target_include_directories(tilewise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                            PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tilewise PRIVATE Threads::Threads ${CMAKE_DL_LIBS}
-                      "$<BUILD_INTERFACE:fmt::fmt;cpuinfo;protozero;opencl_headers>"
-                      "$<INSTALL_INTERFACE:fmt::fmt;tilewise::cpuinfo>")
+                      "$<BUILD_INTERFACE:fmt::fmt;protozero;opencl_headers>"
+                      "$<INSTALL_INTERFACE:fmt::fmt>")
 set_target_properties(tilewise PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_definitions(tilewise PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")

@@ -54,7 +54,8 @@ TEST_F(CApi, DescribesAModel) {
 }
 
 TEST_F(CApi, OutputsOutliveTheModel) {
-  ASSERT_EQ(load({"device=cpu", "threads=2", "precision=f16", "winograd=0"}), "no error");
+  ASSERT_EQ(load({"device=cpu", "threads=2", "precision=f16", "winograd=0", "map_files=1"}),
+            "no error");
   ASSERT_EQ(run({x}), "no error");
   tilewise_free_model(std::exchange(model, nullptr));
   ASSERT_EQ(outputs->count, 1U);

@@ -4,16 +4,16 @@
 #include <atomic>
 #include <cfenv>
 #include <cfloat>
-#include <fstream>
 #include <thread>
 
-#include "core/host_limits.h"
 #include "cpu/thread_pool.h"
 #include "harness/environment.h"
 #include "harness/expect.h"
 #include "harness/networks.h"
 #include "harness/process.h"
 #include "harness/random.h"
+#include "harness/temporary_folder.h"
+#include "os/host_limits.h"
 
 namespace tilewise::test {
 namespace {
@@ -220,14 +220,9 @@ TEST(ThreadCount, HonoursAffinity) {
 }
 
 CgroupLimits limits_with(const std::map<std::string, std::string>& files) {
-  const std::filesystem::path root = testing::TempDir() + "cgroup-" + std::to_string(getpid());
-  for (const auto& [name, text] : files) {
-    std::filesystem::create_directories((root / name).parent_path());
-    std::ofstream(root / name) << text << '\n';
-  }
-  const CgroupLimits limits = cgroup_limits(root / "membership", root);
-  std::filesystem::remove_all(root);
-  return limits;
+  const TemporaryFolder root;
+  for (const auto& [name, text] : files) root.write(name, text + '\n');
+  return cgroup_limits(root.path() / "membership", root.path());
 }
 
 TEST(Cgroup, HasTheTightestLimitsOfItsAncestors) {

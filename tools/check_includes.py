@@ -7,9 +7,10 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent.parent / "src"
 
-FOUNDATION = {"core", "ops", "winograd"}
+FOUNDATION = {"core", "os", "ops", "winograd"}
 MAY_INCLUDE = {
     "core": set(),
+    "os": {"core"},
     "winograd": {"core"},
     "ops": FOUNDATION,
     "reference": FOUNDATION,

@@ -61,7 +61,7 @@ unpack_arm_packages() {
   # The packages of the shared libraries have version numbers in their names.
   local libraries archive
   mapfile -t libraries < <(apt-cache "${options[@]}" depends --important "$@" |
-    grep -oE '\blib(cpuinfo|fmt)[0-9]+\w*')
+    grep -oE '\blibfmt[0-9]+\w*')
   (cd "$state" && apt-get "${options[@]}" download "$@" "${libraries[@]}") ||
     fail "apt's sources must offer arm64 packages, as Debian's do"
   for archive in "$state"/*.deb; do

@@ -53,9 +53,9 @@ typedef struct {
 /// As "major.minor.patch".
 const char* tilewise_version(void);
 
-/// Maps an ONNX file and its external data, which must not change while the model lives.
+/// Takes a private copy of an ONNX file and its external data, which may then change or go.
 /// `options` is null, or a list that ends with null. These are the defaults:
-/// "device=cpu", "threads=0", "precision=f32", "winograd=1" and "memory_limit=0".
+/// "device=cpu", "threads=0", "precision=f32", "winograd=1", "memory_limit=0" and "map_files=0".
 TilewiseError* tilewise_load(const char* path, const char* const* options, TilewiseModel** model);
 /// The same for a model in memory, which it copies.
 TilewiseError* tilewise_load_bytes(const void* bytes, size_t size, const char* const* options,

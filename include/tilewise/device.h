@@ -47,6 +47,9 @@ struct Options {
   /// With the device "opencl": an in-order cl_command_queue of the caller's. It brings its context
   /// and device, and all work goes onto it.
   void* opencl_queue = nullptr;
+  /// Makes Model::load map the files in place of copying them. The caller promises that nothing
+  /// writes to them while the model lives.
+  bool map_files = false;
 };
 
 struct DeviceInfo {

@@ -67,7 +67,7 @@ struct PlanReport {
 /// plan. A model whose shapes are all fixed plans as it loads. Every failure throws Error.
 class Model {
  public:
-  /// Maps an ONNX file and its external data, which must not change while the model lives.
+  /// Takes a private copy of an ONNX file and its external data, which may then change or go.
   /// If operators are unsupported, the error lists them all.
   static Model load(const std::filesystem::path& path, const Options& options = {});
   /// Copies an ONNX model from memory.

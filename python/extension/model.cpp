@@ -30,7 +30,8 @@ std::span<const std::byte> span_of(const nb::bytes& bytes) {
 
 nb::bytes bytes_of(std::span<const std::byte> span) { return nb::bytes(span.data(), span.size()); }
 
-Model load(const nb::bytes& path, const Options& options) {
+Model load(const nb::bytes& path, Options options, bool map_files) {
+  options.map_files = map_files;
   const std::string_view text(path.c_str(), path.size());
   const WithoutGil released;
   return Model::load(text, options);

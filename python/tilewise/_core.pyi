@@ -208,7 +208,7 @@ class Port:
 
 class Model:
     @staticmethod
-    def load(path: bytes, options: Options, /) -> Model: ...
+    def load(path: bytes, options: Options, map_files: bool, /) -> Model: ...
     @staticmethod
     def from_files(
         onnx: bytes, external_data: Sequence[tuple[bytes, bytes]], options: Options, /

@@ -47,10 +47,11 @@ def _tensors(input_feed: Mapping[str, Any]) -> dict[str, _core.Tensor]:
 class Model:
     """An ONNX model on a device. Any number of threads may run it at once.
 
-    `path_or_bytes` is a file, which must not change while the model lives, or a file's contents.
+    `path_or_bytes` is a file or its contents. The model takes a private copy of either.
     `threads=0` is as many as the process may use. `precision="f16"` lets a GPU compute in half
     precision. `winograd=False` makes every convolution direct. `memory_limit` is the most bytes
-    that loading or one run may take, or 0 for the machine's memory. Every failure raises `Error`.
+    that loading or one run may take, or 0 for the machine's memory. `map_files=True` saves the
+    copy, if nothing will write to the files while the model lives. Every failure raises `Error`.
 
     A pickle or a copy has the options and the contents of the files, and needs no file itself.
     """
@@ -67,15 +68,16 @@ class Model:
         winograd: bool = True,
         *,
         memory_limit: int = 0,
+        map_files: bool = False,
     ) -> None:
         options = _devices.options(device, threads, precision, winograd, memory_limit)
         if isinstance(path_or_bytes, bytes | bytearray | memoryview):
             model = _core.Model.from_files(bytes(path_or_bytes), [], options)
         elif isinstance(path_or_bytes, str | os.PathLike):
-            model = _core.Model.load(_arguments.path(path_or_bytes), options)
+            model = _core.Model.load(_arguments.path(path_or_bytes), options, bool(map_files))
         else:
             raise Error(f"a model must be a path or bytes, not {type(path_or_bytes).__name__}")
-        # As plain values, so that a pickle names no class of the caller's.
+        # As plain values, so that a pickle names no class of the caller's. It has no files to map.
         plain = {
             "device": device,
             "threads": int(threads),

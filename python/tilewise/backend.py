@@ -26,7 +26,7 @@ __all__ = [
 
 _Source: TypeAlias = onnx.ModelProto | str | os.PathLike[str] | bytes
 
-_MODEL_OPTIONS = ("threads", "precision", "winograd", "memory_limit")
+_MODEL_OPTIONS = ("threads", "precision", "winograd", "memory_limit", "map_files")
 _OLDEST_OPSET = 7
 
 

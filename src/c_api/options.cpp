@@ -16,6 +16,11 @@ Integer parse_integer(std::string_view text) {
   return number;
 }
 
+bool parse_flag(std::string_view text) {
+  require(text == "0" || text == "1", "its value must be 0 or 1");
+  return text == "1";
+}
+
 void apply_setting(std::string_view setting, Options& options) {
   const size_t equals = setting.find('=');
   require(equals != std::string_view::npos, "it must be written as name=value");
@@ -29,12 +34,13 @@ void apply_setting(std::string_view setting, Options& options) {
     require(value == "f32" || value == "f16", "its value must be f32 or f16");
     options.precision = value == "f16" ? Precision::f16 : Precision::f32;
   } else if (name == "winograd") {
-    require(value == "0" || value == "1", "its value must be 0 or 1");
-    options.winograd = value == "1";
+    options.winograd = parse_flag(value);
   } else if (name == "memory_limit") {
     options.memory_limit = parse_integer<int64_t>(value);
+  } else if (name == "map_files") {
+    options.map_files = parse_flag(value);
   } else {
-    fail("the options are device, threads, precision, winograd and memory_limit");
+    fail("the options are device, threads, precision, winograd, memory_limit and map_files");
   }
 }
 

@@ -1,9 +1,9 @@
 #include "cpu/backend.h"
 
-#include "core/host_limits.h"
 #include "cpu/conv/prologue.h"
 #include "cpu/conv/strips.h"
 #include "cpu/offers.h"
+#include "os/host_limits.h"
 
 namespace tilewise::cpu {
 namespace {

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/memory.h"
-#include "core/memory_limit.h"
+#include "os/snapshot.h"
 
 namespace tilewise::onnx {
 namespace {
@@ -26,49 +25,63 @@ bool stays_with_model(const std::filesystem::path& data, const std::filesystem::
   return target == store || (store != folder && holds_blobs(store) && holds_blobs(target));
 }
 
-SharedBytes map_external(const std::string& name, const std::filesystem::path& model) {
+std::filesystem::path external_path(const std::string& name, const std::filesystem::path& model) {
   const std::filesystem::path path(name);
   const bool escapes =
       path.has_root_path() || std::find(path.begin(), path.end(), "..") != path.end();
   require(!name.empty() && !escapes && name.find('\0') == std::string::npos,
           "its external data \"{}\" is not a file within the model's folder", name);
-  const std::filesystem::path file = model.parent_path() / path;
+  std::filesystem::path file = model.parent_path() / path;
   require(stays_with_model(file, model),
           "its external data \"{}\" leads out of the model's folder through a link", name);
-  SharedBytes bytes = map_file(file);
-  require(!is_lfs_pointer(bytes.view),
-          "its external data \"{}\" is a Git LFS pointer: fetch the data with `git lfs pull`",
-          name);
-  return bytes;
-}
-
-/// Like a mapped file, it does not count against the memory limit.
-SharedBytes copy_of(std::span<const std::byte> bytes) {
-  const auto copy = MemoryLimit::lifted([&] { return allocate(std::ssize(bytes)); });
-  std::copy(bytes.begin(), bytes.end(), copy.get());
-  return {{reinterpret_cast<const char*>(copy.get()), bytes.size()}, copy};
+  return file;
 }
 
 }  // namespace
 
 bool is_lfs_pointer(std::string_view file) { return file.starts_with("version https://git-lfs"); }
 
-Files Files::mapped(const std::filesystem::path& path) {
-  return {.onnx = map_file(path), .path = path};
-}
+Files::Files(const std::filesystem::path& path, bool map) : map_(map), onnx_(read(path)) {}
 
-Files Files::copied(const ModelFiles& files) {
-  Files copies{.onnx = copy_of(files.onnx)};
-  for (const auto& [name, bytes] : files.external_data) copies.external_data[name] = copy_of(bytes);
-  return copies;
+Files::Files(const ModelFiles& files) : onnx_(snapshot(files.onnx)) {
+  for (const auto& [name, bytes] : files.external_data) external_data_[name] = snapshot(bytes);
 }
 
 const SharedBytes& Files::external(const std::string& name) {
-  if (const auto found = external_data.find(name); found != external_data.end()) {
+  if (const auto found = external_data_.find(name); found != external_data_.end()) {
     return found->second;
   }
-  if (!path) fail("its data is in the file \"{}\", so load the model by its path", name);
-  return external_data[name] = map_external(name, *path);
+  require(!sources_.empty(), "its data is in the file \"{}\", so load the model by its path", name);
+  const SharedBytes bytes = read(external_path(name, sources_.front().path));
+  require(!is_lfs_pointer(bytes.view),
+          "its external data \"{}\" is a Git LFS pointer: fetch the data with `git lfs pull`",
+          name);
+  return external_data_[name] = bytes;
+}
+
+void Files::expect_consistent() const {
+  if (external_data_.empty()) return;
+  for (const Source& source : sources_) {
+    require(version_at(source.path) == source.version,
+            "\"{}\" changed while the model was being read", source.path.string());
+  }
+}
+
+ModelFiles Files::contents() const {
+  const auto bytes = [](const SharedBytes& file) { return std::as_bytes(std::span(file.view)); };
+  ModelFiles files{.onnx = bytes(onnx_)};
+  for (const auto& [name, file] : external_data_) files.external_data[name] = bytes(file);
+  return files;
+}
+
+SharedBytes Files::read(const std::filesystem::path& path) {
+  const InputFile file(path);
+  // A file is copied once, by however many names the model knows it.
+  for (const Source& source : sources_) {
+    if (source.version == file.version()) return source.bytes;
+  }
+  sources_.push_back({path, file.version(), map_ ? map_file(file) : snapshot(file)});
+  return sources_.back().bytes;
 }
 
 }  // namespace tilewise::onnx

@@ -26,7 +26,7 @@ void add_output(const ValueInfoProto& output, Scope& scope, Network& network) {
 }
 
 Imported import_model(Files files) {
-  const ModelProto model = parse_model(files.onnx.view);
+  const ModelProto model = parse_model(files.onnx().view);
   Import shared{TensorReader(files), Functions(model)};
   Network& network = shared.network;
   Scope scope(shared, model.opset, network.nodes);
@@ -43,21 +43,22 @@ Imported import_model(Files files) {
   for (const ValueInfoProto& output : model.graph.outputs) {
     shared.obstacles.attempt("output", output.name, [&] { add_output(output, scope, network); });
   }
+  files.expect_consistent();
   shared.obstacles.throw_if_any();
   return {std::move(network), std::move(files)};
 }
 
 }  // namespace
 
-Imported import_file(const std::filesystem::path& path) {
-  const Files files = Files::mapped(path);
+Imported import_file(const std::filesystem::path& path, bool map) {
+  const Files files(path, map);
   return with_context([&] { return fmt::format("cannot load \"{}\"", path.string()); },
                       [&] { return import_model(files); });
 }
 
 Imported import_copies(const ModelFiles& files) {
   return with_context([] { return "cannot load the model"; },
-                      [&] { return import_model(Files::copied(files)); });
+                      [&] { return import_model(Files(files)); });
 }
 
 }  // namespace tilewise::onnx

@@ -11,7 +11,7 @@ struct Imported {
   Files files{};  ///< the network's constants borrow from them, and keep them alive
 };
 
-Imported import_file(const std::filesystem::path& path);
+Imported import_file(const std::filesystem::path& path, bool map);
 Imported import_copies(const ModelFiles& files);
 
 }  // namespace tilewise::onnx

@@ -56,7 +56,7 @@ Tensor TensorReader::read(const TensorProto& proto) {
   const TensorInfo info{dtype_from(proto.data_type), Dims(proto.dims)};
   if (proto.is_external || proto.raw_data) {
     const SharedBytes data = proto.is_external ? external_data(proto, bytes_of(info))
-                                               : SharedBytes{*proto.raw_data, files_->onnx.owner};
+                                               : SharedBytes{*proto.raw_data, files_->onnx().owner};
     require(std::ssize(data.view) == bytes_of(info), "it is {}, which takes {} bytes, but has {}",
             info, bytes_of(info), data.view.size());
     return Tensor::borrow(info, data.view.data(), data.owner);

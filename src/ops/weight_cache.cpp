@@ -1,9 +1,9 @@
 #include "ops/weight_cache.h"
 
 #include "core/arithmetic.h"
-#include "core/mapped_file.h"
 #include "core/memory.h"
 #include "core/memory_limit.h"
+#include "os/mapped_file.h"
 
 namespace tilewise {
 

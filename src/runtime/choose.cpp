@@ -4,9 +4,9 @@
 
 #include "core/arithmetic.h"
 #include "core/copy_elements.h"
-#include "core/mapped_file.h"
 #include "core/strides.h"
 #include "ops/movement.h"
+#include "os/mapped_file.h"
 #include "reference/reference.h"
 
 namespace tilewise {

@@ -158,7 +158,7 @@ Model::Model(const Graph& graph, const Options& options)
     : Model(State::make(options, [&] { return onnx::Imported{*graph.network_}; })) {}
 
 Model Model::load(const std::filesystem::path& path, const Options& options) {
-  return Model(State::make(options, [&] { return onnx::import_file(path); }));
+  return Model(State::make(options, [&] { return onnx::import_file(path, options.map_files); }));
 }
 
 Model Model::from_bytes(std::span<const std::byte> bytes, const Options& options) {
@@ -177,14 +177,7 @@ const std::vector<Port>& Model::outputs() const {
 }
 DeviceInfo Model::device() const { return state_->backend->info(); }
 
-ModelFiles Model::files() const {
-  const auto bytes = [](const SharedBytes& file) { return std::as_bytes(std::span(file.view)); };
-  ModelFiles files{.onnx = bytes(state_->files.onnx)};
-  for (const auto& [name, file] : state_->files.external_data) {
-    files.external_data[name] = bytes(file);
-  }
-  return files;
-}
+ModelFiles Model::files() const { return state_->files.contents(); }
 
 std::vector<Tensor> Model::run(const Inputs& inputs) const {
   return state_->execute(inputs, {.downloads = true});

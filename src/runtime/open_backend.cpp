@@ -1,9 +1,9 @@
 #include "runtime/open_backend.h"
 
 #include "core/fail.h"
-#include "core/host_limits.h"
 #include "cpu/backend.h"
 #include "opencl/backend.h"
+#include "os/host_limits.h"
 
 namespace tilewise {
 namespace {

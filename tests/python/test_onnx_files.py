@@ -142,12 +142,24 @@ def test_a_damaged_model_runs_or_raises(path):
     assert 0 < refused < 1000
 
 
-def resident_bytes_of(path):
-    mapping = Path("/proc/self/smaps").read_text().split(str(path))[1]
-    return int(re.search(r"Rss: +(\d+)", mapping)[1]) * 1024
+def resident_bytes_in(folder):
+    """Of the file that is mapped from there."""
+    _, *mappings = Path("/proc/self/smaps").read_text().split(str(folder))
+    if not mappings:
+        pytest.skip("the folder is not on a disk")
+    return int(re.search(r"Rss: +(\d+)", mappings[0])[1]) * 1024
 
 
-def test_the_pages_of_a_file_are_released_once_its_weights_are_packed(tmp_path):
+@pytest.fixture
+def copies(tmp_path, monkeypatch):
+    """The folder in which models keep the copies of their files."""
+    folder = tmp_path / "copies"
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder
+
+
+def test_the_pages_of_a_file_are_released_once_its_weights_are_packed(tmp_path, copies):
     weights = np.random.default_rng(0).normal(size=(1024, 1024)).astype(np.float32)
     node = helper.make_node("MatMul", ["x", "w"], ["y"])
     x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["rows", 1024])
@@ -160,10 +172,10 @@ def test_the_pages_of_a_file_are_released_once_its_weights_are_packed(tmp_path):
     for rows in (1, 2):
         [result] = model.run(None, {"x": np.eye(rows, 1024, dtype=np.float32)})
         np.testing.assert_array_equal(result, weights[:rows])
-    assert resident_bytes_of(path) < weights.nbytes / 8
+    assert resident_bytes_in(copies) < weights.nbytes / 8
 
 
-def test_runs_do_not_bring_pages_back_for_the_biases_among_the_weights(tmp_path):
+def test_runs_do_not_bring_pages_back_for_the_biases_among_the_weights(tmp_path, copies):
     shift = np.roll(np.eye(128, dtype=np.float32), 1, axis=0).reshape(128, 128, 1, 1)
     nodes, constants = [], []
     for i in range(4):
@@ -180,4 +192,4 @@ def test_runs_do_not_bring_pages_back_for_the_biases_among_the_weights(tmp_path)
     image = np.arange(128 * 16, dtype=np.float32).reshape(1, 128, 4, 4)
     [result] = model.run(None, {"x0": image})
     np.testing.assert_array_equal(result, np.roll(image, 4, axis=1) + 1111)
-    assert resident_bytes_of(tmp_path / "layers.data") == 0
+    assert resident_bytes_in(copies) == 0

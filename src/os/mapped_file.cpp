@@ -1,17 +1,11 @@
-#include "core/mapped_file.h"
+#include "os/mapped_file.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <map>
 #include <mutex>
-#include <optional>
-#include <system_error>
 
 #include "core/arithmetic.h"
-#include "core/fail.h"
 #include "core/fork.h"
 #include "core/memory.h"
 #include "core/strides.h"
@@ -62,27 +56,18 @@ std::optional<Addresses> mapping_that_holds(Addresses part) {
 
 }  // namespace
 
-SharedBytes map_file(const std::filesystem::path& path) {
-  const auto check = [&](bool succeeded) {
-    if (succeeded) return;
-    const std::string reason = std::generic_category().message(errno);
-    fail("cannot read \"{}\": {}", path.string(), reason);
-  };
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  check(descriptor >= 0);
-  const std::unique_ptr<const int, void (*)(const int*)> closer(&descriptor,
-                                                                [](const int* d) { close(*d); });
+std::optional<SharedBytes> try_to_map(const Descriptor& file, int64_t size) {
+  if (size == 0) return SharedBytes{};
+  const auto length = static_cast<size_t>(size);
+  void* address = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (address == MAP_FAILED) return std::nullopt;
+  return SharedBytes{{static_cast<const char*>(address), length}, own_mapping(address, length)};
+}
 
-  struct stat status {};
-  check(fstat(descriptor, &status) == 0);
-  require(S_ISREG(status.st_mode), "cannot read \"{}\": it is {}", path.string(),
-          S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return {};
-  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  check(address != MAP_FAILED);
-  return {{static_cast<const char*>(address), size}, own_mapping(address, size)};
+SharedBytes map_file(const InputFile& file) {
+  const std::optional<SharedBytes> bytes = try_to_map(file.descriptor(), file.version().size);
+  file.check(bytes.has_value());
+  return *bytes;
 }
 
 bool is_mapped(const Tensor& tensor) {

@@ -1,4 +1,4 @@
-#include "core/host_limits.h"
+#include "os/host_limits.h"
 
 #include <sched.h>
 #include <unistd.h>

@@ -2,9 +2,11 @@
 
 #include <tilewise/tensor.h>
 
-#include <filesystem>
 #include <memory>
+#include <optional>
 #include <string_view>
+
+#include "os/input_file.h"
 
 namespace tilewise {
 
@@ -14,10 +16,13 @@ struct SharedBytes {
   std::shared_ptr<const void> owner;
 };
 
-/// Throws if it is not a regular file that can be read.
-SharedBytes map_file(const std::filesystem::path& path);
+/// The first `size` bytes of a file, which follow later writes to it. Nothing, with the cause in
+/// errno, if the system refuses.
+std::optional<SharedBytes> try_to_map(const Descriptor& file, int64_t size);
+/// The same for a whole file, but it throws.
+SharedBytes map_file(const InputFile& file);
 
-/// Whether it lies in a file of map_file().
+/// Whether it lies in a file that one of those two has mapped.
 bool is_mapped(const Tensor& tensor);
 
 /// If a tensor lies in a mapped file, takes its pages and those around it out of the process, until

@@ -1,0 +1,170 @@
+#include "os/cpu.h"
+
+#ifdef __aarch64__
+#include <sys/auxv.h>
+#else
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
+#include <array>
+#include <fstream>
+
+#include "core/fail.h"
+#include "core/fork.h"
+
+namespace tilewise {
+namespace {
+
+/// The number at the start of a file of sysfs, in decimal or after "0x". 0, if there is none.
+int64_t number_in(const std::string& file) {
+  int64_t number = 0;
+  std::ifstream text(file);
+  text.unsetf(std::ios::basefield);
+  text >> number;
+  return number;
+}
+
+/// Where cores differ, sysfs gives each a capacity. The little ones often come first.
+std::string folder_of_fastest_core(const std::string& sysfs) {
+  std::string fastest = sysfs + "/cpu0";
+  int64_t highest = 0;
+  for (int index = 0;; ++index) {
+    const std::string folder = fmt::format("{}/cpu{}", sysfs, index);
+    const int64_t capacity = number_in(folder + "/cpu_capacity");
+    if (capacity == 0) return fastest;
+    if (capacity > highest) {
+      fastest = folder;
+      highest = capacity;
+    }
+  }
+}
+
+void note_cache(CpuCore& core, int64_t level, int64_t bytes) {
+  if (level == 2 && bytes > 0) core.l2_bytes = bytes;
+  if (level == 3 && bytes > 0) core.l3_bytes = bytes;
+}
+
+constexpr int most_caches = 8;
+
+#ifdef __aarch64__
+
+CpuFeatures detect_features() {
+  return {.arm_dot_product = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0};
+}
+
+CpuCore identify_core(const std::string& folder) {
+  constexpr int64_t implementer_and_part = 0xFF00FFF0;
+  constexpr int64_t cortex_a53 = 0x4100D030;
+  constexpr int64_t cortex_a55 = 0x4100D050;
+  constexpr int64_t cortex_a72 = 0x4100D080;
+  const int64_t model = number_in(folder + "/regs/identification/midr_el1") & implementer_and_part;
+  return {.splits_vectors = model == cortex_a53 || model == cortex_a55 || model == cortex_a72};
+}
+
+#else
+
+struct CpuidLeaf {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+};
+
+/// All zeros, if the CPU has no such leaf.
+CpuidLeaf cpuid(unsigned leaf, unsigned subleaf = 0) {
+  CpuidLeaf result;
+  __get_cpuid_count(leaf, subleaf, &result.eax, &result.ebx, &result.ecx, &result.edx);
+  return result;
+}
+
+bool has_bits(unsigned word, unsigned bits) { return (word & bits) == bits; }
+
+/// The registers that the system saves when it switches threads, as XCR0 lists them.
+unsigned saved_registers() {
+  if (!has_bits(cpuid(1).ecx, bit_OSXSAVE)) return 0;
+  unsigned low = 0;  // NOLINT(misc-const-correctness): the instruction writes it
+  __asm__ volatile("xgetbv" : "=a"(low) : "c"(0) : "edx");
+  return low;
+}
+
+/// Not by __builtin_cpu_supports: Clang 14's has no name for F16C, LZCNT or MOVBE, and GCC 12's
+/// finds no features on CPUs of other makers than Intel and AMD.
+CpuFeatures detect_features() {
+  constexpr unsigned ymm_registers = 0x06;
+  constexpr unsigned zmm_and_mask_registers = 0xE0;
+  const unsigned saved = saved_registers();
+  const unsigned basic = cpuid(1).ecx;
+  const CpuidLeaf structured = cpuid(7);
+  const bool v2 = has_bits(basic, bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT);
+  const bool v3 = v2 && has_bits(saved, ymm_registers) &&
+                  has_bits(basic, bit_AVX | bit_FMA | bit_F16C | bit_MOVBE) &&
+                  has_bits(structured.ebx, bit_AVX2 | bit_BMI | bit_BMI2) &&
+                  has_bits(cpuid(0x80000001).ecx, bit_LZCNT);
+  const bool v4 = v3 && has_bits(saved, zmm_and_mask_registers) &&
+                  has_bits(structured.ebx,
+                           bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL);
+  return {v2, v3, v4, v4 && has_bits(structured.ecx, bit_AVX512VNNI)};
+}
+
+std::string brand_name() {
+  const std::array leaves{cpuid(0x80000002), cpuid(0x80000003), cpuid(0x80000004), CpuidLeaf{}};
+  std::string name(reinterpret_cast<const char*>(leaves.data()));
+  name.erase(name.find_last_not_of(' ') + 1);
+  return name.erase(0, name.find_first_not_of(' '));
+}
+
+/// Zen and Zen+ are the models below 0x30 of family 0x17, and Hygon's are family 0x18.
+bool is_first_zen() {
+  const unsigned signature = cpuid(1).eax;
+  const unsigned family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
+  const unsigned model = (signature >> 4 & 0xF) | (signature >> 12 & 0xF0);
+  return (family == 0x17 && model < 0x30) || family == 0x18;
+}
+
+CpuCore identify_core(const std::string& /*folder*/) {
+  CpuCore core{.name = brand_name(), .splits_vectors = is_first_zen()};
+  // Intel and AMD list their caches in one form, each in a leaf that the other leaves empty.
+  for (const unsigned leaf : {4U, 0x8000001DU}) {
+    for (unsigned index = 0; index < most_caches; ++index) {
+      const CpuidLeaf cache = cpuid(leaf, index);
+      if ((cache.eax & 0x1F) == 0) break;
+      const int64_t ways = (cache.ebx >> 22) + 1;
+      const int64_t partitions = (cache.ebx >> 12 & 0x3FF) + 1;
+      const int64_t line_bytes = (cache.ebx & 0xFFF) + 1;
+      const int64_t sets = int64_t{cache.ecx} + 1;
+      note_cache(core, cache.eax >> 5 & 7, ways * partitions * line_bytes * sets);
+    }
+  }
+  return core;
+}
+
+#endif
+
+}  // namespace
+
+const CpuFeatures& cpu_features() { return made_once<detect_features>(); }
+
+bool request_amx() {
+#ifdef __aarch64__
+  return false;
+#else
+  constexpr int request_permission = 0x1023;
+  constexpr int tile_data = 18;
+  return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+#endif
+}
+
+CpuCore fastest_core(const std::string& sysfs) {
+  const std::string folder = folder_of_fastest_core(sysfs);
+  CpuCore core = identify_core(folder);
+  // sysfs has the last word, since CPUID describes whichever core the thread happens to be on.
+  for (int index = 0; index < most_caches; ++index) {
+    const std::string cache = fmt::format("{}/cache/index{}", folder, index);
+    note_cache(core, number_in(cache + "/level"), number_in(cache + "/size") << 10);
+  }
+  return core;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,36 @@
+// What the CPU and the system say of the CPU. Its features need neither /proc nor /sys.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace tilewise {
+
+/// The instructions that this process may execute. Those of another architecture are false.
+struct CpuFeatures {
+  bool x86_64_v2 = false;
+  bool x86_64_v3 = false;
+  bool x86_64_v4 = false;
+  bool avx512_vnni = false;
+  bool arm_dot_product = false;
+};
+
+const CpuFeatures& cpu_features();
+
+/// Linux lets a process use AMX once it has asked, which makes the frames of signals larger. It
+/// refuses if the CPU has none, or if a signal stack of the process is too small for those.
+bool request_amx();
+
+/// What is not known is empty or 0.
+struct CpuCore {
+  std::string name{};
+  int64_t l2_bytes = 0;
+  int64_t l3_bytes = 0;
+  /// Whether it executes a vector instruction in two halves.
+  bool splits_vectors = false;
+};
+
+/// The first of the machine's fastest cores, whichever core the caller runs on.
+CpuCore fastest_core(const std::string& sysfs = "/sys/devices/system/cpu");
+
+}  // namespace tilewise

@@ -1,0 +1,53 @@
+// What the library learns of the CPU.
+#include <gtest/gtest.h>
+
+#include "harness/temporary_folder.h"
+#include "os/cpu.h"
+
+namespace tilewise::test {
+namespace {
+
+TEST(CpuDetection, TakesTheCachesOfTheFastestCore) {
+  const TemporaryFolder sysfs;
+  const auto add_core = [&](const std::string& core, const char* capacity, const char* l2,
+                            const char* midr) {
+    sysfs.write(core + "/cpu_capacity", capacity);
+    sysfs.write(core + "/regs/identification/midr_el1", midr);
+    sysfs.write(core + "/cache/index2/level", "2\n");
+    sysfs.write(core + "/cache/index2/size", l2);
+    sysfs.write(core + "/cache/index3/level", "3\n");
+    sysfs.write(core + "/cache/index3/size", "3072K\n");
+  };
+  add_core("cpu0", "414\n", "128K\n", "0x00000000412fd050\n");  // Cortex-A55
+  [[maybe_unused]] const CpuCore little = fastest_core(sysfs.path());
+  add_core("cpu1", "1024\n", "512K\n", "0x00000000414fd0b0\n");  // Cortex-A76
+  const CpuCore big = fastest_core(sysfs.path());
+  EXPECT_EQ(big.l2_bytes, 512 << 10);
+  EXPECT_EQ(big.l3_bytes, 3 << 20);
+#ifdef __aarch64__
+  EXPECT_TRUE(little.splits_vectors);
+  EXPECT_FALSE(big.splits_vectors);
+#endif
+}
+
+#ifdef __x86_64__
+TEST(CpuDetection, AgreesWithTheCompilersRuntime) {
+  if (!__builtin_cpu_is("intel") && !__builtin_cpu_is("amd")) GTEST_SKIP();
+  const CpuFeatures& features = cpu_features();
+  EXPECT_EQ(features.x86_64_v2, __builtin_cpu_supports("sse4.2") != 0);
+  EXPECT_EQ(features.x86_64_v3, __builtin_cpu_supports("avx2") != 0);
+  EXPECT_EQ(features.x86_64_v4, __builtin_cpu_supports("avx512vl") != 0);
+  EXPECT_EQ(features.avx512_vnni, __builtin_cpu_supports("avx512vnni") != 0);
+}
+
+TEST(CpuDetection, NeedsNoSysfs) {
+  const CpuCore core = fastest_core("/nonexistent");
+  EXPECT_FALSE(core.name.empty());
+  if (cpu_features().x86_64_v3) {
+    EXPECT_GE(core.l2_bytes, 128 << 10);
+  }
+}
+#endif
+
+}  // namespace
+}  // namespace tilewise::test
