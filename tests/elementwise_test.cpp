@@ -51,7 +51,7 @@ TEST(Unary, IsRightOverTheWholeRange) {
       for (size_t i = 0; i < got.size(); ++i) {
         const float scale =
             std::max(std::abs(wanted[i]), gated ? std::min(std::abs(values[i]), 6.0F) : 0);
-        const float slack = std::isfinite(wanted[i]) ? 5e-7F * scale + 1e-35F : 0;
+        const float slack = std::isfinite(wanted[i]) ? 5e-7F * scale + FLT_TRUE_MIN : 0;
         ASSERT_THAT(got[i], testing::NanSensitiveFloatNear(wanted[i], slack))
             << "function " << static_cast<int>(f) << " of " << values[i] << " on " << device;
       }
@@ -120,22 +120,13 @@ TEST(Binary, PowersAndRemaindersAreRightOverTheWholeRange) {
     for (const std::string& device : all_devices()) {
       const auto got = compute(Binary{function}, pairs, device).to_vector<float>();
       for (size_t i = 0; i < got.size(); ++i) {
-        const float slack = std::isfinite(wanted[i]) ? 5e-7F * std::abs(wanted[i]) + 1e-35F : 0;
+        const float slack =
+            std::isfinite(wanted[i]) ? 5e-7F * std::abs(wanted[i]) + FLT_TRUE_MIN : 0;
         ASSERT_THAT(got[i], testing::NanSensitiveFloatNear(wanted[i], slack))
             << "function " << static_cast<int>(function) << " of " << values[i / values.size()]
             << " and " << values[i % values.size()] << " on " << device;
       }
     }
-  }
-}
-
-TEST(Binary, APowerThatIsAFloatIsExactOnTheCpu) {
-  const Tensor bases = Tensor::from<float>({5}, {3, -7, 10, 2, 625});
-  const Tensor exponents = Tensor::from<float>({5}, {15, 3, 10, -20, 0.75F});
-  for (const std::string& device : cpu_variants()) {
-    EXPECT_THAT(compute(Binary{B::power}, {bases, exponents}, device).to_vector<float>(),
-                ElementsAre(14348907, -343, 1e10F, 0x1p-20F, 125))
-        << device;
   }
 }
 

@@ -6,6 +6,7 @@
 #include <cfloat>
 #include <thread>
 
+#include "core/float_mode.h"
 #include "cpu/thread_pool.h"
 #include "harness/environment.h"
 #include "harness/expect.h"
@@ -173,25 +174,19 @@ bool flushes_denormals() {
   return smallest / 4 == 0;
 }
 
-TEST(Denormals, AreFlushedDuringARunAndNotAfterIt) {
-  const Tensor tiny = Tensor::from<float>({1}, {FLT_MIN});
-  const Tensor y =
-      compute(Binary{Binary::Function::multiply}, {tiny, Tensor::from<float>({1}, {0.25})});
-  EXPECT_EQ(y.to_vector<float>()[0], 0);
-  EXPECT_FALSE(flushes_denormals());
-}
-
-TEST(Denormals, AreFlushedOnEveryThreadAndOnAHostsOnlyDuringAJob) {
+TEST(Denormals, AreKeptOnEveryThreadAndOnAHostsOnlyDuringAJob) {
   const auto checking = [](int count, const std::function<void(int)>& job) {
     on_new_threads(count, [&](int index) {
+      const FloatMode host(Denormals::flush);
       job(index);
-      EXPECT_FALSE(flushes_denormals());
+      EXPECT_TRUE(flushes_denormals());
     });
   };
   for (const Executor& executor : {Executor(), Executor(checking)}) {
+    const FloatMode host(Denormals::flush);
     std::atomic<int> arrived = 0;
     cpu::ThreadPool(2, executor).parallel_for(2, [&](int64_t, int) {
-      EXPECT_TRUE(flushes_denormals());
+      EXPECT_FALSE(flushes_denormals());
       for (++arrived; arrived < 2;) std::this_thread::yield();
     });
   }

@@ -110,16 +110,18 @@ TEST(TopIndices, AnyAxisAndCountAgreeWithTheReference) {
     for (const float special : {NAN, NAN, INFINITY, -INFINITY}) {
       values[r.between(0, std::ssize(values) - 1)] = special;
     }
-    const TopIndices op{axis, std::min(count, shape[axis]), r.one_in(2)};
+    const TopIndices op{axis, std::min(count, shape[axis]), r.one_in(2), r.one_in(2)};
     const Case test{.op = op, .inputs = {Tensor::from(shape, values)}, .opencl_variants = 0};
     EXPECT_THAT(check(r, test), ran("select", false));
   });
 }
 
-TEST(TopIndices, NanComesFirstAndTiesGoToTheEarlier) {
+TEST(TopIndices, NanIsTheLargestAndTiesGoToTheEarlier) {
   const Tensor x = Tensor::from<double>({5}, {2, 5, NAN, 2, 5});
   EXPECT_THAT(compute(TopIndices{0, 4}, {x}).to_vector<int64_t>(), ElementsAre(2, 1, 4, 0));
-  EXPECT_THAT(compute(TopIndices{0, 4, false}, {x}).to_vector<int64_t>(), ElementsAre(2, 0, 3, 1));
+  EXPECT_THAT(compute(TopIndices{0, 4, false}, {x}).to_vector<int64_t>(), ElementsAre(0, 3, 1, 4));
+  EXPECT_THAT(compute(TopIndices{0, 4, false, true}, {x}).to_vector<int64_t>(),
+              ElementsAre(2, 0, 3, 1));
   const Tensor close = Tensor::from<uint64_t>({2}, {UINT64_MAX - 1, UINT64_MAX});
   EXPECT_THAT(compute(TopIndices{}, {close}).to_vector<int64_t>(), ElementsAre(1));
   EXPECT_THAT(validate(TopIndices{0, 6}, {x.info()}).error, HasSubstr("cannot take 6 of the 5"));

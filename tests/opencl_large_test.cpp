@@ -1,6 +1,7 @@
 // Tensors that 32 bits cannot index. A GPU with the memory for them gets real ones, and any device
 // gets small ones under a lowered limit.
 #include "core/arithmetic.h"
+#include "core/element.h"
 #include "harness/environment.h"
 #include "harness/expect.h"
 #include "harness/random.h"

@@ -107,12 +107,14 @@ TEST_F(OpenclTypes, GathersTakeAnyTypeAndLayout) {
   });
 }
 
-TEST_F(OpenclTypes, TheBestIndexIsTheFirstOfEqualsOrTheFirstNan) {
+TEST_F(OpenclTypes, TheBestIndexIsTheFirstOfEqualsWhereverNanRanks) {
   sweep(60, [](Random& r, int seed) {
     const Tensor values = awkward_values(types_with_arithmetic[seed % 9 + 1]);
     const Dims shape = seed % 7 == 0 ? Dims{2, 3000} : r.shape(1 + r.axis(3));
     const Tensor x = compute(Gather{}, {values, indices_below(r, values.shape()[0], shape)});
-    const TopIndices op{.axis = seed % 7 == 0 ? 1 : r.axis(shape.size()), .largest = r.one_in(2)};
+    const TopIndices op{.axis = seed % 7 == 0 ? 1 : r.axis(shape.size()),
+                        .largest = r.one_in(2),
+                        .nan_first = r.one_in(2)};
     EXPECT_THAT(check(r, {op, {x}}), Contains("opencl fold"));
   });
 }

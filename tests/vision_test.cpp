@@ -120,6 +120,17 @@ TEST(VisionWarp, AnInfinityThatHasNoWeightStaysOutOfItsNeighbours) {
   }
 }
 
+TEST(VisionWarp, AnInfinityThatHasWeightGivesThatInfinity) {
+  const Tensor shift = Tensor::from<float>({2, 3}, {1, 0, 0.5, 0, 1, 0.25});
+  for (const int64_t channels : {1, 3}) {
+    const Tensor image = compute(Fill{{.shape = {4, 40, channels}}, -HUGE_VAL}, {});
+    for (const std::string& device : all_devices()) {
+      const Tensor moved = compute(vision::Warp{.border = grey_border}, {image, shift}, device);
+      EXPECT_THAT(moved.to_vector<float>(), Each(-INFINITY)) << device;
+    }
+  }
+}
+
 TEST(VisionWarp, PlacesThatAreNotFiniteLieOutside) {
   const Tensor image = Tensor::from<uint8_t>({2, 2}, {1, 2, 3, 4});
   for (const std::string& device : all_devices()) {
@@ -200,6 +211,20 @@ TEST(VisionGradient, GradientsAndPyramidsAgreeWithTheReference) {
     EXPECT_THAT(check(r, {vision::PyramidDown{random_border(r)}, {image}, tolerance}),
                 ran("image"));
   });
+}
+
+TEST(VisionGradient, TheMagnitudeIsRightWhereItsSquareIsOutOfRange) {
+  const auto times_each_power = [](float factor) {
+    std::vector<float> values;
+    for (int exponent = -149; exponent <= 125; ++exponent)
+      values.push_back(std::ldexp(factor, exponent));
+    return Tensor::from({1, std::ssize(values)}, values);
+  };
+  for (const std::string& device : all_devices()) {
+    const Tensor lengths =
+        compute(vision::Polar{}, {times_each_power(3), times_each_power(-4)}, device);
+    EXPECT_TRUE(agrees(lengths, times_each_power(5), 0)) << device;
+  }
 }
 
 TEST(VisionGradient, ThePolarFormAgreesWithTheReferenceOnSpecialValuesToo) {

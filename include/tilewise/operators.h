@@ -211,11 +211,13 @@ struct CumulativeSum {
 };
 
 /// x -> the int64 indices along `axis` of the `count` largest or smallest elements, best first.
-/// Of equal elements the earlier comes first, and NaN comes before any number.
+/// Of equal elements the earlier comes first. NaN counts as larger than any number.
 struct TopIndices {
   int axis = -1;
   int64_t count = 1;
   bool largest = true;
+  /// Puts NaN first among the smallest too, as NumPy's argmin does.
+  bool nan_first = false;
 };
 
 /// x -> softmax along one axis.

@@ -190,8 +190,8 @@ BoundOperator reduce(const std::string& function, const std::vector<int64_t>& ax
 
 BoundOperator cumulative_sum(int axis) { return {CumulativeSum{axis}}; }
 
-BoundOperator top_indices(int axis, int64_t count, bool largest) {
-  return {TopIndices{axis, count, largest}};
+BoundOperator top_indices(int axis, int64_t count, bool largest, bool nan_first) {
+  return {TopIndices{axis, count, largest, nan_first}};
 }
 
 BoundOperator softmax(int axis) { return {Softmax{axis}}; }

@@ -318,11 +318,16 @@ def top_indices(
     axis: int = -1,
     *,
     largest: bool = True,
+    nan_first: bool = False,
     device: str | None = None,
     threads: int = 0,
 ) -> _Plain:
-    """The indices of the `count` largest or smallest elements along `axis`, best first."""
-    op = Operator.top_indices(_axis(axis), _arguments.integer("count", count), bool(largest))
+    """The indices of the `count` largest or smallest elements along `axis`, best first.
+
+    NaN counts as the largest. `nan_first` puts it first among the smallest too, as argmin does.
+    """
+    count = _arguments.integer("count", count)
+    op = Operator.top_indices(_axis(axis), count, bool(largest), bool(nan_first))
     return compute(op, {"x": x}, {}, device, threads)
 
 

@@ -42,7 +42,7 @@ class Moments {
                 .columns = length_of(index),
                 .channels = input_.shape[1],
                 .output = means,
-                .scale = 1 / static_cast<float>(length_of(index))};
+                .divisor = static_cast<float>(length_of(index))};
       machine_->kernels.fold(fold);
       fold.function = FoldFunction::squared_deviation;
       fold.means = means;

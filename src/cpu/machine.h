@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "core/arithmetic.h"
 #include "core/memory.h"
 #include "cpu/processor.h"
@@ -56,7 +58,10 @@ inline Activation activation_of(const Unary& op) {
   const auto alpha = static_cast<float>(op.alpha);
   const auto beta = static_cast<float>(op.beta);
   if (op.function == Unary::Function::relu) return {.low = 0};
-  if (op.function == Unary::Function::clip) return {.low = alpha, .high = beta};
+  // A product clamps while it flushes denormals, so such a bound is left to the function.
+  const bool has_denormal =
+      std::fpclassify(alpha) == FP_SUBNORMAL || std::fpclassify(beta) == FP_SUBNORMAL;
+  if (op.function == Unary::Function::clip && !has_denormal) return {.low = alpha, .high = beta};
   return {.function = op.function, .alpha = alpha, .beta = beta};
 }
 

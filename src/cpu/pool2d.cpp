@@ -67,7 +67,7 @@ void sum_large_window(const Kernels& kernels, const Fold& whole) {
       }
     }
     for (int64_t c = 0; c < part.channels; ++c) {
-      whole.output[first + c] = static_cast<float>(totals[c] * whole.scale);
+      whole.output[first + c] = static_cast<float>(totals[c] / whole.divisor);
     }
   }
 }
@@ -85,7 +85,7 @@ Routine configure_pool(const Machine& machine, const Request& request) {
             .columns = window.columns,
             .channels = channels,
             .output = call.output() + window.output,
-            .scale = 1 / static_cast<float>(window.divisor)});
+            .divisor = static_cast<float>(window.divisor)});
     });
   };
   if (function == FoldFunction::sum && op.kernel.height * op.kernel.width > most_float_terms) {

@@ -15,7 +15,7 @@ constexpr int64_t longest_run = 16 * stretch;
 struct Reduction {
   const Machine* machine;
   FoldFunction function;
-  double scale;
+  double divisor;
   LoopNest kept;     ///< over the input and the output
   LoopNest reduced;  ///< over the input
 
@@ -43,7 +43,7 @@ Routine along_runs(const Reduction& r, int64_t run) {
             total = j == 0 && first == 0 ? part : r.merge(total, part);
           }
         }
-        call.output()[start[1]] = static_cast<float>(total * r.scale);
+        call.output()[start[1]] = static_cast<float>(total / r.divisor);
       }
     });
   }};
@@ -75,7 +75,7 @@ Routine across_outputs(const Reduction& r, const Loop& channels, const Loop& pix
       }
       for (int64_t c = 0; c < count; ++c) {
         call.output()[start[1] + (first + c) * channels.strides[1]] =
-            static_cast<float>(totals[c] * r.scale);
+            static_cast<float>(totals[c] / r.divisor);
       }
     });
   }};
@@ -94,7 +94,7 @@ Routine configure_reduction(const Machine& machine, const Request& request) {
       .function = op.function == Reduce::Function::min   ? FoldFunction::min
                   : op.function == Reduce::Function::max ? FoldFunction::max
                                                          : FoldFunction::sum,
-      .scale = op.function == Reduce::Function::mean ? 1 / static_cast<double>(count) : 1,
+      .divisor = op.function == Reduce::Function::mean ? static_cast<double>(count) : 1,
       .kept = {kept, {input.strides, spread_over_input(op, request.output(), input.shape).strides}},
       .reduced = {reduced, {input.strides}}};
   if (const std::optional<Loop> run = reduction.reduced.take_contiguous(0)) {

@@ -59,18 +59,18 @@ void normalize_long_row(const Kernels& kernels, const LayerNormRow& row) {
   const auto count = static_cast<double>(row.count);
   const auto mean = static_cast<float>(sum_long_row(kernels, FoldFunction::sum, input) / count);
   const double squares = sum_long_row(kernels, FoldFunction::squared_deviation, input, mean);
-  const auto factor = static_cast<float>(1 / std::sqrt(squares / count + row.epsilon));
-  const auto normalize = [&](const float* x, float centre, Map::Operand times, Map::Operand plus) {
-    kernels.map({.function = MapFunction::normalize,
-                 .rows = 1,
-                 .columns = row.count,
-                 .operands = {{x}, everywhere(centre), times, plus},
-                 .output = row.output});
+  const auto deviation = static_cast<float>(std::sqrt(squares / count + row.epsilon));
+  Map map{.rows = 1, .columns = row.count, .output = row.output};
+  const auto apply = [&](MapFunction function, const float* x, Map::Operand operand) {
+    map.function = function;
+    map.operands[0] = {x};
+    map.operands[1] = operand;
+    kernels.map(map);
   };
-  const float zero = 0;
-  normalize(row.input, mean, everywhere(factor), everywhere(zero));
-  normalize(row.output, 0, {row.scale},
-            row.shift != nullptr ? Map::Operand{row.shift} : everywhere(zero));
+  apply(MapFunction::subtract, row.input, everywhere(mean));
+  apply(MapFunction::divide, row.output, everywhere(deviation));
+  apply(MapFunction::multiply, row.output, {row.scale});
+  if (row.shift != nullptr) apply(MapFunction::add, row.output, {row.shift});
 }
 
 Routine configure_softmax(const Machine& machine, const Request& request) {

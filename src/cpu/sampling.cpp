@@ -23,12 +23,12 @@ struct Corners {
 };
 
 /// Neither axis may have more than two taps.
-Corners corners_of(const Taps& rows, const Taps& columns, const Dims& strides, double scale = 1) {
+Corners corners_of(const Taps& rows, const Taps& columns, const Dims& strides) {
   Corners corners{};
   for (const Taps::Tap& row : rows) {
     for (const Taps::Tap& column : columns) {
       corners.offsets[corners.count] = row.index * strides[2] + column.index * strides[3];
-      corners.weights[corners.count++] = static_cast<float>(row.weight * column.weight * scale);
+      corners.weights[corners.count++] = static_cast<float>(row.weight * column.weight);
     }
   }
   return corners;
@@ -165,22 +165,23 @@ struct BoxPooler {
     std::fill_n(cell, input.shape[1], average || is_empty ? 0 : -INFINITY);
     if (is_empty) return;
     const double samples = static_cast<double>(y.samples()) * static_cast<double>(x.samples());
-    const double scale = average ? 1 / samples : 1;
     if (average && rows.size() * columns.size() > most_float_samples) {
-      return average_in_double(image, y, row, x, column, scale, cell);
+      return average_in_double(image, y, row, x, column, samples, cell);
     }
     const auto fold = average ? add_sample : keep_largest;
     for (int64_t i = rows.begin; i < rows.end; ++i) {
       const Taps taps = y.taps(row, i);
       for (int64_t j = columns.begin; j < columns.end; ++j) {
-        fold(corners_of(taps, x.taps(column, j), input.strides, scale), image, input.shape[1],
-             cell);
+        fold(corners_of(taps, x.taps(column, j), input.strides), image, input.shape[1], cell);
       }
     }
+    if (!average) return;
+    const auto divisor = static_cast<float>(samples);
+    for (int64_t c = 0; c < input.shape[1]; ++c) cell[c] /= divisor;
   }
 
   [[gnu::noinline]] void average_in_double(const float* image, const BoxSide& y, int64_t row,
-                                           const BoxSide& x, int64_t column, double scale,
+                                           const BoxSide& x, int64_t column, double samples,
                                            float* cell) const {
     const Range rows = y.samples_near(row);
     const Range columns = x.samples_near(column);
@@ -194,7 +195,7 @@ struct BoxPooler {
           for (int64_t c = 0; c < count; ++c) sums[c] += sample(corners, image + first + c);
         }
       }
-      for (int64_t c = 0; c < count; ++c) cell[first + c] = static_cast<float>(sums[c] * scale);
+      for (int64_t c = 0; c < count; ++c) cell[first + c] = static_cast<float>(sums[c] / samples);
     }
   }
 };

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/float_mode.h"
 #include "core/fork.h"
-#include "cpu/denormals.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -101,7 +101,7 @@ class ThreadPool::Crew {
   }
 
   void serve(int worker) {
-    const FlushDenormals flush;
+    const FloatMode mode;
     for (uint64_t seen = 0; !stopping_;) {
       const auto has_news = [&] { return generation_ != seen || stopping_; };
       if (!spin_until(has_news)) {
@@ -159,7 +159,7 @@ ThreadPool::Crew& ThreadPool::crew() const {
 void ThreadPool::run_on_executor(int64_t count, Task task) const {
   std::atomic<int64_t> next = 0;
   const auto job = [&](int worker) {
-    const FlushDenormals flush;
+    const FloatMode mode;
     for (int64_t index = next++; index < count; index = next++) task(index, worker);
   };
   executor_(static_cast<int>(std::min<int64_t>(threads_, count)), std::cref(job));
@@ -168,7 +168,7 @@ void ThreadPool::run_on_executor(int64_t count, Task task) const {
 void ThreadPool::parallel_for(int64_t count, Task task) const {
   const bool is_shared = threads_ > 1 && count > 1;
   if (is_shared && executor_) return run_on_executor(count, task);
-  const FlushDenormals flush;
+  const FloatMode mode;
   if (is_shared && crew().try_run(count, task)) return;
   for (int64_t index = 0; index < count; ++index) task(index, 0);
 }

@@ -27,7 +27,7 @@ class ThreadPool {
   /// The caller included.
   int threads() const { return threads_; }
 
-  /// Runs the tasks [0, count), with denormals flushed. The caller works too, and works alone if
+  /// Runs the tasks [0, count), in the default FloatMode. The caller works too, and works alone if
   /// the workers are busy with another caller.
   void parallel_for(int64_t count, Task task) const;
 

@@ -14,17 +14,19 @@ constexpr int64_t short_axis = 128;
 struct Search {
   const Machine* machine;
   float sign;
-  Loop axis;      ///< over the input and the output; its size is the input's
-  LoopNest rows;  ///< the other axes, likewise
+  Ranking ranking;  ///< of the values times the sign
+  Loop axis;        ///< over the input and the output; its size is the input's
+  LoopNest rows;    ///< the other axes, likewise
 };
 
 /// The place along the axis of the best element of `count` rows, which lie `stride` apart.
+template <bool NanFirst>
 void find_best(const Search& search, const float* input, int64_t stride, int64_t count,
                int32_t* places) {
   const float sign = search.sign;
   std::array<float, lanes> best;
   std::array<float, lanes> staged;
-  std::fill_n(best.begin(), count, -INFINITY);
+  std::fill_n(best.begin(), count, NanFirst ? -INFINITY : NAN);
   std::fill_n(places, count, 0);
   for (int32_t place = 0; place < search.axis.size; ++place) {
     const float* values = input + place * search.axis.strides[0];
@@ -34,7 +36,7 @@ void find_best(const Search& search, const float* input, int64_t stride, int64_t
     }
     for (int64_t i = 0; i < count; ++i) {
       const float value = values[i] * sign;
-      const int32_t wins = beats(value, best[i], true) ? -1 : 0;
+      const int32_t wins = beats(value, best[i], {.nan_first = NanFirst}) ? -1 : 0;
       best[i] = wins != 0 ? value : best[i];
       places[i] = (place & wins) | (places[i] & ~wins);
     }
@@ -45,14 +47,15 @@ void find_best(const Search& search, const float* input, int64_t stride, int64_t
 Routine across_rows(Search search) {
   const Loop columns = search.rows.take_innermost();
   const int64_t groups = ceil_div(columns.size, lanes);
+  const auto find = search.ranking.nan_first ? find_best<true> : find_best<false>;
   return {[=](const Call& call) {
     search.machine->pool.parallel_for(search.rows.count() * groups, [&](int64_t task, int) {
       const Offsets start = search.rows.offsets(task / groups);
       const int64_t first = task % groups * lanes;
       const int64_t count = std::min(lanes, columns.size - first);
       std::array<int32_t, lanes> places;
-      find_best(search, call.input(0) + start[0] + first * columns.strides[0], columns.strides[0],
-                count, places.data());
+      find(search, call.input(0) + start[0] + first * columns.strides[0], columns.strides[0], count,
+           places.data());
       for (int64_t i = 0; i < count; ++i) {
         call.output<int64_t>()[start[1] + (first + i) * columns.strides[1]] = places[i];
       }
@@ -67,14 +70,14 @@ void sift(const Search& search, const float* row, int64_t count, std::span<Ranke
   std::optional<float> bar;
   for (int64_t i = 0; i < search.axis.size; ++i) {
     const float value = row[i * search.axis.strides[0]] * search.sign;
-    if (bar && !beats(value, *bar, true)) continue;
+    if (bar && !beats(value, *bar, search.ranking)) continue;
     room[held++] = {value, i};
     if (held < room.size()) continue;
-    sort_best(room, count, true);
+    sort_best(room, count, search.ranking);
     held = count;
     bar = room[count - 1].value;
   }
-  sort_best(room.first(held), count, true);
+  sort_best(room.first(held), count, search.ranking);
 }
 
 Routine along_rows(const Search& search, int64_t count) {
@@ -108,6 +111,7 @@ Routine configure_selection(const Machine& machine, const Request& request) {
   others[axis] = 1;
   const Search search{.machine = &machine,
                       .sign = op.largest ? 1.0F : -1.0F,
+                      .ranking = {.nan_first = ranking_of(op).nan_first},
                       .axis = {length, {input.strides[axis], output.strides[axis]}},
                       .rows = {others, {input.strides, output.strides}}};
   const int64_t longest = input.strides[axis] == 1 ? short_axis : INT32_MAX;

@@ -12,7 +12,7 @@ namespace {
 /// A bool as it is stored. Any byte but 0 is true.
 enum class Flag : uint8_t {};
 
-/// Exact. No denormal float is involved, since those are flushed.
+/// Exact. No denormal float is involved, since those are slow.
 float widened(Half value) {
   const uint32_t magnitude = value.bits & 0x7FFFU;
   const auto small = static_cast<float>(static_cast<int32_t>(magnitude)) * 0x1p-24F;

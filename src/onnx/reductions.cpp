@@ -130,7 +130,8 @@ Lowering index_of_best(NodeReader& node) {
     const Term x = t.input(0);
     const int axis = x.axis(given_axis);
     require(x.size(axis) > 0, "axis {} of {} has no element to choose", axis, x.shape());
-    Term index = (last_of_equals ? reversed(x, axis) : x).then(TopIndices{axis, 1, Largest});
+    const TopIndices best{.axis = axis, .largest = Largest, .nan_first = true};
+    Term index = (last_of_equals ? reversed(x, axis) : x).then(best);
     if (last_of_equals) index = index.number(static_cast<double>(x.size(axis) - 1)) - index;
     return keep_dims ? index : index.select(axis, 0);
   };

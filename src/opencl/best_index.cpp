@@ -1,6 +1,7 @@
 // TopIndices with a count of 1, as for ArgMax and ArgMin.
 #include "core/arithmetic.h"
 #include "opencl/runs.h"
+#include "ops/ranking.h"
 
 namespace tilewise::opencl {
 namespace {
@@ -18,7 +19,8 @@ void build_best_index(Launches& launches, const Request& request) {
                                    .element = argument(input.type),
                                    .size = narrow(input.shape[axis]),
                                    .stride = narrow(input.strides[axis]),
-                                   .largest = op.largest};
+                                   .largest = op.largest,
+                                   .nan_first = ranking_of(op).nan_first};
   launches.add_groups(recipe, p, {Slot::input(0), Slot::output()},
                       ceil_div(p.starts.count, group_size / p.teams.size), group_size);
 }

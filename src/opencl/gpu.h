@@ -15,6 +15,12 @@ struct Gpu {
   bool winograd = true;
   const Accelerator* accelerator = nullptr;
 
+  /// Where the driver's division is not exact, it is built with that of kernels/arithmetic.h.
+  const Program& program(Recipe recipe) const {
+    if (limits.exact_division == 0) recipe.constants.emplace_back("INEXACT_DIVISION", "1");
+    return context->program(recipe);
+  }
+
   /// Whether a launch can reach all of it.
   bool can_index(const TensorInfo& info) const { return reach_of(info) <= limits.elements; }
   bool can_index(const Request& request) const {

@@ -19,8 +19,8 @@ Place place_of(const Slot& slot, const DeviceCall& call) {
 }  // namespace
 
 int64_t Launches::group_size(const Recipe& recipe) const {
-  const int64_t largest = std::min(
-      {group_size_, gpu_->limits.work_group, gpu_->context->program(recipe).largest_group});
+  const int64_t largest =
+      std::min({group_size_, gpu_->limits.work_group, gpu_->program(recipe).largest_group});
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(largest)));
 }
 

@@ -72,7 +72,7 @@ class Launches {
                   int64_t groups, int64_t group_size) {
     const std::span bytes = std::as_bytes(std::span(&parameters, 1));
     if (groups == 0) return;
-    const Program& program = gpu_->context->program(recipe);
+    const Program& program = gpu_->program(recipe);
     launches_.push_back(
         {std::make_shared<BoundKernel>(program, bytes, groups, group_size), std::move(tensors)});
     names_.push_back(program.name);

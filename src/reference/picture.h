@@ -29,7 +29,9 @@ struct Picture {
     const auto left = static_cast<int64_t>(std::floor(x));
     const auto between = [](T a, T b, T place) {
       const T fraction = place - std::floor(place);
-      return fraction == 0 ? a : a + fraction * (b - a);
+      const T mixed = a + fraction * (b - a);
+      if (std::isfinite(mixed)) return mixed;
+      return fraction == 0 ? a : (1 - fraction) * a + fraction * b;
     };
     const auto along = [&](int64_t row) {
       return between((*this)(row, left, channel), (*this)(row, left + 1, channel), x);

@@ -38,7 +38,7 @@ void suppress(const NonMaxSuppression& op, const double* corners, std::span<cons
   for (int64_t i = 0; i < std::ssize(scores); ++i) {
     if (!op.score || scores[i] > *op.score) candidates.push_back({scores[i], i});
   }
-  sort_best<double>(candidates, std::ssize(candidates), true);
+  sort_best<double>(candidates, std::ssize(candidates), Ranking{});
   std::vector<Box> kept;
   for (const Ranked<double>& candidate : candidates) {
     const Box box = box_between(corners + 4 * candidate.index);
@@ -69,7 +69,7 @@ void compute(const TopIndices& op, Tensors inputs, const Tensor& output) {
       for (int64_t& i = index[last]; i < length; ++i) {
         held.push_back({number_at<T>(rows, index), i});
         if (std::ssize(held) < most_held && i + 1 < length) continue;
-        sort_best<T>(held, op.count, op.largest);
+        sort_best<T>(held, op.count, ranking_of(op));
         held.resize(op.count);
       }
       for (index[last] = 0; index[last] < op.count; ++index[last]) {

@@ -115,7 +115,7 @@ void compute(const vision::Extrema& /*op*/, Tensors inputs, const Tensor& output
     for (const int which : {0, 1}) {
       std::optional<double> best;
       for_each_pixel(inputs[0], channel, [&](double value, const Dims& place) {
-        if (best && !beats(value, *best, /*largest=*/which == 1)) return;
+        if (best && !beats(value, *best, {.largest = which == 1})) return;
         best = value;
         put_number(results, {which, 0, channel}, value);
         put_number(results, {which, 1, channel}, place[1]);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
+#include "core/float_mode.h"
 #include "core/memory_limit.h"
 #include "core/strides.h"
 #include "ops/infer.h"
@@ -95,6 +96,7 @@ std::vector<std::string> Device::algorithms(const Operator& op,
 Kernel Device::configure(const Operator& op, const std::vector<Operand>& inputs,
                          const KernelOptions& options) const {
   const MemoryLimit limit(memory_limit_);
+  const FloatMode mode;
   return on_behalf_of(op, [&] {
     Request request = validated_request(op, inputs, options.outputs);
     const Offers offers = ranked_offers(*backend_, request);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/copy_elements.h"
+#include "core/float_mode.h"
 #include "core/memory.h"
 #include "core/memory_limit.h"
 #include "core/strides.h"
@@ -69,6 +70,7 @@ Tensor Kernel::State::new_workspace() const {
 
 void Kernel::State::run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
                         const Tensor& workspace) const {
+  const FloatMode mode;
   const auto expected = std::count_if(request.inputs.begin(), request.inputs.end(),
                                       [](const Operand& input) { return !input.constant; });
   require(std::ssize(inputs) == expected,

@@ -4,6 +4,7 @@
 
 #include "core/copy_elements.h"
 #include "core/fail.h"
+#include "core/float_mode.h"
 #include "core/memory_limit.h"
 #include "onnx/import.h"
 #include "runtime/check_inputs.h"
@@ -65,6 +66,7 @@ struct Model::State {
     return catching_bad_alloc([&] {
       const int64_t bytes = memory_limit_of(options);
       const MemoryLimit limit(bytes);
+      const FloatMode mode;
       auto state = std::make_shared<const State>(import_model(), options, bytes);
       const Variant& plain = state->variants.plain();
       const std::optional<Inputs> inputs = fixed_inputs(plain.network);
@@ -90,6 +92,7 @@ struct Model::State {
 
   std::vector<Tensor> execute(const Inputs& inputs, const Goal& goal) const {
     const MemoryLimit limit(memory_limit);
+    const FloatMode mode;
     return catching_bad_alloc([&] {
       std::vector<Tensor> results = take_segments(inputs, goal);
       if (goal.downloads) {

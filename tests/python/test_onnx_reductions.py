@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+import tilewise
 from single_node import assert_refused, assert_rounds_to, run
 from small_models import assert_close, assert_identical, random
 from test_onnx_operators import assert_agrees, case, ints, make_model, one_node
@@ -55,6 +56,21 @@ def test_log_sum_exp_is_right_for_large_values_and_infinities(dtype):
     with np.errstate(invalid="ignore"):
         exact = np.logaddexp(*pairs.astype(np.float64))
     assert_rounds_to(run("ReduceLogSumExp", pairs, ints(0), keepdims=0), exact, dtype)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cpu:reference", "opencl"])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_top_k_takes_nan_as_the_largest_and_arg_min_finds_it(device, dtype):
+    def outputs(op, *operands, **options):
+        model, feed = one_node(op, *operands, **options)
+        return tilewise.Model(model, device=device).run(None, feed)
+
+    x = np.array([[np.nan, 1, np.inf, np.nan, 0], [2, np.nan, -np.inf, 2, np.nan]], dtype)
+    for k in range(1, 6):
+        _, indices = outputs("TopK", x, ints(k), largest=0, outputs=2)
+        assert_identical(indices, np.argsort(x, kind="stable")[:, :k])
+    assert_identical(outputs("ArgMin", x, axis=1, keepdims=0)[0], x.argmin(1))
+    assert_identical(outputs("ArgMax", x, axis=1, keepdims=0)[0], x.argmax(1))
 
 
 def test_log_softmax_does_not_underflow():

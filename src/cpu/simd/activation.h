@@ -1,5 +1,7 @@
-// Functions of one variable, right over the whole range of floats, infinities and NaN included.
-// The polynomials are minimax fits; each comment gives the interval and the error before rounding.
+// Functions of one variable, right over the whole range of floats, denormals, infinities and NaN
+// included. A saturated function makes no denormal on the way, since Intel's CPUs are slow at
+// those. The polynomials are minimax fits; each comment gives the interval and the error before
+// rounding.
 #pragma once
 
 #include "cpu/simd/elementary.h"
@@ -76,14 +78,16 @@ HWY_INLINE Vector exp(Vector argument) {
       polynomial(r, 1, 1, 0.49999994F, 0.166665211F, 0.041668389F, 0.0083687352F, 0.00138145592F);
   const Exponent exponent = hn::ConvertTo(integers, n);
   const Exponent half = hn::ShiftRight<1>(exponent);  // two steps, to reach both ends of the range
-  return mantissa * power_of_two(half) * power_of_two(exponent - half);
+  const Vector nonzero = hn::IfThenZeroElse(x == splat(-104), mantissa);  // spares an underflow
+  return nonzero * power_of_two(half) * power_of_two(exponent - half);
 }
 
-/// e^-x in half the steps, as `join(mantissa, power)` makes it of their product. It is for x from
-/// -89, which gives infinity, to 88, which gives 0. The relative error grows to 4e-7 at those ends.
-template <typename V, typename Join>
+/// e^-x * 2^Scale in half the steps, as `join(mantissa, power)` makes it of their product. The
+/// power is the nearest one of 2. It may be from 2^-127, which gives 0, to 2^128, which gives
+/// infinity. The relative error grows to 4e-7 at x = ±88.
+template <int Scale = 0, typename V, typename Join>
 HWY_INLINE V decay(const V& x, const Join& join) {
-  const Vector shift = splat(rounder + 127);  // leaves the bits of a float's exponent
+  const Vector shift = splat(rounder + 127 + Scale);  // leaves the bits of a float's exponent
   const V shifted = each([&](Vector v) { return hn::MulAdd(v, splat(-1.44269504F), shift); }, x);
   const auto remainder = [&](Vector v, Vector rounded) {
     const Vector n = rounded - shift;
@@ -100,12 +104,45 @@ HWY_INLINE V decay(const V& x, const Join& join) {
   return each(finish, mantissa, shifted);
 }
 
+/// Below this, e^t is about to be denormal, and e^-t to overflow.
+constexpr float tail_start = -87;
+
+/// x / (1 + e^-t), for t from `tail_start` up.
+template <typename V>
+HWY_INLINE V over_one_plus_decay(const V& x, const V& t) {
+  const V divisor = decay(each([](Vector v) { return at_most(splat(32), v); }, t),
+                          [](Vector m, Vector power) { return hn::MulAdd(m, power, splat(1)); });
+  return each([](Vector v, Vector by) { return v / by; }, x, divisor);
+}
+
+HWY_INLINE auto is_in_tail(Vector t) { return t < splat(tail_start); }
+
+HWY_INLINE auto is_in_tail(const Batch& t) {
+  auto any = is_in_tail(t.vectors[0]);
+  TILEWISE_UNROLL for (int i = 1; i < Batch::size; ++i) any = hn::Or(any, is_in_tail(t.vectors[i]));
+  return any;
+}
+
+/// `function(x, t)`, for a function that is x e^t below `tail_start`, and is not called there.
+template <typename V, typename Function>
+HWY_INLINE V with_exponential_tail(const V& x, const V& t, const Function& function) {
+  if (HWY_LIKELY(hn::AllFalse(floats, is_in_tail(t)))) return function(x, t);
+  const auto either = [&](Vector factor, Vector exponent) {
+    // e^44 keeps the digits of the power until the last product. Below -110 even t e^t is 0.
+    const auto counts = hn::And(is_in_tail(exponent), exponent > splat(-110));
+    const Vector raised = exp(hn::IfThenElse(counts, exponent + splat(44), splat(-infinity)));
+    return hn::IfThenElse(is_in_tail(exponent), factor * raised * splat(7.78113224e-20F),
+                          function(factor, at_least(splat(tail_start), exponent)));
+  };
+  return each(either, x, t);
+}
+
 /// x / (1 + e^-t)
 template <typename V>
 HWY_INLINE V times_sigmoid(const V& x, const V& t) {
-  const V divisor = decay(each([](Vector v) { return clamp(v, splat(-89), splat(88)); }, t),
-                          [](Vector m, Vector power) { return hn::MulAdd(m, power, splat(1)); });
-  return each([](Vector v, Vector by) { return v / by; }, x, divisor);
+  return with_exponential_tail(x, t, [](const auto& factor, const auto& exponent) {
+    return over_one_plus_decay(factor, exponent);
+  });
 }
 
 HWY_INLINE Vector tanh(Vector x) {
@@ -113,7 +150,8 @@ HWY_INLINE Vector tanh(Vector x) {
   // |x| <= 1/2, where the other form would cancel: relative error 1e-8.
   const Vector near =
       x * polynomial(x * x, 1, -0.33333075F, 0.133249074F, -0.0529942326F, 0.0171512999F);
-  const Vector far = splat(1) - times_sigmoid(splat(2), splat(-2) * magnitude);
+  const Vector far =
+      splat(1) - over_one_plus_decay(splat(2), splat(-2) * at_most(splat(20), magnitude));
   return hn::IfThenElse(magnitude < splat(0.5F), near, hn::CopySignToAbs(far, x));
 }
 
@@ -133,7 +171,8 @@ HWY_INLINE Vector erf(Vector x) {
   // x² <= 1/2, where the other form would cancel: relative error 4e-8.
   const Vector near = x * polynomial(x * x, 1.12837911F, -0.376122087F, 0.112768099F, -0.026466243F,
                                      0.00427135732F);
-  const Vector far = splat(1) - splat(2) / inverse_normal_tail(magnitude * splat(1.41421356F));
+  const Vector deviations = at_most(splat(5), magnitude) * splat(1.41421356F);
+  const Vector far = splat(1) - splat(2) / inverse_normal_tail(deviations);
   return hn::IfThenElse(magnitude < splat(0.7F), near, hn::CopySignToAbs(far, x));
 }
 
@@ -158,19 +197,26 @@ HWY_INLINE Vector hard_sigmoid(Vector x, Vector slope, Vector offset) {
 }
 
 HWY_INLINE Vector elu(Vector x, Vector alpha) {
-  const Vector below = hn::IfThenElse(x > splat(-0.5F), exp_minus_one(x), exp(x) - splat(1));
+  const Vector far = exp(at_least(splat(-20), x)) - splat(1);
+  const Vector below = hn::IfThenElse(x > splat(-0.5F), exp_minus_one(x), far);
   return hn::IfThenElse(x < hn::Zero(floats), alpha * below, x);
 }
 
 HWY_INLINE Vector softplus(Vector x) {
-  return at_least(hn::Zero(floats), x) + log_one_plus(exp(hn::Neg(hn::Abs(x))));
+  const Vector e = exp(hn::Neg(hn::Abs(at_most(splat(20), x))));
+  // Below this, log(1 + e) rounds to e, and its series would underflow.
+  const Vector tiny = splat(0x1p-25F);
+  return at_least(hn::Zero(floats), x) +
+         hn::IfThenElse(e < tiny, e, log_one_plus(at_least(tiny, e)));
 }
 
 /// tanh(log(1 + e)) is n / (n + 2), for n = e (e + 2). Beyond x = 20 it rounds to 1.
 HWY_INLINE Vector mish(Vector x) {
-  const Vector e = exp(at_most(splat(20), x));
-  const Vector n = hn::MulAdd(e, e, e + e);
-  return x * (n / (n + splat(2)));
+  return with_exponential_tail(x, x, [](Vector factor, Vector t) {
+    const Vector e = exp(at_most(splat(20), t));
+    const Vector n = e * (e + splat(2));
+    return factor * (n / (n + splat(2)));
+  });
 }
 
 /// Applies, in place, the part of an activation that is not a clamp.
@@ -191,8 +237,8 @@ TILEWISE_KERNEL void apply_function(const Activation& activation, float* values,
   using enum Unary::Function;
   switch (activation.function) {
     case identity:
-    case relu:
-    case clip: return;
+    case relu: return;
+    case clip: return apply([&](Vector x) { return clamp(x, alpha, beta); });
     case leaky_relu:
       return apply([&](Vector x) { return hn::IfThenElse(x < hn::Zero(floats), x * alpha, x); });
     case hard_sigmoid: return apply([&](Vector x) { return cpu::hard_sigmoid(x, alpha, beta); });

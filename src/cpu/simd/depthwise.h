@@ -2,7 +2,7 @@
 // Groups that fit in a vector go the same way, an input of each group at a time.
 #pragma once
 
-#include "cpu/simd/activation.h"
+#include "cpu/simd/epilogue.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -117,13 +117,6 @@ HWY_INLINE void store_strip(const DepthwiseRow& job, const Activation* activatio
                             int64_t channel, Access access, Vector (&sums)[strip]) {
   int64_t outputs = job.output_width - x;
   conceal(outputs);
-  if (HWY_UNLIKELY(job.residual.data != nullptr)) {
-    const float* residual = job.residual.data + x * job.residual.pixel_stride + channel;
-    TILEWISE_UNROLL for (int out = 0; out < strip;
-                         ++out, step(residual, job.residual.pixel_stride)) {
-      if (out < outputs) sums[out] += access.load(residual);
-    }
-  }
   conceal(activation);  // or its bounds would hold two registers that the weights need
   const Vector low = splat(activation->low);
   const Vector high = splat(activation->high);
@@ -183,11 +176,30 @@ void depthwise_with(const DepthwiseRow& job) {
   depthwise_strips<TapByTap, Reader>(job);
 }
 
-void depthwise_row(const DepthwiseRow& job) {
+/// All but the residual and the activation's function.
+void convolve_row(const DepthwiseRow& job) {
+  const FloatMode mode(Denormals::flush);
   const auto kernel = job.group_width == 1       ? depthwise_with<OwnChannels>
                       : job.group_width == lanes ? depthwise_with<OneGroup>
                                                  : depthwise_with<SeveralGroups>;
   kernel(job);
+}
+
+void depthwise_row(const DepthwiseRow& job) {
+  const bool has_residual = job.residual.data != nullptr;
+  if (has_residual || has_denormal(job.bias, job.channels)) {
+    DepthwiseRow bare = job;
+    bare.activation = {};
+    convolve_row(bare);
+    for (int64_t x = 0; x < job.output_width; ++x) {
+      const float* residual =
+          has_residual ? job.residual.data + x * job.residual.pixel_stride : nullptr;
+      finish_sums({job.output.data + x * job.output.pixel_stride, job.channels, job.bias, residual},
+                  job.activation);
+    }
+  } else {
+    convolve_row(job);
+  }
   apply_function(job.activation, job.output.data, job.channels, job.output_width,
                  job.output.pixel_stride);
 }

@@ -2,7 +2,7 @@
 // the vector instead, and the lanes of each sum are added up at the end.
 #pragma once
 
-#include "cpu/simd/activation.h"
+#include "cpu/simd/epilogue.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -36,7 +36,6 @@ struct DotTile {
       TILEWISE_UNROLL for (int c = 0; c < Columns; ++c) {
         Vector total = hn::SumOfLanes(floats, sums[r][c]);
         if (gemm.bias != nullptr) total += splat(gemm.bias[c]);
-        if (gemm.addend != nullptr) total += splat(gemm.addend[row][gemm.c_offset + c]);
         gemm.c[row][gemm.c_offset + c] = hn::GetLane(clamp(total, low, high));
       }
     }
@@ -69,7 +68,15 @@ TILEWISE_KERNEL void dot_tiles(const Gemm& arguments) {
 void dot_products(const Gemm& gemm) {
   constexpr void (*kernels[most_dot_columns])(const Gemm&) = {dot_tiles<1>, dot_tiles<2>,
                                                               dot_tiles<3>, dot_tiles<4>};
-  kernels[gemm.columns - 1](gemm);
+  const auto multiply = [&](const Gemm& product) {
+    const FloatMode mode(Denormals::flush);
+    kernels[product.columns - 1](product);
+  };
+  if (gemm.addend != nullptr || has_denormal(gemm.bias, gemm.columns)) {
+    multiply_then_finish(gemm, multiply);
+  } else {
+    multiply(gemm);
+  }
   apply_function(gemm);
 }
 

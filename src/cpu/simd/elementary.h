@@ -57,12 +57,14 @@ struct Binade {
 
 HWY_INLINE Binade binade(Vector x) {
   const Vector magnitude = hn::Abs(x);
-  const auto bits = hn::BitCast(integers, magnitude);
+  const auto is_tiny = magnitude < splat(smallest_normal);
+  const Vector normal = magnitude * hn::IfThenElse(is_tiny, splat(0x1p24F), splat(1));
+  const auto bits = hn::BitCast(integers, normal);
   const auto whole = hn::ShiftRight<23>(bits - hn::BitCast(integers, splat(0.707106781F)));
-  const Vector exponent =
-      hn::IfThenElse(magnitude < splat(infinity), hn::ConvertTo(floats, whole), magnitude);
+  const Vector finite = hn::ConvertTo(floats, whole) - hn::IfThenElseZero(is_tiny, splat(24));
+  const Vector exponent = hn::IfThenElse(magnitude < splat(infinity), finite, magnitude);
   return {hn::BitCast(floats, bits - hn::ShiftLeft<23>(whole)) - splat(1),
-          hn::IfThenElse(magnitude < splat(0x1p-126F), splat(-infinity), exponent)};
+          hn::IfThenElse(magnitude == hn::Zero(floats), splat(-infinity), exponent)};
 }
 
 HWY_INLINE Vector log(Vector x) {

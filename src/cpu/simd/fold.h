@@ -62,7 +62,8 @@ HWY_INLINE void fold_channels(const Fold& fold, int64_t channel, F /*folder*/, A
     }
   }
   TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
-    access.store(results[v] * splat(fold.scale), fold.output + channel + v * lanes);
+    if (fold.divisor != 1) results[v] /= splat(fold.divisor);
+    access.store(results[v], fold.output + channel + v * lanes);
   }
 }
 
@@ -120,12 +121,13 @@ struct LooseMax {
   static float merge_lanes(Vector v) { return hn::GetLane(hn::MaxOfLanes(floats, v)); }
 };
 
-/// A NaN reaches every output through the sum.
+/// A NaN reaches every output through the sum. The powers are 2^32 times too large until the last
+/// product, so that a denormal result is right. A masked score gives a power of exactly 0.
 TILEWISE_KERNEL void softmax_row(const float* input, float* output, int64_t count) {
   const Vector largest = splat(fold_values<LooseMax>(input, count));
   const auto power = [&](const auto& x) {
-    return decay(each([&](Vector v) { return at_most(splat(88), largest - v); }, x),
-                 [](Vector mantissa, Vector scale) { return mantissa * scale; });
+    return decay<32>(each([&](Vector v) { return at_most(splat(110.2F), largest - v); }, x),
+                     [](Vector mantissa, Vector scale) { return mantissa * scale; });
   };
   int64_t done = 0;
   for (; done + Batch::floats <= count; done += Batch::floats) {
@@ -140,15 +142,33 @@ TILEWISE_KERNEL void softmax_row(const float* input, float* output, int64_t coun
   });
 }
 
+/// Divides by one number. As in a division, a quotient that is a float comes out exactly.
+class Divider {
+ public:
+  explicit Divider(Vector divisor) : divisor_(divisor), reciprocal_(splat(1) / divisor) {}
+
+  Vector operator()(Vector x) const {
+    if constexpr (!HWY_NATIVE_FMA) return x / divisor_;
+    const Vector estimate = x * reciprocal_;
+    // An infinite divisor gives an estimate of 0, and 0 times infinity is NaN.
+    const Vector remainder = hn::NegMulAdd(estimate, at_most(splat(0x1p127F), divisor_), x);
+    return hn::MulAdd(remainder, reciprocal_, estimate);
+  }
+
+ private:
+  Vector divisor_;
+  Vector reciprocal_;
+};
+
 TILEWISE_KERNEL void layer_norm_row(const LayerNormRow& arguments) {
   const LayerNormRow row = arguments;  // a copy, which no store can alias
   const auto count = static_cast<float>(row.count);
   const float mean = fold_values<Folder<FoldFunction::sum>>(row.input, row.count) / count;
   const float variance =
       fold_values<Folder<FoldFunction::squared_deviation>>(row.input, row.count, mean) / count;
-  const Vector factor = splat(1) / hn::Sqrt(splat(variance + row.epsilon));
+  const Divider over_deviation(hn::Sqrt(splat(variance + row.epsilon)));
   for_each_vector(row.count, [&](int64_t i, auto access) {
-    const Vector standard = (access.load(row.input + i) - splat(mean)) * factor;
+    const Vector standard = over_deviation(access.load(row.input + i) - splat(mean));
     const Vector shift = row.shift != nullptr ? access.load(row.shift + i) : hn::Zero(floats);
     access.store(hn::MulAdd(standard, access.load(row.scale + i), shift), row.output + i);
   });

@@ -3,7 +3,7 @@
 // memory arrive during arithmetic.
 #pragma once
 
-#include "cpu/simd/activation.h"
+#include "cpu/simd/epilogue.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -111,8 +111,25 @@ struct Tile {
     }
   }
 
+  /// From 2^-100 up, a sum absorbs a denormal addend and cannot cancel to a denormal. So only for
+  /// a smaller one does it matter whether denormals are flushed.
+  template <typename Access>
+  bool has_tiny_sum(Access last) const {
+    auto least = magnitude_bits(splat(1));
+    TILEWISE_UNROLL for (const auto& row : sums) {
+      auto in_row = magnitude_bits(last.blank_rest(row[Vectors - 1], splat(1)));
+      TILEWISE_UNROLL for (int v = 0; v + 1 < Vectors; ++v) {
+        in_row = hn::Min(in_row, magnitude_bits(row[v]));
+      }
+      least = hn::Min(least, in_row);
+    }
+    return !hn::AllFalse(integers, least < magnitude_bits(splat(0x1p-100F)));
+  }
+
   template <typename Access>
   void store(const Gemm& gemm, int64_t row, int64_t offset, Access last) {
+    const bool keeps_denormals = gemm.addend != nullptr && has_tiny_sum(last);
+    if (HWY_UNLIKELY(keeps_denormals)) FloatMode::set(Denormals::keep);
     if (gemm.addend != nullptr) {
       visit(gemm.addend + row, offset, last,
             [](Vector& sum, const float* addend, auto access) { sum += access.load(addend); });
@@ -121,6 +138,7 @@ struct Tile {
     limit(gemm.activation.high, infinity, [](Vector high, Vector x) { return at_most(high, x); });
     visit(gemm.c + row, offset, last,
           [](Vector sum, float* c, auto access) { access.store(sum, c); });
+    if (HWY_UNLIKELY(keeps_denormals)) FloatMode::set(Denormals::flush);
   }
 
   Vector sums[Rows][Vectors];
@@ -215,7 +233,8 @@ TILEWISE_KERNEL void multiply_lone_row(const Gemm& gemm, int64_t column) {
   }
 }
 
-void multiply_matrices(const Gemm& gemm) {
+void multiply_panels(const Gemm& gemm) {
+  const FloatMode mode(Denormals::flush);
   // Tiles differ by one row at most, since a low tile cannot hide the latency of its sums.
   const auto rows = static_cast<uint32_t>(gemm.rows);
   const uint32_t tiles = (rows + tile_rows - 1) / tile_rows;
@@ -254,6 +273,14 @@ void multiply_matrices(const Gemm& gemm) {
     }
     multiply_tiles_of(height, gemm, panel, 0, tall_rows);
     if (tall_rows < gemm.rows) multiply_tiles_of(height - 1, gemm, panel, tall_rows, gemm.rows);
+  }
+}
+
+void multiply_matrices(const Gemm& gemm) {
+  if (has_denormal(gemm.bias, gemm.columns)) {
+    multiply_then_finish(gemm, multiply_panels);
+  } else {
+    multiply_panels(gemm);
   }
   apply_function(gemm);
 }

@@ -1,5 +1,6 @@
 // The microkernels. They take pointers and strides, counted in elements, and know no policy. They
-// touch nothing past the ends that they are given.
+// touch nothing past the ends that they are given. They are called with denormals kept, and those
+// that multiply matrices or convolve flush them in their own sums.
 //
 // table.cpp is compiled once for each instruction set, with that set's flags, and each copy fills
 // one table. The linker must never take a shared inline function from such a copy, so the files of
@@ -44,7 +45,8 @@ struct Gemm {
   /// Otherwise, any other memory that is worth prefetching in the course of this call.
   const float* ahead = nullptr;
   int64_t ahead_count = 0;
-  /// Row r is at c[r] + c_offset. The addend is optional, has the same offset, and may be c.
+  /// Row r is at c[r] + c_offset. The addend is optional, has the same offset, and may be c
+  /// if there is no bias.
   float* const* c = nullptr;
   int64_t c_offset = 0;
   const float* const* addend = nullptr;
@@ -134,7 +136,7 @@ struct DepthwiseRow {
 
 enum class FoldFunction : uint8_t { sum, min, max, squared_deviation };
 
-/// Reduces a rectangle of pixels to one, channel by channel, and multiplies that by `scale`.
+/// Reduces a rectangle of pixels to one, channel by channel, and divides that by `divisor`.
 struct Fold {
   FoldFunction function = FoldFunction::sum;
   Pixels<const float> input{};
@@ -142,7 +144,7 @@ struct Fold {
   int64_t columns = 0;
   int64_t channels = 0;
   float* output = nullptr;
-  float scale = 1;
+  float divisor = 1;
   const float* means = nullptr;  ///< for squared_deviation
 };
 

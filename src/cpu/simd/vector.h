@@ -26,6 +26,7 @@ constexpr Integers integers;
 constexpr int64_t lanes = HWY_MAX_BYTES / sizeof(float);
 constexpr int64_t line_floats = 16;
 constexpr float infinity = __builtin_inff();
+constexpr float smallest_normal = 0x1p-126F;
 
 HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
 HWY_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }

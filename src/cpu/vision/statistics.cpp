@@ -123,13 +123,10 @@ Routine configure_extrema(const Machine& machine, const Request& request) {
   };
   const auto run = [=, &machine](const Call& call) {
     bands.summarize_all(machine, call);
-    // As a task, it treats denormals as the bands did.
-    machine.pool.parallel_for(1, [&](int64_t /*task*/, int /*worker*/) {
-      for (int64_t c = 0; c < channels; ++c) {
-        locate(call, c, /*is_max=*/false, call.output() + c);
-        locate(call, c, /*is_max=*/true, call.output() + 3 * channels + c);
-      }
-    });
+    for (int64_t c = 0; c < channels; ++c) {
+      locate(call, c, /*is_max=*/false, call.output() + c);
+      locate(call, c, /*is_max=*/true, call.output() + 3 * channels + c);
+    }
   };
   return {run, layout.bytes()};
 }

@@ -167,7 +167,7 @@ const GemmTile& runnable(const Gpu& gpu, const GemmTile& tile,
                          FunctionRef<Recipe(const GemmTile&)> recipe_of) {
   // A GPU with tensor cores has the registers for 256 work-items of any kernel.
   if (tile.uses_tensor_cores()) return tile;
-  const int64_t largest = gpu.context->program(recipe_of(tile)).largest_group;
+  const int64_t largest = gpu.program(recipe_of(tile)).largest_group;
   if (tile.items() <= largest) return tile;
   const auto is_smaller = [&](const GemmTile& other) {
     return !other.uses_tensor_cores() && other.items() <= largest && is_allowed(gpu, other);

@@ -36,6 +36,11 @@ bool has_tensor_cores(cl_device_id device) {
          property<cl_uint>(device, compute_capability_major) >= 8;
 }
 
+bool has_exact_division(cl_device_id device) {
+  return (property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) &
+          CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+}
+
 bool is_usable(cl_device_id device) {
   const auto version = property<std::string>(device, CL_DEVICE_VERSION);
   return property<cl_bool>(device, CL_DEVICE_AVAILABLE) == CL_TRUE &&
@@ -61,19 +66,22 @@ Limits Limits::capped() const {
   std::istringstream settings(variable != nullptr ? variable : "");
   for (std::string setting; std::getline(settings, setting, ',');) {
     const std::string name = setting.substr(0, setting.find('='));
-    int64_t* limit = name == "work_group"     ? &limits.work_group
-                     : name == "local_memory" ? &limits.local_memory
-                     : name == "allocation"   ? &limits.allocation
-                     : name == "elements"     ? &limits.elements
-                     : name == "tensor_cores" ? &limits.tensor_cores
-                                              : nullptr;
+    int64_t* limit = name == "work_group"       ? &limits.work_group
+                     : name == "local_memory"   ? &limits.local_memory
+                     : name == "allocation"     ? &limits.allocation
+                     : name == "elements"       ? &limits.elements
+                     : name == "tensor_cores"   ? &limits.tensor_cores
+                     : name == "exact_division" ? &limits.exact_division
+                                                : nullptr;
     const char* end = setting.data() + setting.size();
     int64_t cap = -1;
     const char* stop =
         std::from_chars(std::min(end, setting.c_str() + name.size() + 1), end, cap).ptr;
-    require(limit != nullptr && stop == end && cap >= (limit == &limits.tensor_cores ? 0 : 1),
+    const bool is_switch = limit == &limits.tensor_cores || limit == &limits.exact_division;
+    require(limit != nullptr && stop == end && cap >= (is_switch ? 0 : 1),
             "TILEWISE_OPENCL_LIMITS has \"{}\", but must be like "
-            "work_group=64,local_memory=16384,allocation=268435456,elements=1000000,tensor_cores=0",
+            "work_group=64,local_memory=16384,allocation=268435456,elements=1000000,tensor_cores=0,"
+            "exact_division=0",
             setting);
     *limit = std::min(*limit, cap);
   }
@@ -93,14 +101,14 @@ Hardware::Hardware(cl_device_id id)
                            property<std::string>(id, CL_DEVICE_VERSION),
                            property<std::string>(id, CL_DRIVER_VERSION))),
       is_gpu((property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0),
-      can_round_division((property<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG) &
-                          CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0),
       compute_units(property<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS)),
       memory(static_cast<int64_t>(property<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE))),
       limits{largest_work_group(id),
              static_cast<int64_t>(property<cl_ulong>(id, CL_DEVICE_LOCAL_MEM_SIZE)),
              static_cast<int64_t>(property<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
-             largest_index, has_tensor_cores(id) ? 1 : 0} {}
+             largest_index,
+             has_tensor_cores(id) ? 1 : 0,
+             has_exact_division(id) ? 1 : 0} {}
 
 std::vector<Hardware> all_hardware() {
   static std::mutex one_at_a_time;  // drivers start up here, and not all do that safely

@@ -12,11 +12,12 @@ namespace tilewise::opencl {
 inline constexpr int64_t largest_index = INT32_MAX - (1 << 20);
 
 struct Limits {
-  int64_t work_group = 0;    ///< items
-  int64_t local_memory = 0;  ///< bytes, for a work-group
-  int64_t allocation = 0;    ///< bytes, in one buffer
-  int64_t elements = 0;      ///< that a launch can reach in one tensor
-  int64_t tensor_cores = 0;  ///< 1 if a kernel can use NVIDIA's, through inline PTX
+  int64_t work_group = 0;      ///< items
+  int64_t local_memory = 0;    ///< bytes, for a work-group
+  int64_t allocation = 0;      ///< bytes, in one buffer
+  int64_t elements = 0;        ///< that a launch can reach in one tensor
+  int64_t tensor_cores = 0;    ///< 1 if a kernel can use NVIDIA's, through inline PTX
+  int64_t exact_division = 0;  ///< 1 if the driver can round division and square roots correctly
 
   /// No higher than TILEWISE_OPENCL_LIMITS says. Throws if that cannot be understood.
   Limits capped() const;
@@ -30,7 +31,6 @@ struct Hardware {
   /// All that a compiled program or a timing depends on: the device, its vendor, and the driver.
   std::string identity;
   bool is_gpu;
-  bool can_round_division;
   int64_t compute_units;
   int64_t memory;
   Limits limits;

@@ -56,7 +56,8 @@ const Program& Programs::get(const Recipe& recipe) {
 std::string Programs::options() const {
   // Some drivers print their warnings.
   const std::string always = "-cl-std=CL1.2 -w";
-  return always + (hardware_->can_round_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+  return always +
+         (hardware_->limits.exact_division != 0 ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
 Program Programs::build(const std::string& name, const std::string& source) const {

@@ -3,6 +3,7 @@
 #ifndef TILEWISE_ACTIVATION_H
 #define TILEWISE_ACTIVATION_H
 
+#include "arithmetic.h"
 #include "floats.h"
 
 // Unlike fmin and fmax, these propagate NaN.
@@ -14,11 +15,23 @@ INLINE float clip(float x, float low, float high) {
   return x > high ? high : x;
 }
 
+// Below t = -80, e^t is about to be denormal and e^-t to overflow. The next two functions are x e^t
+// there, which keeps its digits as x e^(t + 44) e^-44.
+#define TAIL_START (-80)
+#define EXP_OF_MINUS_44 7.78113224e-20f
+
+/// x / (1 + e^-t)
+INLINE float4 times_sigmoid(float4 x, float4 t) {
+  const float4 e = exp(t < TAIL_START ? t + 44 : -t);
+  return t < TAIL_START ? x * e * EXP_OF_MINUS_44 : x / (1 + e);
+}
+
 /// tanh(log(1 + e)) is n / (n + 2), for n = e (e + 2). Beyond x = 20 it rounds to 1.
 INLINE float mish(float x) {
-  const float e = exp(fmin(x, 20));
+  const float e = exp(x < TAIL_START ? x + 44 : fmin(x, 20));
+  if (x < TAIL_START) return x * e * EXP_OF_MINUS_44;
   const float n = fma(e, e, e + e);
-  return x * (n / (n + 2));
+  return x * divide(n, n + 2);
 }
 
 // The next two are calls, because an unrolled store would otherwise hold dozens of copies of them.
@@ -27,18 +40,15 @@ INLINE float mish(float x) {
 static __attribute__((noinline)) float apply_to_one(float x, int function, float alpha,
                                                     float beta) {
   switch (function) {
-    case unary_sigmoid: return 1 / (1 + exp(-x));
     case unary_leaky_relu: return x < 0 ? alpha * x : x;
     case unary_hard_sigmoid: return clip(fma(alpha, x, beta), 0, 1);
     case unary_hard_swish: return x * clip(fma(x, 1.0f / 6, 0.5f), 0, 1);
     // Some drivers stop one step short of the limits of tanh and erf.
     case unary_tanh: return fabs(x) > 10 ? sign(x) : tanh(x);
-    // (1 + tanh u) / 2 is sigmoid(2u).
-    case unary_gelu_tanh: return x / (1 + exp(-x * fma(x * x, 0.0713548163f, 1.59576912f)));
     case unary_erf: return fabs(x) > 4 ? sign(x) : erf(x);
     case unary_exp: return exp(x);
-    case unary_sqrt: return sqrt(x);
-    case unary_reciprocal: return 1 / x;
+    case unary_sqrt: return square_root(x);
+    case unary_reciprocal: return divide(1, x);
     case unary_negate: return -x;
     case unary_log: return log(x);
     case unary_sin: return sin(x);
@@ -65,11 +75,16 @@ INLINE float4 gelu(float4 x) {
   return (x < 0 ? 0 : x) - (magnitude < 6 ? magnitude * exp(logarithm) : 0);
 }
 
-/// Networks spend their time in the first two functions, so those go four at a time.
+/// Networks spend their time in Gelu and the sigmoids, so those go four at a time.
 static __attribute__((noinline)) float4 apply_to_quad(float4 x, int function, float alpha,
                                                       float beta) {
   if (function == unary_gelu) return gelu(x);
-  if (function == unary_silu) return x / (1 + exp(-x));
+  if (function == unary_silu || function == unary_sigmoid || function == unary_gelu_tanh) {
+    // (1 + tanh u) / 2 is sigmoid(2u).
+    const float4 twice_u = x * fma(x * x, (float4)0.0713548163f, (float4)1.59576912f);
+    return times_sigmoid(function == unary_sigmoid ? (float4)1 : x,
+                         function == unary_gelu_tanh ? twice_u : x);
+  }
   ROLLED for (int i = 0; i < 4; ++i) x =
       (float4)(x.s123, apply_to_one(x.s0, function, alpha, beta));
   return x;

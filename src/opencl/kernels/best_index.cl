@@ -2,12 +2,12 @@
 #include "elements.h"
 #include "team.h"
 
-/// Higher for a better element, and highest for NaN.
+/// Higher for a better element.
 INLINE long merit(const BestIndexParameters* p, global const uchar* input, int index) {
   long order;
   if (p->element.kind == kind_float) {
     const float x = load_float(input, index, p->element);
-    if (isnan(x)) return LONG_MAX;
+    if (isnan(x)) return p->nan_first ? LONG_MAX : LONG_MIN;
     const int magnitude = as_int(x) & INT_MAX;
     order = as_int(x) < 0 ? -magnitude : magnitude;
   } else {

@@ -7,10 +7,10 @@
 static __attribute__((noinline)) float apply_binary(int function, float a, float b) {
   switch (function) {
     case binary_subtract: return a - b;
-    case binary_divide: return a / b;
+    case binary_divide: return divide(a, b);
     case binary_min: return lesser(a, b);
     case binary_max: return greater(a, b);
-    case binary_power: return pow(a, b);
+    case binary_power: return power(a, b);
     case binary_prelu: return a < 0 ? a * b : a;
     default: {
       const float rest = fmod(a, b);

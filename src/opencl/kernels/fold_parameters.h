@@ -68,6 +68,7 @@ typedef struct {
   int size;  ///< of a run
   int stride;
   int largest;
+  int nan_first;
 } BestIndexParameters;
 
 typedef struct {

@@ -3,7 +3,7 @@
 #ifndef TILEWISE_IMAGE_H
 #define TILEWISE_IMAGE_H
 
-#include "indexing.h"
+#include "arithmetic.h"
 #include "vision_parameters.h"
 
 typedef struct {
@@ -42,9 +42,10 @@ INLINE void put_pixel(const Image* image, global uchar* data, Element at, float 
   if (image->bytes == 4) ((global float*)data)[offset] = value;
 }
 
-/// What has no weight must not bring in a NaN.
+/// What has no weight must not bring in a NaN, and an infinity must not cancel itself.
 INLINE float between(float a, float b, float fraction) {
-  return fraction == 0 ? a : a + fraction * (b - a);
+  const float mixed = a + fraction * (b - a);
+  return isfinite(mixed) ? mixed : fraction == 0 ? a : (1 - fraction) * a + fraction * b;
 }
 
 /// `fraction` of the way from that pixel to the next, along x and y.

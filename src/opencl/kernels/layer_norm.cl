@@ -16,20 +16,20 @@ kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
   float sum = 0;
   for (int i = team.member; i < length; i += team.size)
     sum += load(from, offsets_at(&p.within, i).of[0]);
-  const float mean = fold_team(team, binary_add, sum, scratch) / length;
+  const float mean = divide(fold_team(team, binary_add, sum, scratch), length);
 
   float squares = 0;
   for (int i = team.member; i < length; i += team.size) {
     const float distance = load(from, offsets_at(&p.within, i).of[0]) - mean;
     squares = fma(distance, distance, squares);
   }
-  const float variance = fold_team(team, binary_add, squares, scratch) / length;
-  const float factor = 1 / sqrt(variance + p.epsilon);
+  const float variance = divide(fold_team(team, binary_add, squares, scratch), length);
+  const float deviation = square_root(variance + p.epsilon);
 
   if (team.is_spare) return;
   for (int i = team.member; i < length; i += team.size) {
     const Offsets at = offsets_at(&p.within, i);
-    const float standard = (load(from, at.of[0]) - mean) * factor;
+    const float standard = divide(load(from, at.of[0]) - mean, deviation);
     store(to, at.of[1],
           fma(standard, load(scale, at.of[2]), p.has_shift ? load(shift, at.of[3]) : 0));
   }

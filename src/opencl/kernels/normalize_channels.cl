@@ -22,7 +22,8 @@ kernel void normalize_channels(const NormalizeParameters p, IN(input), OUT(outpu
   UNROLLED for (int turn = 0; turn < per_item; ++turn) {
     const int channel = at[turn].of[2];
     const int moments = at[turn].of[3];
-    const float factor = load(scale, channel) * rsqrt(load(variance, moments) + p.epsilon);
+    const float factor =
+        divide(load(scale, channel), square_root(load(variance, moments) + p.epsilon));
     values[turn] = fma(values[turn] - load(mean, moments), factor, load(shift, channel));
   }
   activate_all(values, per_item, p.activation);

@@ -1,6 +1,14 @@
 // The magnitude or the phase of a gradient.
 #include "image.h"
 
+/// The slopes are scaled by a power of 2, so that their squares stay in range.
+INLINE float magnitude_of(float x, float y) {
+  const float longer = fmax(fabs(x), fabs(y));
+  const int shift = longer > 0x1p50f ? -80 : longer < 0x1p-50f ? 100 : 0;
+  const float2 scaled = ldexp((float2)(x, y), shift);
+  return ldexp(square_root(fma(scaled.x, scaled.x, scaled.y * scaled.y)), -shift);
+}
+
 kernel void polar(const PolarParameters p, OUT(output), IN(dx), IN(dy)) {
   OPEN(uchar, output);
   OPEN(const uchar, dx);
@@ -13,6 +21,6 @@ kernel void polar(const PolarParameters p, OUT(output), IN(dx), IN(dy)) {
     const float angle = atan2(fabs(y), x == 0 ? 0 : x);
     put_pixel(&p.output, output, at, y < 0 ? 2 * M_PI_F - angle : angle);
   } else {
-    put_pixel(&p.output, output, at, sqrt(fma(x, x, y * y)));
+    put_pixel(&p.output, output, at, magnitude_of(x, y));
   }
 }

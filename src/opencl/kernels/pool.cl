@@ -66,7 +66,7 @@ kernel void pool(const PoolParameters p, IN(input), OUT(output)) {
   if (p.is_average) {
     const float count =
         (float)tap_count(p.y, top, p.counts_pads) * tap_count(p.x, left, p.counts_pads);
-    UNROLLED for (int i = 0; i < per_item; ++i) results[i] /= count;
+    UNROLLED for (int i = 0; i < per_item; ++i) results[i] = divide(results[i], count);
   }
   UNROLLED for (int i = 0; i < per_item; ++i) {
     if (channels[i] >= p.channels) break;

@@ -2,21 +2,9 @@
 #ifndef TILEWISE_QUANTIZED_H
 #define TILEWISE_QUANTIZED_H
 
+#include "arithmetic.h"
 #include "elements.h"
 #include "quantized_parameters.h"
-
-/// a / b for a finite b > 0, correctly rounded unless it is subnormal. A device's own division need
-/// not be. The quotient of the mantissas has 26 bits or more, and the last tells of any remainder.
-INLINE float divide_exactly(float a, float b) {
-  if (!isfinite(a)) return a;
-  int a_exponent;
-  int b_exponent;
-  const ulong dividend = frexp(fabs(a), &a_exponent) * 0x1p50f;
-  const uint divisor = frexp(b, &b_exponent) * 0x1p24f;
-  const uint whole = dividend / divisor;
-  const float rounded = whole | ((ulong)whole * divisor != dividend);
-  return copysign(ldexp(rounded, a_exponent - b_exponent - 26), a);
-}
 
 /// The bits of the elements that so many steps become.
 INLINE int4 elements_of(float4 steps, Store store) {

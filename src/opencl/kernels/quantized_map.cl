@@ -23,7 +23,7 @@ INLINE int4 map(const QuantizedMapParameters* p, global const uchar* a, int4 in_
   if (p->function == map_quantize) {
     float4 x = floats_at(a, in_a);
     ROLLED for (int i = 0; i < 4; ++i) {
-      x = (float4)(x.s123, isnan(x.s0) ? 0 : divide_exactly(x.s0, p->a.factor));
+      x = (float4)(x.s123, isnan(x.s0) ? 0 : divide(x.s0, p->a.factor));
     }
     return elements_of(x, p->store);
   }

@@ -26,7 +26,7 @@ kernel void quantized_pool(const QuantizedPoolParameters p, IN(input), OUT(outpu
     }
   }
 
-  const float factor = p.is_average ? divide_exactly(p.factor, max(count, 1)) : p.factor;
+  const float factor = p.is_average ? divide(p.factor, max(count, 1)) : p.factor;
   store_channels(elements_of(convert_float4(results) * factor, p.store), output,
                  offset_of(p.output, image, channel, y, x),
                  channels_from(channel, p.channels, output, p.output), p.store.type);

@@ -54,7 +54,7 @@ kernel void reduce(const ReduceParameters p, IN(input), OUT(output), IN(centres)
 
   result = fold_team(team, p.function, result, scratch);
   if (team.member == 0 && !team.is_spare) {
-    store_float(p.divisor == 1 ? result : result / p.divisor, output,
+    store_float(p.divisor == 1 ? result : divide(result, p.divisor), output,
                 at.of[1] + split * p.runs.value, p.output);
   }
 }

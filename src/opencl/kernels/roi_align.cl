@@ -17,10 +17,10 @@ INLINE Side side_of(const RoiAlignParameters* p, float from, float to, int cell,
   const float shift = p->half_pixel ? 0.5f : 0;
   const float origin = bounded(from * p->scale - shift);
   const float length = bounded(to * p->scale - shift) - origin;
-  const float extent = (p->half_pixel ? length : fmax(length, 1)) / cells;
+  const float extent = divide(p->half_pixel ? length : fmax(length, 1), cells);
   const float samples = p->samples > 0 ? p->samples : fmax(ceil(extent), 0);
   const float start = fma(cell, extent, origin);
-  const float step = extent / samples;
+  const float step = divide(extent, samples);
   // With one for each pixel they are from a half to one apart, so few of a huge box are near.
   const float first = p->samples > 0 ? 0 : clamp(floor((-4 - start) / step), 0.0f, samples);
   const float count = p->samples > 0 ? samples : fmin(samples - first, 2.0f * size + 16);
@@ -73,5 +73,5 @@ kernel void roi_align(const RoiAlignParameters p, OUT(output), IN(input), IN(box
     }
     result = p.is_average ? result + line : greater(result, line);
   }
-  store(output, at.of[0], p.is_average ? result / (rows.samples * columns.samples) : result);
+  store(output, at.of[0], p.is_average ? divide(result, rows.samples * columns.samples) : result);
 }

@@ -25,6 +25,6 @@ kernel void softmax(const RunParameters p, IN(input), OUT(output)) {
 
   if (team.is_spare) return;
   for (int i = team.member; i < p.within.count; i += team.size) {
-    store(to, i * steps[1], exp(load(from, i * steps[0]) - largest) / sum);
+    store(to, i * steps[1], divide(exp(load(from, i * steps[0]) - largest), sum));
   }
 }

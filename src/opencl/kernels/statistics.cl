@@ -11,7 +11,7 @@ INLINE Summary joined(Summary a, Summary b) {
   if (a.count == 0) return b;
   if (b.count == 0) return a;
   const float gap = (b.mean - a.mean) + (b.mean_rest - a.mean_rest);
-  const float share = (float)b.count / (a.count + b.count);
+  const float share = divide(b.count, a.count + b.count);
   const float step = gap * share + a.mean_rest;
   const float mean = a.mean + step;
   a.mean_rest = step - (mean - a.mean);
@@ -34,7 +34,7 @@ INLINE void report(const StatisticsParameters* p, Summary all, global float* res
   if (!p->wants_extrema) {
     const bool is_finite = isfinite(all.extremes[0]) && isfinite(all.extremes[1]);
     results[0] = is_finite ? all.mean : NAN;
-    results[channels] = is_finite ? sqrt(all.squared_deviations / all.count) : NAN;
+    results[channels] = is_finite ? square_root(divide(all.squared_deviations, all.count)) : NAN;
     return;
   }
   UNROLLED for (int i = 0; i < 2; ++i) {

@@ -19,7 +19,10 @@ kernel void warp(const WarpParameters p, OUT(output), IN(input), IN(matrix)) {
   const Point strides = p.matrix_strides;
   float2 place =
       (float2)(apply_row(matrix, strides.x, at), apply_row(matrix + strides.y, strides.x, at));
-  if (p.is_perspective) place /= apply_row(matrix + 2 * strides.y, strides.x, at);
+  if (p.is_perspective) {
+    const float divisor = apply_row(matrix + 2 * strides.y, strides.x, at);
+    place = (float2)(divide(place.x, divisor), divide(place.y, divisor));
+  }
   place.x = within_reach(place.x, p.input.width.value, p.input.has_constant_border);
   place.y = within_reach(place.y, p.input.height, p.input.has_constant_border);
 

@@ -28,8 +28,18 @@ TILEWISE_KERNEL void gradient_row(const GradientRow<T>& given) {
   if (dy == few) __builtin_memcpy(row.dy, few, row.count * sizeof(few[0]));
 }
 
+/// Slopes of floats are scaled by a power of 2, so that their squares stay in range.
+template <typename T>
 HWY_INLINE Vector magnitude_of(Vector x, Vector y) {
-  return hn::Sqrt(hn::MulAdd(x, x, hn::Mul(y, y)));
+  const auto length = [](Vector a, Vector b) { return hn::Sqrt(hn::MulAdd(a, a, b * b)); };
+  if constexpr (is_byte<T>) return length(x, y);
+  const Vector longer = hn::Max(hn::Abs(x), hn::Abs(y));
+  const Vector scale =
+      hn::IfThenElse(longer > splat(0x1p50F), splat(0x1p-80F),
+                     hn::IfThenElse(longer < splat(0x1p-50F), splat(0x1p100F), splat(1)));
+  const auto twice_one = hn::Set(integers, 2 * (127 << 23));
+  const Vector inverse = hn::BitCast(floats, twice_one - hn::BitCast(integers, scale));
+  return length(x * scale, y * scale) * inverse;
 }
 
 HWY_INLINE Vector phase_of(Vector x, Vector y) {

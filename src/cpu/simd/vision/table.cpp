@@ -17,7 +17,7 @@ constexpr PixelKernels<T> pixel_kernels{
     .max = extreme_row<true>,
     .keep_maxima = keep_maxima_row,
     .gradient = gradient_row,
-    .magnitude = polar_row<magnitude_of>,
+    .magnitude = polar_row<magnitude_of<T>>,
     .phase = polar_row<phase_of>,
     .pyramid = pyramid_row,
     .warp = warp_row,

@@ -22,23 +22,36 @@ HWY_INLINE Vector byte_of(hn::Vec<Integers> words, int index) {
   return hn::ConvertTo(floats, hn::ShiftRightSame(words, 8 * index) & hn::Set(integers, 255));
 }
 
-/// A float that has no weight must not bring in a NaN.
-template <typename T, typename V>
-HWY_INLINE V between(V a, V b, V fraction) {
+/// Where `mixed` is not finite, a float that has no weight must not bring in a NaN, and an infinity
+/// must not cancel itself.
+template <typename V>
+HWY_INLINE V between_any(V a, V b, V fraction) {
   const V mixed = a + fraction * (b - a);
-  if constexpr (is_byte<T>) {
-    return mixed;
-  } else if constexpr (std::is_same_v<V, float>) {
-    return fraction == 0 ? a : mixed;
+  if constexpr (std::is_same_v<V, float>) {
+    if (__builtin_isfinite(mixed)) return mixed;
+    return fraction == 0 ? a : (1 - fraction) * a + fraction * b;
   } else {
-    return hn::IfThenElse(hn::Eq(fraction, hn::Zero(hn::DFromV<V>())), a, mixed);
+    constexpr hn::DFromV<V> tag;
+    const V weighted = (hn::Set(tag, 1) - fraction) * a + fraction * b;
+    return hn::IfThenElse(hn::IsFinite(mixed), mixed,
+                          hn::IfThenElse(hn::Eq(fraction, hn::Zero(tag)), a, weighted));
   }
 }
 
-template <typename T, typename V>
+template <typename V>
+HWY_INLINE V between_finite(V a, V b, V fraction) {
+  return a + fraction * (b - a);
+}
+
+template <typename V>
 HWY_INLINE V bilinear(const V (&corners)[4], V rightward, V downward) {
-  return between<T>(between<T>(corners[0], corners[1], rightward),
-                    between<T>(corners[2], corners[3], rightward), downward);
+  if constexpr (!std::is_same_v<V, float>) {
+    const V mixed = between_finite(between_finite(corners[0], corners[1], rightward),
+                                   between_finite(corners[2], corners[3], rightward), downward);
+    if (HWY_LIKELY(hn::AllTrue(hn::DFromV<V>(), hn::IsFinite(mixed)))) return mixed;
+  }
+  return between_any(between_any(corners[0], corners[1], rightward),
+                     between_any(corners[2], corners[3], rightward), downward);
 }
 
 /// Successive output pixels that need no border.
@@ -50,10 +63,10 @@ struct Run {
   Vector blend(const Vector (&corners)[4], int64_t i) const {
     const Vector right = Whole::load(rightward + i);
     const Vector down = Whole::load(downward + i);
-    const Vector top = between<T>(corners[0], corners[1], right);
-    const Vector bottom = between<T>(corners[2], corners[3], right);
-    const Vector mixed = between<T>(top, bottom, down);
-    return is_byte<T> ? hn::IfThenElse(hn::Eq(down, splat(1)), bottom, mixed) : mixed;
+    if constexpr (!is_byte<T>) return bilinear(corners, right, down);
+    const Vector top = between_finite(corners[0], corners[1], right);
+    const Vector bottom = between_finite(corners[2], corners[3], right);
+    return hn::IfThenElse(hn::Eq(down, splat(1)), bottom, between_finite(top, bottom, down));
   }
 
   int32_t upper[capacity + lanes];  ///< the offsets of the left neighbours in the two rows
@@ -126,10 +139,9 @@ HWY_INLINE void blend_quads(const float* image, int64_t channels, const Run& run
                             float* target) {
   for (int64_t i = 0; i < count; ++i) {
     const auto at = [&](int64_t offset) { return hn::LoadU(quad, image + offset); };
-    const auto value =
-        bilinear<float>({at(run.upper[i]), at(run.upper[i] + channels), at(run.lower[i]),
-                         at(run.lower[i] + channels)},
-                        hn::Set(quad, run.rightward[i]), hn::Set(quad, run.downward[i]));
+    const auto value = bilinear({at(run.upper[i]), at(run.upper[i] + channels), at(run.lower[i]),
+                                 at(run.lower[i] + channels)},
+                                hn::Set(quad, run.rightward[i]), hn::Set(quad, run.downward[i]));
     hn::StoreU(value, quad, target + i * channels);
   }
 }
@@ -177,7 +189,8 @@ HWY_INLINE void sample_with_border(const WarpRow<T>& row, float u, float v, T* t
       const bool is_inside = y >= 0 && x >= 0 && y < row.height && x < row.width;
       return is_inside ? row.image[y * row.stride + x * row.channels + c] : row.border.value;
     };
-    const float value = bilinear<T>({at(0, 0), at(0, 1), at(1, 0), at(1, 1)}, u - left, v - top);
+    const float value =
+        bilinear<float>({at(0, 0), at(0, 1), at(1, 0), at(1, 1)}, u - left, v - top);
     target[c] = static_cast<T>(is_byte<T> ? __builtin_rintf(value) : value);
   }
 }
