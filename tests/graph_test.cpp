@@ -82,13 +82,20 @@ TEST_F(GraphTest, GeluIsRecognisedWhereverItsHalfStands) {
               ElementsAre("Gelu", "Gelu", "Gelu"));
 }
 
-TEST_F(GraphTest, DivisionByAConstantFoldsButNotDivisionOfOne) {
+TEST_F(GraphTest, DivisionByAConstantFoldsOnlyWhereItsLastBitIsLost) {
   const Binary divide{Binary::Function::divide};
   const Value positive =
       graph.add(Conv2d{}, {graph.add(Unary{Unary::Function::exp}, {x}), constant({4, 4, 1, 1})});
-  EXPECT_THAT(steps({graph.add(divide, {conv(x, 4, 4), constant({})}),
-                     graph.add(divide, {constant({}), positive})}),
-              ElementsAre("Exp", "Conv2d", "Conv2d+Divide", "Divide"));
+  const auto quotient = [&] { return graph.add(divide, {conv(x, 4, 4), constant({})}); };
+  EXPECT_THAT(
+      steps({conv(graph.add(divide, {constant({}), positive}), 4, 4), conv(quotient(), 4, 4)}),
+      testing::UnorderedElementsAre("Exp", "Conv2d", "Divide", "Conv2d", "Conv2d+Divide",
+                                    "Conv2d"));
+}
+
+TEST_F(GraphTest, DivisionStaysBeforeAnOutput) {
+  const Value quotient = graph.add(Binary{Binary::Function::divide}, {conv(x, 4, 4), constant({})});
+  EXPECT_THAT(steps({quotient}), ElementsAre("Conv2d", "Divide"));
 }
 
 TEST_F(GraphTest, SigmoidTimesItsInputIsOneActivation) {

@@ -3,6 +3,7 @@
 
 #include "graph/passes.h"
 #include "graph/rewriter.h"
+#include "graph/step_traits.h"
 #include "reference/numbers.h"
 
 namespace tilewise {
@@ -62,8 +63,26 @@ std::optional<Affine> affine_of(const Program& program, const Step& step, size_t
   return of_batch_norm(program, step, std::get<BatchNorm>(step.op));
 }
 
+/// Whether folding `step` leaves all that could be observed of its result as it is.
+bool may_fold(const Program& program, const Step& producer, const Step& step, Sensitivity result) {
+  if (result == Sensitivity::none) return true;
+  if (!may_reorder_sums(program, producer, result)) return false;
+  if (is_any<BatchNorm>(step.op)) return result == Sensitivity::exact;
+  return is_binary(step.op, Binary::Function::add) && producer.inputs.size() == 2;
+}
+
+/// Whether the weights times these scales stay far from both ends of float32's range. Some channels
+/// of a trained BatchNorm are dead, and their scales tiny: only a sensitive result needs those.
+bool is_moderate(const std::vector<float>& scales, Sensitivity result) {
+  const auto is_huge = [](float scale) { return !(std::abs(scale) <= 0x1p24F); };
+  const auto is_tiny = [](float scale) { return scale != 0 && std::abs(scale) < 0x1p-24F; };
+  const auto tiny = std::count_if(scales.begin(), scales.end(), is_tiny);
+  return std::none_of(scales.begin(), scales.end(), is_huge) &&
+         tiny < (result == Sensitivity::none ? std::ssize(scales) : 1);
+}
+
 /// The weights stay as they are: the scale is applied when they are packed.
-bool fold_into(Program& program, Step& producer, const Affine& affine) {
+bool fold_into(Program& program, Step& producer, const Affine& affine, Sensitivity result) {
   const size_t channels = affine.scale.size();
   std::vector<double> bias(channels);
   if (producer.inputs.size() > 2) bias = values_of(program, producer.inputs[2]);
@@ -75,8 +94,9 @@ bool fold_into(Program& program, Step& producer, const Affine& affine) {
   for (size_t c = 0; c < channels; ++c) {
     scale[c] = static_cast<float>(scale[c] * affine.scale[c]);
     shift[c] = static_cast<float>(bias[c] * affine.scale[c] + affine.shift[c]);
-    if (!std::isfinite(scale[c]) || !std::isfinite(shift[c])) return false;
+    if (!std::isfinite(shift[c])) return false;
   }
+  if (!is_moderate(scale, result)) return false;
   if (std::count(scale.begin(), scale.end(), 1.0F) == std::ssize(scale)) scale.clear();
   producer.fusion.channel_scale = std::move(scale);
   producer.inputs.resize(2);
@@ -86,7 +106,7 @@ bool fold_into(Program& program, Step& producer, const Affine& affine) {
 
 }  // namespace
 
-void fold_affine(Program& program, const Backend& backend) {
+void fold_affine(Program& program, const Backend& backend, const Sensitivities& sensitivities) {
   Rewriter rewriter(program, backend);
   for (Step& step : program.steps) {
     const bool candidate =
@@ -95,9 +115,10 @@ void fold_affine(Program& program, const Backend& backend) {
       Step* producer = rewriter.fusable_producer(step.inputs[operand]);
       if (producer == nullptr) continue;
       const std::optional<int> axis = channel_axis(program, *producer);
-      const std::optional<Affine> affine =
-          axis ? affine_of(program, step, operand, *axis) : std::nullopt;
-      if (!affine || !fold_into(program, *producer, *affine)) continue;
+      const Sensitivity result = sensitivities[step.output];
+      if (!axis || !may_fold(program, *producer, step, result)) continue;
+      const std::optional<Affine> affine = affine_of(program, step, operand, *axis);
+      if (!affine || !fold_into(program, *producer, *affine, result)) continue;
       rewriter.merge(*producer, step);
       break;
     }

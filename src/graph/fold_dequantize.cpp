@@ -3,6 +3,7 @@
 #include "core/fail.h"
 #include "graph/passes.h"
 #include "ops/movement.h"
+#include "reference/numbers.h"
 #include "reference/reference.h"
 
 namespace tilewise {
@@ -12,12 +13,17 @@ namespace {
 Tensor dequantized(const std::vector<Tensor>& inputs, WeightCache& cache) {
   const Tensor& values = inputs[0];
   const Quantization& own = *values.info().quantization;
-  const Tensor scales = inputs.size() > 1 ? without_broadcast(inputs[1]) : Tensor();
-  const std::string format =
-      fmt::format("real {} {} {}", own.scale, own.zero_point, scales.shape());
+  std::string format = fmt::format("real {} {}", own.scale, own.zero_point);
+  std::vector<float> parameters;  // the scales, and then the zero points
+  for (const Tensor& input : std::span(inputs).subspan(1)) {
+    const Tensor compact = without_broadcast(input);
+    format += fmt::format(" {}", compact.shape());
+    for (const double value : reference::read(compact))
+      parameters.push_back(static_cast<float>(value));
+  }
   const TensorInfo output{.shape = values.shape()};
   const WeightCache::Packed floats =
-      cache.get(values, scales.to_vector<float>(), format, output.elements(), [&](float* target) {
+      cache.get(values, parameters, format, output.elements(), [&](float* target) {
         reference::evaluate(Dequantize{}, inputs, Tensor::borrow(output, target));
       });
   return Tensor::borrow(output, floats.get(), floats);

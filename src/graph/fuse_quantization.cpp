@@ -11,7 +11,8 @@ namespace tilewise {
 std::optional<Dequantized> dequantized_from(const Rebuilder& steps, TensorId id) {
   const Step* step = steps.producer<Dequantize>(id);
   if (step == nullptr || !is_byte(steps.info(step->inputs[0]).type)) return std::nullopt;
-  return Dequantized{step->inputs[0], step->inputs.size() > 1 ? step->inputs[1] : absent};
+  const auto input = [&](size_t i) { return i < step->inputs.size() ? step->inputs[i] : absent; };
+  return Dequantized{input(0), input(1), input(2)};
 }
 
 TensorId integers_of(const Rebuilder& steps, TensorId id) {

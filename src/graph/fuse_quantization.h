@@ -19,6 +19,7 @@ void fuse_quantize(Rebuilder& steps);
 struct Dequantized {
   TensorId values;
   TensorId scales = absent;
+  TensorId zero_points = absent;  ///< only with scales
 };
 std::optional<Dequantized> dequantized_from(const Rebuilder& steps, TensorId id);
 /// The quantised tensor that this one is made of without scales, or `absent`.

@@ -1,5 +1,6 @@
 #include "graph/fuse_quantization.h"
 #include "graph/lookup_table.h"
+#include "graph/round_numbers.h"
 #include "ops/movement.h"
 #include "ops/quantized.h"
 #include "ops/reduction.h"
@@ -16,6 +17,22 @@ bool is_global_average(const Reduce& op, const Dims& shape) {
          kept_shape(op, shape) == Dims{shape[0], shape[1], 1, 1};
 }
 
+/// A calibrated scale has too many bits for a result to be exactly halfway between two steps.
+bool allows_exact_ties(const Quantize& as) { return has_at_most_bits(as.quantization.scale, 8); }
+
+/// The integer operators multiply by the reciprocal of the output's scale. With a scale such as 82,
+/// that would round a tie the wrong way.
+bool keeps_ties(const Quantize& as) {
+  return !allows_exact_ties(as) || is_power_of_two(as.quantization.scale);
+}
+
+/// The same for the reciprocal of an average's count.
+bool keeps_ties(const Quantize& as, const Pool2d& op) {
+  const bool has_short_windows = op.ceil_mode || (!op.count_pads && op.pads != Pads2d{});
+  const double count = static_cast<double>(op.kernel.height) * static_cast<double>(op.kernel.width);
+  return !allows_exact_ties(as) || (!has_short_windows && is_power_of_two(count));
+}
+
 /// The quantised form of a step whose inputs are all dequantised, or `absent`.
 TensorId from_integers(Rebuilder& steps, const Step& step, const Unary& clamp, const Quantize& as) {
   std::vector<TensorId> inputs = step.inputs;
@@ -30,11 +47,13 @@ TensorId from_integers(Rebuilder& steps, const Step& step, const Unary& clamp, c
     return is_identity(binary->activation) ? emit(Binary{binary->function, clamp}) : absent;
   if (!is_identity(clamp)) return absent;
   if (const auto* pool = std::get_if<Pool2d>(&step.op))
-    return pool->function == Pool2d::Function::average ? emit(*pool) : absent;
+    return pool->function == Pool2d::Function::average && keeps_ties(as, *pool) ? emit(*pool)
+                                                                                : absent;
   if (const auto* reduce = std::get_if<Reduce>(&step.op)) {
     const Dims shape = steps.info(inputs[0]).shape;
     if (!is_global_average(*reduce, shape)) return absent;
-    const TensorId means = emit(Pool2d{Pool2d::Function::average, {shape[2], shape[3]}});
+    const Pool2d whole{Pool2d::Function::average, {shape[2], shape[3]}};
+    const TensorId means = keeps_ties(as, whole) ? emit(whole) : absent;
     const Reshape as_reduced{steps.info(step.output).shape};
     return means == absent ? absent : steps.try_emit(step.name, as_reduced, {means});
   }
@@ -51,7 +70,7 @@ TensorId stored_as(Rebuilder& steps, TensorId id, const Unary& clamp, const Quan
   const Step step = *steps.producer(id);
   if (const std::optional<LookupTable> table = tabulate(steps, id))
     return look_up(steps, step.name, *table, clamp, as);
-  if (!steps.has_one_reader(id)) return absent;
+  if (!steps.has_one_reader(id) || !keeps_ties(as)) return absent;
   if (std::optional<Step> product = open_product(steps, id)) {
     const ProductParts parts = parts_of_product(product->op).value();
     *parts.type = as.type;

@@ -6,6 +6,7 @@
 
 #include "core/element.h"
 #include "graph/rewriter.h"
+#include "graph/step_traits.h"
 #include "ops/movement.h"
 #include "reference/numbers.h"
 
@@ -14,26 +15,6 @@ namespace {
 
 constexpr double largest_half = 65504;
 constexpr double least_normal_half = 0x1p-14;
-
-/// A Unary itself, or the activation of another operator.
-Unary last_function(const Operator& op) {
-  const auto find = [](const auto& each) -> Unary {
-    if constexpr (requires { each.activation; }) return each.activation;
-    return {};
-  };
-  const auto* unary = std::get_if<Unary>(&op);
-  return unary != nullptr ? *unary : std::visit(find, op);
-}
-
-template <typename T>
-bool is_among(T value, std::initializer_list<T> values) {
-  return std::find(values.begin(), values.end(), value) != values.end();
-}
-
-template <typename... Operators>
-bool is_any(const Operator& op) {
-  return (std::holds_alternative<Operators>(op) || ...);
-}
 
 /// The magnitudes of floats are in the order of their bits, with NaN last.
 template <typename Bits>
@@ -51,6 +32,20 @@ Bits largest_bits(const Tensor& constant) {
 double largest_magnitude(const Tensor& constant) {
   return constant.type() == DType::f16 ? to_float({largest_bits<uint16_t>(constant)})
                                        : std::bit_cast<float>(largest_bits<uint32_t>(constant));
+}
+
+double largest_channel_scale(const Step& step) {
+  double scale = step.fusion.channel_scale.empty() ? 1 : 0;
+  for (const double factor : step.fusion.channel_scale) scale = std::max(scale, std::abs(factor));
+  return scale;
+}
+
+/// The reciprocal of the least magnitude.
+double largest_reciprocal(const Tensor& constant) {
+  double largest = 0;
+  for (const double divisor : reference::read(without_broadcast(constant)))
+    largest = std::max(largest, 1 / std::abs(divisor));
+  return largest;
 }
 
 bool fills_beyond_halves(const Operator& op) {
@@ -102,20 +97,28 @@ bool tolerates_rounding(const Program& program, const Step& step, size_t input) 
   return input == 0 && is_any<BatchNorm, InstanceNorm, LayerNorm, GridSample>(step.op);
 }
 
-bool constant_fits_halves(const Program& program, const Step& step, size_t input) {
-  const Tensor& constant = program[step.inputs[input]].constant.value();
-  if (const auto* binary = std::get_if<Binary>(&step.op);
-      binary != nullptr && binary->function == Binary::Function::divide && input == 1) {
-    const std::vector<double> divisors = reference::read(without_broadcast(constant));
-    return std::none_of(divisors.begin(), divisors.end(),
-                        [](double divisor) { return std::abs(divisor) * largest_half < 1; });
-  }
-  const double largest = largest_magnitude(constant);
-  if (input != 1 || !channel_axis(program, step)) return largest <= largest_half;
-  double scale = step.fusion.channel_scale.empty() ? 1 : 0;
-  for (const double factor : step.fusion.channel_scale) scale = std::max(scale, std::abs(factor));
-  const double scaled = largest * scale;
-  return scaled == 0 || (scaled >= least_normal_half && scaled <= largest_half);
+std::optional<double> largest_factor(const Program& program, const Step& step) {
+  const bool divides = is_binary(step.op, Binary::Function::divide);
+  const bool multiplies = is_binary(step.op, Binary::Function::multiply);
+  if (!divides && !multiplies && !channel_axis(program, step)) return std::nullopt;
+  const bool is_first = multiplies && program[step.inputs[0]].constant;
+  const std::optional<Tensor>& factor = program[step.inputs[is_first ? 0 : 1]].constant;
+  if (!factor || !is_among(factor->type(), {DType::f16, DType::f32})) return std::nullopt;
+  return divides ? largest_reciprocal(*factor)
+                 : largest_magnitude(*factor) * largest_channel_scale(step);
+}
+
+bool constant_fits_halves(const Program& program, const Step& step, size_t input, double factor) {
+  if (input == 1 && is_binary(step.op, Binary::Function::divide)) return factor <= largest_half;
+  if (input == 1 && channel_axis(program, step))
+    return factor == 0 || (factor >= least_normal_half && factor <= largest_half);
+  return largest_magnitude(program[step.inputs[input]].constant.value()) <= largest_half;
+}
+
+bool scale_fits_fed_halves(const Step& step) {
+  return std::all_of(
+      step.fusion.channel_scale.begin(), step.fusion.channel_scale.end(),
+      [](float scale) { return std::abs(scale) <= 1 && std::abs(scale) >= 0x1p-6F; });
 }
 
 }  // namespace tilewise

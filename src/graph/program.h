@@ -27,6 +27,9 @@ struct Step {
   TensorId output = absent;
   Fusion fusion{};
   std::vector<std::string> fused{};  ///< the operators that it took in, for reports
+  /// A cast, rounding or comparison that is a detail of a recipe, such as the widening of float16
+  /// for a long formula. The model did not ask for it, so the passes need not keep it to the bit.
+  bool is_incidental = false;
 };
 
 /// Steps come after those that they read from.
@@ -42,6 +45,7 @@ struct Program {
   std::vector<Step> steps;
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
+  bool feeds_later_segments = false;  ///< so its outputs have readers that it cannot see
 };
 
 }  // namespace tilewise

@@ -32,10 +32,12 @@ TensorId gelu_argument(const Patterns& made, TensorId id) {
 
 }  // namespace
 
-void recognize_activations(Program& program, const Backend& backend) {
+void recognize_activations(Program& program, const Backend& backend,
+                           const Sensitivities& sensitivities) {
   const Rewriter rewriter(program, backend);
   const Patterns made(program, rewriter);
   for (Step& step : program.steps) {
+    if (sensitivities[step.output] == Sensitivity::decisive) continue;
     const auto replace = [&](TensorId x, Unary::Function function) {
       if (x == absent || program[x].info.shape != program[step.output].info.shape) return;
       if (!rewriter.backend_fuses(step)) return;

@@ -36,9 +36,15 @@ std::optional<Standardized> standardized(const Program& program, const Patterns&
   return Standardized{x, *epsilon};
 }
 
+/// The kernel multiplies by the reciprocal of the root. With no epsilon, the quotient can be exact.
+bool may_use_reciprocal(const Standardized& found, Sensitivity quotient) {
+  return quotient == Sensitivity::none || (quotient == Sensitivity::exact && found.epsilon > 0);
+}
+
 }  // namespace
 
-void recognize_layer_norm(Program& program, const Backend& backend) {
+void recognize_layer_norm(Program& program, const Backend& backend,
+                          const Sensitivities& sensitivities) {
   const Rewriter rewriter(program, backend);
   const Patterns made(program, rewriter);
   for (Step& step : program.steps) {
@@ -53,12 +59,14 @@ void recognize_layer_norm(Program& program, const Backend& backend) {
     };
     for (const int side : {0, 1}) {
       const std::array factors = made.operands(step.output, multiply);
-      if (const std::optional<Standardized> found = standardized(program, made, factors[side])) {
+      const std::optional<Standardized> found = standardized(program, made, factors[side]);
+      if (found && may_use_reciprocal(*found, sensitivities[factors[side]])) {
         replace({.epsilon = static_cast<float>(found->epsilon)}, {found->x, factors[1 - side]});
       }
       const std::array terms = made.operands(step.output, add);
       const auto* norm = made.maker<LayerNorm>(terms[side]);
-      if (norm != nullptr && made.inputs(terms[side]).size() == 2) {
+      if (norm != nullptr && made.inputs(terms[side]).size() == 2 &&
+          sensitivities[step.output] != Sensitivity::decisive) {
         const std::vector<TensorId>& scaled = made.inputs(terms[side]);
         replace(*norm, {scaled[0], scaled[1], terms[1 - side]});
       }

@@ -36,6 +36,7 @@ class Splitter {
     }
     for (const Value output : network_->outputs) connect(output);
     segments_.back().outputs = network_->outputs;
+    segments_.back().is_last = true;
     mark_what_decides_shapes();
     return std::move(segments_);
   }
@@ -189,6 +190,7 @@ std::vector<Segment> split_into_segments(const Network& network) { return Splitt
 Program trace(const Segment& segment, const Constants& constants,
               const std::vector<Tensor>& inputs) {
   Program program;
+  program.feeds_later_segments = !segment.is_last;
   TracingEffort effort;
   NodeTracer tracer(program, constants, effort);
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -18,6 +18,7 @@ struct Segment {
   std::vector<Node> nodes;
   /// What later segments read. For the last one, the network's outputs.
   std::vector<Value> outputs;
+  bool is_last = false;
 };
 
 /// Throws for control flow that cannot be unrolled while planning.

@@ -40,10 +40,11 @@ std::optional<Operator> on_integers(const Operator& op, const TensorInfo& x) {
   return std::nullopt;
 }
 
-/// Scales for each channel follow only a view of weights, such as Gemm's transpose.
+/// Scales and zero points for each channel follow only a view of weights, such as Gemm's transpose.
 bool can_move_scales(const Rebuilder& steps, const Dequantized& source, const Operator& op) {
   return is_view(op) && steps.constant(source.values) != nullptr &&
-         steps.constant(source.scales) != nullptr;
+         steps.constant(source.scales) != nullptr &&
+         (source.zero_points == absent || steps.constant(source.zero_points) != nullptr);
 }
 
 bool move_before_dequantize(Rebuilder& steps, const Step& step) {
@@ -55,10 +56,11 @@ bool move_before_dequantize(Rebuilder& steps, const Step& step) {
   inputs[0] = source->values;
   Step dequantize{step.name, Dequantize{}, {steps.try_emit(step.name, *op, inputs)}, step.output};
   if (dequantize.inputs[0] == absent) return false;
-  if (source->scales != absent) {
+  for (const TensorId parameter : {source->scales, source->zero_points}) {
+    if (parameter == absent) continue;
     const Expand to_all{steps.info(source->values).shape};
-    const TensorId scales = steps.try_emit(step.name, to_all, {source->scales});
-    dequantize.inputs.push_back(steps.try_emit(step.name, *op, {scales}));
+    const TensorId spread = steps.try_emit(step.name, to_all, {parameter});
+    dequantize.inputs.push_back(steps.try_emit(step.name, *op, {spread}));
   }
   steps.append(dequantize);
   return true;

@@ -4,12 +4,14 @@
 //   - the caller sees it, or a step on it has no such kernel;
 //   - it may be too large: it comes from a step that enlarges or from a constant beyond the range,
 //     and nothing has tamed it since;
+//   - it may leave the range, and later arithmetic bring it back: see overflow_risk.h;
 //   - its reader does not tolerate rounding, as Softmax does not, or stores float32 itself. That
 //     goes back as far as a convolution or MatMul, whose inputs are what the precision is about.
 #include <algorithm>
 #include <utility>
 
 #include "graph/half_range.h"
+#include "graph/overflow_risk.h"
 #include "graph/passes.h"
 #include "graph/rewriter.h"
 #include "ops/movement.h"
@@ -35,7 +37,14 @@ class Narrower {
   }
 
   void run() {
-    for (const Step& step : program_->steps) study(step);
+    std::vector<double> factors;
+    for (const Step& step : program_->steps)
+      factors.push_back(largest_factor(*program_, step).value_or(1));
+    const std::vector<std::vector<bool>> risks = inputs_at_risk(*program_, factors);
+    for (size_t s = 0; s < factors.size(); ++s) {
+      study_range(program_->steps[s], factors[s], risks[s]);
+      study_rounding(program_->steps[s]);
+    }
     while (!unspread_.empty()) {
       const TensorId id = unspread_.back();
       unspread_.pop_back();
@@ -71,25 +80,31 @@ class Narrower {
     keep(step.output);
   }
 
-  bool is_large(const Step& step, size_t input) const {
+  bool is_large(const Step& step, size_t input, double factor) const {
     const TensorId id = step.inputs[input];
     if (!is_constant(id)) return notes_[id].is_large;
-    return is_real(id) && !constant_fits_halves(*program_, step, input);
+    return is_real(id) && !constant_fits_halves(*program_, step, input, factor);
   }
 
-  void study(const Step& step) {
+  void study_range(const Step& step, double factor, const std::vector<bool>& is_at_risk) {
+    const bool is_product = channel_axis(*program_, step).has_value();
+    if (is_product && !is_constant(step.inputs[1]) && !scale_fits_fed_halves(step)) keep_all(step);
     bool reads_large = false;
     for (size_t i = 0; i < step.inputs.size(); ++i) {
-      if (!is_large(step, i)) continue;
-      reads_large = true;
+      const bool is_too_large = is_large(step, i, factor);
+      if (!is_too_large && !is_at_risk[i]) continue;
+      reads_large |= is_too_large;
+      keep(step.inputs[i]);
       // With either end in float16, a product would round both of its factors.
-      if (i < 2 && channel_axis(*program_, step)) keep_all(step);
+      if (i < 2 && is_product) keep_all(step);
     }
     const Growth growth = growth_of(*program_, step);
     Note& output = notes_[step.output];
     output.is_large = growth == Growth::enlarges || (growth == Growth::keeps && reads_large);
     if (output.is_large) keep(step.output);
+  }
 
+  void study_rounding(const Step& step) {
     if (std::holds_alternative<Cast>(step.op)) return study_cast(step);
     if (keeps_type(step.op)) return study_movement(step);
     const auto real = [&](TensorId id) { return is_real(id); };
@@ -103,7 +118,7 @@ class Narrower {
       if (!tolerates_rounding(*program_, step, i)) keep(input);
       // What a MatMul adds to its product may be the mask of attention.
       const bool is_mask = std::holds_alternative<MatMul>(step.op) && i >= 2;
-      if (is_mask || !channel_axis(*program_, step)) output.followers.push_back(input);
+      if (is_mask || !channel_axis(*program_, step)) notes_[step.output].followers.push_back(input);
     }
   }
 

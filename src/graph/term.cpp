@@ -25,6 +25,11 @@ template std::vector<uint64_t> Term::values() const;
 
 Term Term::number(double value) const { return tracer_->scalar(type(), value); }
 Term Term::then(const Operator& op) const { return tracer_->emit(op, {*this}); }
+
+Term Term::then_incidentally(const Operator& op) const {
+  return tracer_->emit_incidental(op, {*this});
+}
+
 Term Term::cast(DType type) const { return type == this->type() ? *this : then(Cast{type}); }
 
 Term Term::reshape(const Dims& shape) const {

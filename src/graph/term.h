@@ -39,6 +39,8 @@ class Term {
   /// An operator with this as its only input.
   Term then(const Operator& op) const;
   Term then(Unary::Function function) const { return then(Unary{function}); }
+  /// The same, as a step that is marked Step::is_incidental.
+  Term then_incidentally(const Operator& op) const;
 
   // These emit nothing if they would change nothing.
   Term cast(DType type) const;

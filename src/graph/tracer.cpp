@@ -118,6 +118,12 @@ Term Tracer::emit(const Operator& op, const Terms& inputs) {
   return {*this, program_->steps.back().output};
 }
 
+Term Tracer::emit_incidental(const Operator& op, const Terms& inputs) {
+  const Term result = emit(op, inputs);
+  if (!result.is_constant()) program_->steps.back().is_incidental = true;
+  return result;
+}
+
 Terms Tracer::trace_body(size_t index, const Terms& arguments) {
   return terms_of(nodes_->trace(node_->bodies.at(index), ids_of(arguments)));
 }

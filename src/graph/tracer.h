@@ -37,6 +37,8 @@ class Tracer {
   /// Validates the operator and appends it; or, if its inputs are constant, computes it now,
   /// unless that is costly and the node need not fold. Throws once a plan has too many.
   Term emit(const Operator& op, const Terms& inputs);
+  /// The same, as a step that is marked Step::is_incidental.
+  Term emit_incidental(const Operator& op, const Terms& inputs);
 
   /// Follows one of the node's bodies, and gives its outputs.
   Terms trace_body(size_t index, const Terms& arguments);

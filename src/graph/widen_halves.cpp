@@ -5,7 +5,7 @@
 #include "core/strides.h"
 #include "graph/passes.h"
 #include "graph/rewriter.h"
-#include "ops/movement.h"
+#include "graph/step_traits.h"
 
 namespace tilewise {
 namespace {
@@ -26,10 +26,34 @@ Tensor widened(const Tensor& constant, WeightCache& cache) {
   return Tensor::borrow(widened(constant.info()), floats.get() - reach.begin, floats);
 }
 
-bool only_moves_data(const Operator& op) {
-  return is_view(op) || std::holds_alternative<Copy>(op) || std::holds_alternative<Pad>(op) ||
-         std::holds_alternative<Concat>(op) || std::holds_alternative<Gather>(op) ||
-         std::holds_alternative<GatherElements>(op) || std::holds_alternative<Where>(op);
+bool works_by_element(const Step& step) {
+  return is_any<Unary, Binary>(step.op) || only_moves_data(step.op);
+}
+
+/// The tensors that must hold float16 values although float32 kernels compute them: the inputs of a
+/// discontinuous step or of a Cast, and the elementwise formulas that lead to those. Sums are the
+/// exception. They, and what follows from them, stay wide until they are observed, since a product
+/// may pass 65,504 before it is scaled.
+std::vector<bool> find_observed(const Program& program) {
+  std::vector<bool> follows_sum(program.tensors.size());
+  for (const Step& step : program.steps) {
+    if (is_any<Cast>(step.op) && !step.is_incidental) continue;
+    follows_sum[step.output] = !works_by_element(step) ||
+                               std::any_of(step.inputs.begin(), step.inputs.end(),
+                                           [&](TensorId id) -> bool { return follows_sum[id]; });
+  }
+  std::vector<bool> is_observed(program.tensors.size());
+  std::vector<bool> leads_to_observer(program.tensors.size());
+  for (auto step = program.steps.rbegin(); step != program.steps.rend(); ++step) {
+    const bool observes =
+        is_discontinuous(program, *step) || (is_any<Cast>(step->op) && !step->is_incidental);
+    if (!observes && !(leads_to_observer[step->output] && works_by_element(*step))) continue;
+    for (const TensorId input : step->inputs) {
+      leads_to_observer[input] = true;
+      if (!follows_sum[input] || (observes && !tests_for_nan(*step))) is_observed[input] = true;
+    }
+  }
+  return is_observed;
 }
 
 class Widener {
@@ -39,7 +63,8 @@ class Widener {
         backend_(&backend),
         cache_(&cache),
         twins_(program.tensors.size(), absent),
-        is_born_wide_(program.tensors.size()) {}
+        is_born_wide_(program.tensors.size()),
+        is_observed_(find_observed(program)) {}
 
   void add(Step step) {
     if (!gains(step)) return program_->steps.push_back(std::move(step));
@@ -48,14 +73,17 @@ class Widener {
     }
     const TensorId result = step.output;
     if (const auto* cast = std::get_if<Cast>(&step.op);
-        cast != nullptr && cast->type == DType::f32) {
+        cast != nullptr && (cast->type == DType::f32 || is_half(result))) {
       step.op = Reshape{info(result).shape};
     }
     if (!is_half(result)) return program_->steps.push_back(std::move(step));
-    step.output = twins_[result] = program_->add_tensor(widened(info(result)));
-    is_born_wide_[result] = true;
+    step.output = program_->add_tensor(widened(info(result)));
+    if (!is_observed_[result]) {
+      twins_[result] = step.output;
+      is_born_wide_[result] = true;
+    }
     program_->steps.push_back(step);
-    // This goes again, unless something needs the halves.
+    // Dead-code removal drops this Cast if no step reads the float16 tensor.
     program_->steps.push_back({step.name, Cast{DType::f16}, {step.output}, result});
   }
 
@@ -63,14 +91,14 @@ class Widener {
   const TensorInfo& info(TensorId id) const { return (*program_)[id].info; }
   bool is_half(TensorId id) const { return info(id).type == DType::f16; }
 
-  /// Data is moved in the width that it has, and a Cast to halves must round.
+  /// Data is moved in the width that it has, and the model's own Cast to halves must round.
   bool gains(const Step& step) const {
     const auto any_input = [&](const auto& test) {
       return std::any_of(step.inputs.begin(), step.inputs.end(), test);
     };
-    if (!any_input([&](TensorId id) { return is_half(id); })) return false;
     const bool is_cast = std::holds_alternative<Cast>(step.op);
-    if (is_cast && is_half(step.output)) return false;
+    if (is_cast && is_half(step.output)) return step.is_incidental;
+    if (!any_input([&](TensorId id) { return is_half(id); })) return false;
     if (is_cast || only_moves_data(step.op)) {
       return any_input([&](TensorId id) { return is_born_wide_[id]; });
     }
@@ -101,12 +129,15 @@ class Widener {
   WeightCache* cache_;
   std::vector<TensorId> twins_;  // in float32, for the tensors of halves that have one
   std::vector<bool> is_born_wide_;
+  std::vector<bool> is_observed_;
 };
 
 }  // namespace
 
 void widen_halves(Program& program, const Backend& backend, WeightCache& cache) {
   remove_dead_steps(program);
+  const auto is_half = [](const ProgramTensor& tensor) { return tensor.info.type == DType::f16; };
+  if (std::none_of(program.tensors.begin(), program.tensors.end(), is_half)) return;
   Widener widener(program, backend, cache);
   for (Step& step : std::exchange(program.steps, {})) widener.add(std::move(step));
 }

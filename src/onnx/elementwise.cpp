@@ -45,7 +45,11 @@ Lowering mean(NodeReader& /*node*/) {
 std::optional<Term> known_power(Term x, double exponent) {
   if (exponent == 1) return x;
   if (exponent == 2) return x * x;
-  if (exponent == 3) return x * x * x;
+  if (exponent == 3) {
+    const Term wide = without_half(x);
+    const Term cube = wide * wide * wide;
+    return cube.type() == x.type() ? cube : cube.then_incidentally(Cast{x.type()});
+  }
   if (!is_float(x.type())) return std::nullopt;
   if (exponent == -1) return x.then(U::reciprocal);
   const Term in_type_of_x = x.number(exponent);

@@ -30,7 +30,9 @@ inline Term reduced(Reduce::Function function, Term x, const Dims& axes) {
 }
 
 /// float16 as float32, for a formula of several steps, which would overflow or lose digits.
-inline Term without_half(Term x) { return x.type() == DType::f16 ? x.cast(DType::f32) : x; }
+inline Term without_half(Term x) {
+  return x.type() == DType::f16 ? x.then_incidentally(Cast{DType::f32}) : x;
+}
 
 /// The axes [first, rank) of x.
 inline Dims axes_from(int first, Term x) {

@@ -131,10 +131,11 @@ Term transform(Term signals, Direction direction) {
 Term real_inverse(Term spectra, int64_t length) {
   const int64_t bins = length / 2 + 1;
   const Term weights = complex_table(spectra, 1, bins, [&](int64_t /*row*/, int64_t bin) {
-    return Complex((2 * bin % length == 0 ? 1 : 2) / static_cast<double>(length));
+    return Complex(2 * bin % length == 0 ? 1 : 2);
   });
   const Term weighted = with_length(spectra, bins) * weights.slice(1, 0, 1);
-  return transform(with_length(weighted, length), Direction::inverse).slice(1, 0, 1);
+  return transform(with_length(weighted, length), Direction::inverse).slice(1, 0, 1) /
+         static_cast<double>(length);
 }
 
 struct Options {

@@ -6,6 +6,7 @@
 #include "core/element.h"
 #include "core/fail.h"
 #include "core/strides.h"
+#include "graph/round_numbers.h"
 #include "onnx/formulas.h"
 #include "onnx/operators.h"
 
@@ -25,7 +26,7 @@ DType read_stash_type(NodeReader& node) {
 /// x in the type of its statistics.
 Term stashed(Term x, DType stash_type = DType::f32) {
   require(is_float(x.type()), "it takes floats, not {}", x.type());
-  return x.cast(std::max({x.type(), stash_type, DType::f32}));
+  return without_half(x).cast(std::max({x.type(), stash_type, DType::f32}));
 }
 
 Term mean_square(Term x, const Dims& axes) { return reduced(R::mean, x * x, axes); }
@@ -49,6 +50,31 @@ Terms with_pixels_as_channels(Terms inputs) {
   return inputs;
 }
 
+/// Whether constant variances have exact roots whose reciprocals are not exact, as 41² has. The
+/// BatchNorm kernels multiply by the reciprocal. Trained statistics fail this at the first channel.
+bool needs_true_division(Term variance, float epsilon) {
+  if (!variance.is_constant() || variance.elements() > 1 << 16) return false;
+  bool has_inexact_reciprocal = false;
+  for (const double value : variance.values<double>()) {
+    const float square = static_cast<float>(value) + epsilon;
+    const float root = std::sqrt(square);
+    if (static_cast<double>(root) * root != square) return false;
+    has_inexact_reciprocal |= !is_power_of_two(root);
+  }
+  return has_inexact_reciprocal;
+}
+
+Term batch_normalized(const BatchNorm& op, const Terms& inputs) {
+  const Term y = inputs[0].tracer().emit(op, inputs);  // It also checks the shapes.
+  if (!needs_true_division(inputs[4], op.epsilon)) return y;
+  const Term x = without_half(inputs[0]);
+  const auto per_channel = [&](size_t i) {
+    return lying_along(inputs[i].cast(x.type()), 1, x.rank());
+  };
+  const Term standard = (x - per_channel(3)) / deviation(per_channel(4), op.epsilon);
+  return (standard * per_channel(1) + per_channel(2)).cast(y.type());
+}
+
 Lowering batch_norm(NodeReader& node) {
   node.ignore("momentum");
   require(!node.flag("training_mode") && node.output_count() == 1,
@@ -65,7 +91,7 @@ Lowering batch_norm(NodeReader& node) {
       inputs[0] = stashed(inputs[0]);
       for (Term& input : inputs) input = input.cast(inputs[0].type());
     }
-    return t.emit(op, inputs).reshape(x.shape()).cast(x.type());
+    return batch_normalized(op, inputs).reshape(x.shape()).cast(x.type());
   };
 }
 
@@ -184,7 +210,9 @@ Lowering lp_norm(NodeReader& node) {
     const Term sum = reduced(R::sum, p == 1 ? x.then(U::abs) : x * x, {axis});
     const Term norm = p == 1 ? sum : sum.then(U::sqrt);
     // Where the norm is zero, so is the result.
-    const Term divisor = where(is_equal(norm, x.number(0)), x.number(HUGE_VAL), norm);
+    const Term divisor =
+        where(t.emit_incidental(Binary{Binary::Function::equal}, {norm, x.number(0)}),
+              x.number(HUGE_VAL), norm);
     return (x / divisor).cast(t.input(0).type());
   };
 }

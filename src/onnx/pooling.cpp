@@ -11,8 +11,7 @@
 namespace tilewise::onnx {
 namespace {
 
-Pool2d with_windows(Pool2d op, const Windows& windows) {
-  const Plane plane(windows);
+Pool2d with_windows(Pool2d op, const Plane& plane) {
   op.kernel = plane.kernel;
   op.stride = plane.stride;
   op.dilation = plane.dilation;
@@ -36,7 +35,7 @@ class Pooling {
   Windows windows(Term x) const {
     Windows windows = geometry_.sliding(x);
     for (Window& window : windows) {
-      const Pool2d op = with_windows({.ceil_mode = ceil_mode_}, {window});
+      const Pool2d op = with_windows({.ceil_mode = ceil_mode_}, Plane({window}));
       window = window_of(op, {1, 1, 1, window.input}).x;
     }
     return windows;
@@ -47,28 +46,66 @@ class Pooling {
   bool ceil_mode_;
 };
 
+/// Pools images [N,C,H,W].
+using PoolImages = FunctionRef<Term(Term images, const Plane& plane)>;
+
+bool is_identity(const Window& window) {
+  return window.kernel == 1 && window.stride == 1 && window.pad_before + window.pad_after == 0;
+}
+
 /// Volumes are pooled across each depth, and then along the depth.
-Term pool(const Pool2d& op, Term x, const Windows& windows) {
-  const auto over = [&](const Windows& plane) -> Operator {
-    const Pool2d placed = with_windows(op, plane);
-    return is_byte(x.type()) ? Operator(Quantized{placed, x.type()}) : placed;
-  };
-  const Operator across = over(windows);
-  if (windows.size() == 1) return x.unsqueeze(2).then(across).select(2, 0);
-  if (windows.size() == 2) return x.then(across);
+Term pool_by(PoolImages pool_images, Term x, const Windows& windows) {
+  const Plane across(windows);
+  if (windows.size() == 1) return pool_images(x.unsqueeze(2), across).select(2, 0);
+  if (windows.size() == 2) return pool_images(x, across);
   const int64_t batch = x.size(0);
   const int64_t channels = x.size(1);
   const Window& depth = windows[0];
-  const Term images =
-      x.transpose({2, 0, 1, 3, 4})
-          .reshape({checked_multiply(depth.input, batch), channels, x.size(3), x.size(4)})
-          .then(across);
+  const Dims slices{checked_multiply(depth.input, batch), channels, x.size(3), x.size(4)};
+  const Term images = pool_images(x.transpose({2, 0, 1, 3, 4}).reshape(slices), across);
   const int64_t pixels = product(images.shape(), 2, 4);
   Term y = images.reshape({depth.input, batch, channels, pixels}).transpose({1, 2, 0, 3});
-  const bool is_identity =
-      depth.kernel == 1 && depth.stride == 1 && depth.pad_before + depth.pad_after == 0;
-  if (!is_identity) y = y.then(over({depth, Window{}}));
+  if (!is_identity(depth)) y = pool_images(y, Plane({depth, Window{}}));
   return y.reshape({batch, channels, depth.output, images.size(2), images.size(3)});
+}
+
+Term pool(const Pool2d& op, Term x, const Windows& windows) {
+  const auto pool_images = [&](Term images, const Plane& plane) {
+    const Pool2d placed = with_windows(op, plane);
+    return images.then(is_byte(x.type()) ? Operator(Quantized{placed, x.type()}) : placed);
+  };
+  return pool_by(pool_images, x, windows);
+}
+
+/// A depthwise convolution with ones. An average times its count would not give whole sums back.
+Term window_sums(Term x, Windows windows) {
+  for (Window& window : windows) {
+    const int64_t end = window.position(window.output - 1) + window.extent();
+    window.pad_after = std::max<int64_t>(end - window.input, 0);
+  }
+  const auto sum_images = [](Term images, const Plane& plane) {
+    const int64_t channels = images.size(1);
+    const Term ones =
+        images.number(1).expand({channels, 1, plane.kernel.height, plane.kernel.width});
+    const Conv2d op{plane.stride, plane.pads, plane.dilation, std::max<int64_t>(channels, 1)};
+    return images.tracer().emit(op, {images, ones});
+  };
+  return pool_by(sum_images, x, windows);
+}
+
+/// The sums are divided once. A mean of the means of each depth would round on the way.
+Term volume_averages(Term x, const Windows& windows, bool count_pads) {
+  require(is_float(x.type()), "it takes floats, not {}", x.type());
+  const Term sums = window_sums(without_half(x), windows);
+  Term counts = sums.number(1);
+  for (int axis = 2; axis < x.rank(); ++axis) {
+    const Window& window = windows[axis - 2];
+    const Tensor taps({DType::i64, {window.output}});
+    for (int64_t out = 0; out < window.output; ++out)
+      taps.data<int64_t>()[out] = std::max<int64_t>(window.tap_count(out, count_pads), 1);
+    counts = counts * lying_along(x.tracer().constant(taps).cast(sums.type()), axis, x.rank());
+  }
+  return (sums / counts).cast(x.type());
 }
 
 /// [output,taps]: the places that each window covers. A window that the pads cut short repeats its
@@ -135,18 +172,12 @@ Lowering average_pool(NodeReader& node) {
   const Pool2d op{.function = Pool2d::Function::average,
                   .ceil_mode = pooling.ceil_mode(),
                   .count_pads = node.flag("count_include_pad")};
-  return [=](Tracer& t) { return pool(op, t.input(0), pooling.windows(t.input(0))); };
-}
-
-/// An average in which every window has the same divisor, since pads fill the last one.
-Term window_sums(Term x, Windows windows) {
-  double taps = 1;
-  for (Window& window : windows) {
-    const int64_t end = window.position(window.output - 1) + window.extent();
-    window.pad_after = std::max<int64_t>(end - window.input, 0);
-    taps *= static_cast<double>(window.kernel);
-  }
-  return pool({.function = Pool2d::Function::average, .count_pads = true}, x, windows) * taps;
+  return [=](Tracer& t) {
+    const Term x = t.input(0);
+    const Windows windows = pooling.windows(x);
+    const bool takes_two_stages = windows.size() == 3 && !is_identity(windows[0]);
+    return takes_two_stages ? volume_averages(x, windows, op.count_pads) : pool(op, x, windows);
+  };
 }
 
 Lowering lp_pool(NodeReader& node) {

@@ -70,7 +70,8 @@ Lowering quantize_dynamically(NodeReader& /*node*/) {
     const Dims axes = all_axes(x.rank());
     const Term low = x.then(Reduce{Reduce::Function::min, axes}).then(Clip(-HUGE_VAL, 0));
     const Term high = x.then(Reduce{Reduce::Function::max, axes}).then(Relu{});
-    const Term scale = where(is_equal(low, high), x.number(1), (high - low) / 255);
+    const Term scale = where(t.emit_incidental(Binary{Binary::Function::equal}, {low, high}),
+                             x.number(1), (high - low) / 255);
     const Term zero_point =
         quantized(low.then(Unary::Function::abs), scale, t.scalar(DType::u8, 0));
     return {quantized(x, scale, zero_point), scale, zero_point};
@@ -127,7 +128,7 @@ Term centred(Term x, Term zero_point, DType type) {
 Term quantized(Term steps, Term zero_point) {
   const DType type = zero_point.type();
   require(is_integer(type) && size_of(type) <= 2, "it cannot quantise to {}", type);
-  const Term wide = without_half(steps);
+  const Term wide = steps.cast(steps.type() == DType::f16 ? DType::f32 : steps.type());
   // Quantize rounds, adds and saturates in one pass, and is faster than Cast at the last alone.
   const bool can_quantize = is_byte(type) && wide.type() == DType::f32;
   const auto quantize_to = [&](Term x, int32_t zero) {
@@ -135,7 +136,8 @@ Term quantized(Term steps, Term zero_point) {
   };
   if (const auto zero = known_zero_point(zero_point); zero && can_quantize)
     return quantize_to(wide, *zero);
-  const Term whole = wide.then(Unary::Function::round) + zero_point.cast(wide.type());
+  const Term whole =
+      wide.then_incidentally(Unary{Unary::Function::round}) + zero_point.cast(wide.type());
   return can_quantize ? quantize_to(whole, 0) : whole.cast(type);
 }
 
@@ -152,6 +154,12 @@ Term dequantized(Term x, Term scale, Term zero_point, DType type) {
       return x.then(Reinterpret{known}).then(Dequantize{});
     return x.tracer().emit(Dequantize{},
                            {x.then(Reinterpret{Quantization{1, *zero}}), scale.cast(type)});
+  }
+  // Weights with a zero point for each channel stay integers, for the passes to multiply as such.
+  if (is_byte(x.type()) && type == DType::f32 && x.is_constant() && scale.is_constant() &&
+      zero_point.is_constant()) {
+    return x.tracer().emit(Dequantize{},
+                           {x.then(Reinterpret{Quantization{}}), scale.cast(type), zero_point});
   }
   const Term steps = centred(x, zero_point, size_of(x.type()) <= 2 ? DType::f32 : DType::i64);
   const DType wide = type == DType::f16 ? DType::f32 : type;

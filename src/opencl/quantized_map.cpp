@@ -70,7 +70,8 @@ Offers typed_offers(const Gpu& gpu, const Quantize& /*op*/, const Request& /*req
   return sole_offer(gpu, {"elementwise"}, build_quantize);
 }
 
-Offers typed_offers(const Gpu& gpu, const Dequantize& /*op*/, const Request& /*request*/) {
+Offers typed_offers(const Gpu& gpu, const Dequantize& /*op*/, const Request& request) {
+  if (request.inputs.size() > 2) return {};
   return sole_offer(gpu, {"elementwise"}, build_dequantize);
 }
 

@@ -114,13 +114,17 @@ TensorInfo output_of(const Quantize& op, Infos inputs) {
 }
 
 TensorInfo output_of(const Dequantize& /*op*/, Infos inputs) {
-  expect_count(inputs, 1, 2);
+  expect_count(inputs, 1, 3);
   const TensorInfo& x = inputs[0];
   require(x.quantization.has_value(), "the input {} has no scale and zero point", x);
-  for (const TensorInfo& scales : inputs.subspan(1)) {
-    require(scales.type == DType::f32 && broadcast_shapes(x.shape, scales.shape) == x.shape,
-            "the scales must be float32 and broadcast to {}, but are {}", x.shape, scales);
-  }
+  const auto expect_parameter = [&](size_t index, DType type, const char* role) {
+    if (index >= inputs.size()) return;
+    const TensorInfo& given = inputs[index];
+    require(given.type == type && broadcast_shapes(x.shape, given.shape) == x.shape,
+            "the {} must be {} and broadcast to {}, but are {}", role, type, x.shape, given);
+  };
+  expect_parameter(1, DType::f32, "scales");
+  expect_parameter(2, x.type, "zero points");
   return {DType::f32, x.shape};
 }
 

@@ -73,8 +73,11 @@ void compute(const Dequantize& /*op*/, Tensors inputs, const Tensor& output) {
   const Tensor scales =
       broadcast_view(inputs.size() > 1 ? inputs[1] : Tensor::from<float>({}, {1}), output.shape());
   const float scale = inputs[0].info().quantization->scale;
+  const Tensor zero_points =
+      broadcast_view(inputs.size() > 2 ? inputs[2] : Tensor::from<int8_t>({}, {0}), output.shape());
   store_each(output, {}, [&](const Dims& index) {
-    return static_cast<float>(centred_at(inputs[0], index)) *
+    return static_cast<float>(centred_at(inputs[0], index) -
+                              number_at<int64_t>(zero_points, index)) *
            (scale * static_cast<float>(number_at(scales, index)));
   });
 }

@@ -111,3 +111,102 @@ def test_a_row_that_is_all_masked_stays_a_number_in_f16():
     }
     [actual] = tilewise.Model(model, device="opencl", precision="f16").run(None, feed)
     assert relative_error(actual, tilewise.Model(model).run(None, feed)[0]) < 2e-3
+
+
+def run_halves(body, device, result="float16", precision=None, constants=None, **feed):
+    """The arrays are float16, or float32 if a precision is given."""
+    dtype, name = (np.float32, "float") if precision else (np.float16, "float16")
+    feed = {key: np.asarray(value, dtype) for key, value in feed.items()}
+    ports = ", ".join(f"{name}{list(v.shape) or ''} {key}" for key, v in feed.items())
+    model = model_of(
+        f"({ports}) => ({name if precision else result}[] y) {{ {body} }}",
+        **{key: np.asarray(value, dtype) for key, value in (constants or {}).items()},
+    )
+    options = {"precision": precision or "f32", "winograd": False}
+    return tilewise.Model(model.SerializeToString(), device, **options).run(None, feed)[0]
+
+
+A = np.float16([300, 2048, 1, 0.1, 1e-4, 33.3, 5, 2048])
+B = np.float16([300, 1, 3, 10, 1e-4, 3, 0.2, 0.5])
+with np.errstate(all="ignore"):
+    OBSERVERS = {
+        "p = Mul (a, b) y = IsInf (p)": np.isinf(A * B),
+        "p = Mul (a, b) q = Sub (p, p) y = IsNaN (q)": np.isnan(A * B - A * B),
+        "p = Add (a, b) y = Equal (p, a)": np.equal(A + B, A),
+        "p = Add (a, b) q = Sub (p, a) y = Less (q, b)": A + B - A < B,
+        "p = Mul (a, b) t = Transpose (p) y = Floor (t)": np.floor(A * B),
+        "p = Mul (a, b) y = Sign (p)": np.sign(A * B),
+        "p = Mul (a, b) y = Cast <to = 9> (p)": A * B != 0,
+        "p = Add (a, b) y = Cast <to = 6> (p)": np.int32(A + B),
+        "p = Div (a, b) y = Cast <to = 1> (p)": np.float32(A / B),
+        "p = Add (a, b) y = ArgMax <select_last_index = 1> (p)": np.int64([7]),
+        "p = Mul (a, b) f = Floor (p) y = Sub (p, f)": A * B - np.floor(A * B),
+    }
+
+
+@pytest.mark.parametrize("device", ["cpu", "opencl"])
+@pytest.mark.parametrize("body", OBSERVERS)
+def test_a_discontinuous_reader_sees_the_float16_value(body, device):
+    expected = OBSERVERS[body]
+    result = str(expected.dtype).replace("float32", "float")
+    np.testing.assert_array_equal(run_halves(body, device, result, a=A, b=B), expected, strict=True)
+
+
+LARGE = np.array([[300.0, 1], [1, 1]])
+K = np.array([[300.0, 0], [0, 8]])
+TRAINED = np.random.default_rng(0).uniform(1, 2, (4, 4)).astype(np.float16).astype(float)
+ROWS = np.full((4, 4), 30000.0)
+
+# The nodes, the constants, the feed and the result.
+RESCALED = {
+    "a constant scale": (
+        "p = MatMul (x, k) t = Transpose (p) y = Mul (t, s)",
+        *({"k": K, "s": 0.125}, {"x": LARGE}, (LARGE @ K).T / 8),
+    ),
+    "a fed divisor": (
+        "p = MatMul (x, k) r = Relu (p) y = Div (r, s)",
+        *({}, {"x": LARGE, "k": K, "s": 8}, LARGE @ K / 8),
+    ),
+    "trained weights and a product after the scale": (
+        "p = MatMul (x, k) t = Transpose (p) q = Mul (t, s) y = MatMul (q, k)",
+        *({"k": TRAINED, "s": 1 / 64}, {"x": ROWS}, (ROWS @ TRAINED).T / 64 @ TRAINED),
+    ),
+    "a convolution": (
+        "p = Conv (x, k) t = Transpose (p) y = Mul (t, s)",
+        *({"k": [[[[300]]]], "s": 0.125}, {"x": [[[[300]]]]}, 11250),
+    ),
+    "underflow": (
+        "p = MatMul (x, k) t = Transpose (p) y = Mul (t, s)",
+        *({"k": [[2**-13]], "s": 2**15}, {"x": [[2**-13]]}, 2**-11),
+    ),
+    "a mean": (
+        "p = MatMul (x, k) y = ReduceMean (p)",
+        *({"k": K}, {"x": LARGE}, (LARGE @ K).mean()),
+    ),
+    "a second product": (
+        "p = MatMul (x, k) y = MatMul (p, v)",
+        *({"k": K, "v": np.eye(2) / 8}, {"x": LARGE}, LARGE @ K / 8),
+    ),
+    "a product of elements": (
+        "p = Mul (x, k) t = Transpose (p) y = Mul (t, s)",
+        *({"s": 0.125}, {"x": LARGE, "k": K}, (LARGE * K).T / 8),
+    ),
+    "a sum of squares": (
+        "p = ReduceSumSquare (x) y = Sqrt (p)",
+        *({}, {"x": [300, 400]}, 500),
+    ),
+    "a floor after the scale": (
+        "p = MatMul (x, k) q = Mul (p, s) y = Floor (q)",
+        *({"k": K, "s": 0.125}, {"x": LARGE}, np.floor(LARGE @ K / 8)),
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"), [("cpu", None), ("opencl", None), ("opencl", "f16")]
+)
+@pytest.mark.parametrize("name", RESCALED)
+def test_a_value_may_leave_the_range_until_it_is_scaled_back(name, device, precision):
+    body, constants, feed, expected = RESCALED[name]
+    y = run_halves(body, device, precision=precision, constants=constants, **feed)
+    np.testing.assert_allclose(y, expected, rtol=2e-3)

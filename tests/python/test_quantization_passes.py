@@ -95,7 +95,14 @@ GRAPHS = {
             node("Conv", "a w", "b"),
             *END,
         ],
-        ["Quantize", "Dequantize", "Conv2d", "Quantize", "Dequantize"],
+        [
+            *("Quantize", "QuantizedConv2d", "Multiply", "QuantizedConv2d", "Subtract", "Cast"),
+            *("Multiply", "Quantize", "Dequantize"),
+        ],
+    ),
+    "weights alone, with a zero point for each channel": (
+        [node("DequantizeLinear", "w8 ws unequal_z", "w", axis=0), node("Conv", "x w", "y")],
+        ["Conv2d"],
     ),
     "weights alone": ([WEIGHTS, node("Conv", "x w float_b", "y")], ["Conv2d"]),
 }
@@ -140,7 +147,7 @@ def test_scales_along_the_depth_are_not_taken_for_those_of_the_columns():
     assert_close(tilewise.Model(model).run(None, feed)[0], as_written(model, feed)[0])
 
 
-def test_sums_too_long_for_32_bits_are_left_to_floats():
+def test_sums_too_long_for_32_bits_do_not_wrap_around():
     feed = {"x": np.full((1, 70_000), 255, np.float32)}
     nodes = [*qdq("x", "a"), node("DequantizeLinear", "w8 s", "w"), node("MatMul", "a w", "y")]
     constants = {"s": np.float32(1), "z": np.uint8(0), "w8": np.full((70_000, 2), 127, np.int8)}

@@ -23,7 +23,7 @@ Offers typed_offers(const Machine& machine, const Quantize& op, const Request& r
 
 Offers typed_offers(const Machine& machine, const Dequantize& /*op*/, const Request& request) {
   const TensorInfo& x = request.input(0);
-  if (!is_byte(x.type)) return {};
+  if (!is_byte(x.type) || request.inputs.size() > 2) return {};
   const auto loop = [dequantize = machine.integer_kernels.dequantize, format = byte_format(x),
                      scale = x.quantization->scale](const MapInputs& inputs, void* output,
                                                     int64_t count) {
