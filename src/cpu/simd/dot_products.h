@@ -68,14 +68,16 @@ TILEWISE_KERNEL void dot_tiles(const Gemm& arguments) {
 void dot_products(const Gemm& gemm) {
   constexpr void (*kernels[most_dot_columns])(const Gemm&) = {dot_tiles<1>, dot_tiles<2>,
                                                               dot_tiles<3>, dot_tiles<4>};
-  const auto multiply = [&](const Gemm& product) {
+  const bool finishes_apart = gemm.addend != nullptr || has_denormal(gemm.bias, gemm.columns);
+  Gemm product = gemm;
+  if (finishes_apart) product.activation = {};
+  {
     const FloatMode mode(Denormals::flush);
-    kernels[product.columns - 1](product);
-  };
-  if (gemm.addend != nullptr || has_denormal(gemm.bias, gemm.columns)) {
-    multiply_then_finish(gemm, multiply);
-  } else {
-    multiply(gemm);
+    kernels[gemm.columns - 1](product);
+  }
+  for (int64_t row = 0; finishes_apart && row < gemm.rows; ++row) {
+    const float* residual = gemm.addend != nullptr ? gemm.addend[row] + gemm.c_offset : nullptr;
+    finish_sums({gemm.c[row] + gemm.c_offset, gemm.columns, gemm.bias, residual}, gemm.activation);
   }
   apply_function(gemm);
 }

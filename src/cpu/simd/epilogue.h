@@ -28,6 +28,23 @@ HWY_INLINE bool has_denormal(const float* bias, int64_t count) {
   return !hn::AllFalse(floats, found);
 }
 
+/// Whether some addend is below 2^-100 and not zero. Only for such a one does it matter whether
+/// denormals are flushed: any other is no denormal itself, and cannot cancel a sum to one.
+TILEWISE_KERNEL bool has_tiny_addend(const Gemm& gemm) {
+  constexpr hn::RebindToUnsigned<Floats> naturals;
+  // Without the sign and negated, the bits are largest for the least magnitude other than zero.
+  auto largest = hn::Zero(naturals);
+  for (int64_t row = 0; row < gemm.rows; ++row) {
+    const float* addend = gemm.addend[row] + gemm.c_offset;
+    for_each_vector(gemm.columns, [&](int64_t i, auto access) {
+      const auto bits = hn::BitCast(naturals, access.load(addend + i));
+      largest = hn::Max(largest, hn::Zero(naturals) - (bits + bits));
+    });
+  }
+  const auto negated_exponents = hn::BitCast(integers, hn::ShiftRight<24>(largest));
+  return !hn::AllFalse(integers, negated_exponents > hn::Set(integers, 255 - (127 - 100)));
+}
+
 /// Outputs that so far hold only their sums, which began with the bias.
 struct BareSums {
   float* sums;
@@ -49,19 +66,6 @@ TILEWISE_KERNEL void finish_sums(const BareSums& run, const Activation& activati
     if (run.residual != nullptr) sum += access.load(run.residual + i);
     access.store(clamp(sum, splat(activation.low), splat(activation.high)), run.sums + i);
   });
-}
-
-/// Runs `multiply` on a product with no addend and no clamp, and then finishes its rows.
-template <typename Multiply>
-HWY_INLINE void multiply_then_finish(const Gemm& gemm, const Multiply& multiply) {
-  Gemm bare = gemm;
-  bare.addend = nullptr;
-  bare.activation = {};
-  multiply(bare);
-  for (int64_t row = 0; row < gemm.rows; ++row) {
-    const float* residual = gemm.addend != nullptr ? gemm.addend[row] + gemm.c_offset : nullptr;
-    finish_sums({gemm.c[row] + gemm.c_offset, gemm.columns, gemm.bias, residual}, gemm.activation);
-  }
 }
 
 }  // namespace

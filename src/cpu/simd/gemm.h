@@ -111,25 +111,8 @@ struct Tile {
     }
   }
 
-  /// From 2^-100 up, a sum absorbs a denormal addend and cannot cancel to a denormal. So only for
-  /// a smaller one does it matter whether denormals are flushed.
-  template <typename Access>
-  bool has_tiny_sum(Access last) const {
-    auto least = magnitude_bits(splat(1));
-    TILEWISE_UNROLL for (const auto& row : sums) {
-      auto in_row = magnitude_bits(last.blank_rest(row[Vectors - 1], splat(1)));
-      TILEWISE_UNROLL for (int v = 0; v + 1 < Vectors; ++v) {
-        in_row = hn::Min(in_row, magnitude_bits(row[v]));
-      }
-      least = hn::Min(least, in_row);
-    }
-    return !hn::AllFalse(integers, least < magnitude_bits(splat(0x1p-100F)));
-  }
-
   template <typename Access>
   void store(const Gemm& gemm, int64_t row, int64_t offset, Access last) {
-    const bool keeps_denormals = gemm.addend != nullptr && has_tiny_sum(last);
-    if (HWY_UNLIKELY(keeps_denormals)) FloatMode::set(Denormals::keep);
     if (gemm.addend != nullptr) {
       visit(gemm.addend + row, offset, last,
             [](Vector& sum, const float* addend, auto access) { sum += access.load(addend); });
@@ -138,7 +121,6 @@ struct Tile {
     limit(gemm.activation.high, infinity, [](Vector high, Vector x) { return at_most(high, x); });
     visit(gemm.c + row, offset, last,
           [](Vector sum, float* c, auto access) { access.store(sum, c); });
-    if (HWY_UNLIKELY(keeps_denormals)) FloatMode::set(Denormals::flush);
   }
 
   Vector sums[Rows][Vectors];
@@ -233,6 +215,11 @@ TILEWISE_KERNEL void multiply_lone_row(const Gemm& gemm, int64_t column) {
   }
 }
 
+HWY_INLINE const float* panel_at(const Gemm& gemm, int64_t column) {
+  const int64_t width = smaller(panel_width, (gemm.columns - column + lanes - 1) / lanes * lanes);
+  return gemm.b + column * gemm.b_rows + gemm.b_first_row * width;
+}
+
 void multiply_panels(const Gemm& gemm) {
   const FloatMode mode(Denormals::flush);
   // Tiles differ by one row at most, since a low tile cannot hide the latency of its sums.
@@ -253,10 +240,6 @@ void multiply_panels(const Gemm& gemm) {
     panel.prefetch_step = smaller(4 * line_floats, 4 * gemm.ahead_count / (prefetches + 1) + 1);
   }
 
-  const auto panel_at = [&](int64_t column) {
-    const int64_t width = smaller(panel_width, (gemm.columns - column + lanes - 1) / lanes * lanes);
-    return gemm.b + column * gemm.b_rows + gemm.b_first_row * width;
-  };
   int64_t column = 0;
   constexpr int64_t lone_width = panels_at_once * panel_width;
   for (; rows == 1 && column + lone_width <= gemm.columns; column += lone_width) {
@@ -264,11 +247,11 @@ void multiply_panels(const Gemm& gemm) {
   }
   for (; column < gemm.columns; column += panel_width) {
     const int64_t next_column = column + panel_width;
-    panel.b = panel_at(column);
+    panel.b = panel_at(gemm, column);
     panel.column = column;
     panel.columns = smaller(panel_width, gemm.columns - column);
     if (gemm.next_b != nullptr) {
-      const float* next = next_column < gemm.columns ? panel_at(next_column) : gemm.next_b;
+      const float* next = next_column < gemm.columns ? panel_at(gemm, next_column) : gemm.next_b;
       panel.prefetch = reinterpret_cast<const char*>(next);
     }
     multiply_tiles_of(height, gemm, panel, 0, tall_rows);
@@ -276,12 +259,41 @@ void multiply_panels(const Gemm& gemm) {
   }
 }
 
-void multiply_matrices(const Gemm& gemm) {
-  if (has_denormal(gemm.bias, gemm.columns)) {
-    multiply_then_finish(gemm, multiply_panels);
-  } else {
-    multiply_panels(gemm);
+/// The same sums, a row of a panel at a time, with the denormals of the bias and the addend kept.
+void multiply_keeping_denormals(const Gemm& gemm) {
+  Gemm bare = gemm;
+  bare.addend = nullptr;
+  bare.activation = {};
+  float addend[panel_width];  // a copy, since the product may overwrite it
+  const FloatMode mode;
+  for (int64_t column = 0; column < gemm.columns; column += panel_width) {
+    Panel panel{panel_at(gemm, column), column, smaller(panel_width, gemm.columns - column)};
+    const int64_t offset = gemm.c_offset + column;
+    for (int64_t row = 0; row < gemm.rows; ++row) {
+      if (gemm.addend != nullptr) {
+        __builtin_memcpy(addend, gemm.addend[row] + offset, panel.columns * sizeof(float));
+      }
+      FloatMode::set(Denormals::flush);
+      multiply_tiles_of<1>(1, bare, panel, row, row + 1);
+      FloatMode::set(Denormals::keep);
+      finish_sums(
+          {gemm.c[row] + offset, panel.columns, gemm.bias != nullptr ? gemm.bias + column : nullptr,
+           gemm.addend != nullptr ? addend : nullptr},
+          gemm.activation);
+    }
   }
+}
+
+/// A test for denormals within a tile would spill its sums. So the addend is searched apart: before
+/// the product if that overwrites it, and otherwise afterwards, when it is in the cache.
+void multiply_matrices(const Gemm& gemm) {
+  const bool is_in_place = gemm.addend == gemm.c;
+  bool has_tiny = has_denormal(gemm.bias, gemm.columns) || (is_in_place && has_tiny_addend(gemm));
+  if (!has_tiny) {
+    multiply_panels(gemm);
+    has_tiny = gemm.addend != nullptr && !is_in_place && has_tiny_addend(gemm);
+  }
+  if (has_tiny) multiply_keeping_denormals(gemm);
   apply_function(gemm);
 }
 

@@ -45,8 +45,8 @@ struct Gemm {
   /// Otherwise, any other memory that is worth prefetching in the course of this call.
   const float* ahead = nullptr;
   int64_t ahead_count = 0;
-  /// Row r is at c[r] + c_offset. The addend is optional, has the same offset, and may be c
-  /// if there is no bias.
+  /// Row r is at c[r] + c_offset. The addend is optional, and has the same offset. It is either
+  /// the same table as c, with no bias, or lies apart from c.
   float* const* c = nullptr;
   int64_t c_offset = 0;
   const float* const* addend = nullptr;
