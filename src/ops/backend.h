@@ -124,7 +124,9 @@ struct Offer {
   std::vector<Layout> inputs{};  ///< those that it does not reach may have any strides
   Layout output{};
   std::function<Routine(const Request&, WeightCache&)> configure{};
-  double cost = 0;  ///< in cycles, and only to be compared with other offers for the same request
+  /// In cycles, and only to be compared with other offers for the same request. If it is infinite,
+  /// the offer is taken only when it is forced.
+  double cost = 0;
   /// Tells apart the offers of one algorithm, which differ in tile or work-group sizes alone.
   std::string variant{};
   bool on_accelerator = false;

@@ -111,7 +111,8 @@ double hurdle_of(const Schemes& schemes) {
 void offer_winograd(const Gpu& gpu, const Convolution& conv, Algorithm layouts, Offers& offers) {
   const Window& y = conv.parts[0].y.window;
   const Window& x = conv.parts[0].x.window;
-  if (count_of(conv.batches) > 1) return;
+  constexpr int64_t smallest_team = 4;  // of the guard
+  if (count_of(conv.batches) > 1 || gpu.limits.work_group < smallest_team) return;
   for (const Size2d tile : winograd_tiles({y, x})) {
     const Schemes schemes(tile, {y.kernel, x.kernel});
     const int64_t round = tiles_per_round(gpu, conv, schemes);

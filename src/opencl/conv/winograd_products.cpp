@@ -14,8 +14,11 @@ void add_products(Launches& launches, const Schemes& schemes, const GemmTile& ti
                   const Transformed& inputs, const Transformed& products) {
   const std::vector<Slot> tensors{conv.input,   weights.plain, inputs.slot,   weights.filters,
                                   inputs.flags, products.slot, products.flags};
+  const int64_t pass_depth = winograd::channels_per_pass(schemes);
   const auto recipe_of = [&](const GemmTile& each) {
-    return launches.for_types({"winograd_products", each.recipe({}).constants}, tensors);
+    Recipe recipe{"winograd_products", each.recipe({}).constants};
+    recipe.constants.emplace_back("HAS_PASSES", inputs.stored_channels > pass_depth ? "1" : "0");
+    return launches.for_types(recipe, tensors);
   };
   const GemmTile& chosen = runnable(launches.gpu(), tile, recipe_of);
   const TensorInfo filters = transformed_filters(conv, schemes);
@@ -31,7 +34,7 @@ void add_products(Launches& launches, const Schemes& schemes, const GemmTile& ti
       .filter_stride = narrow(filters.strides[0]),
       .column_tiles = divisor(ceil_div(conv.columns, chosen.columns)),
       .row_tiles = divisor(ceil_div(count_of(inputs.tiles), chosen.rows)),
-      .pass_depth = narrow(winograd::channels_per_pass(schemes)),
+      .pass_depth = narrow(pass_depth),
       .splits = narrow(splits),
       .split_depth = narrow(split_depth(conv, chosen, splits)),
       .input_access = chosen.reads_vectors(conv) ? abi::by_vector_of_window : abi::by_element};

@@ -104,19 +104,25 @@ INLINE void multiply(float4 sums[ITEM_ROWS][ITEM_QUADS], local const float4* til
   }
 }
 
-INLINE void sum_products(float4 sums[ITEM_ROWS][ITEM_QUADS], Source* from, int begin, int end,
-                         local float4* memory, Seat seat) {
-  Fetched fetched = {{0}};
+/// The loop of sum_products(), once the work-group has stashed its first step and met at a barrier.
+INLINE void sum_steps(float4 sums[ITEM_ROWS][ITEM_QUADS], Fetched* fetched, Source* from, int begin,
+                      int end, local float4* memory, Seat seat) {
   int current = 0;  // where the pair of tiles to be multiplied lies
-  if (begin < end) fetch(&fetched, from, begin);
-  stash(memory, &fetched, from);
-  barrier(CLK_LOCAL_MEM_FENCE);
   for (int k = begin; k < end; k += DEPTH) {
-    if (k + DEPTH < end) fetch(&fetched, from, k + DEPTH);
+    if (k + DEPTH < end) fetch(fetched, from, k + DEPTH);
     multiply(sums, memory + current, seat);
     // The last of these is needless, but with no branch its stores can mix with the products.
     current = TILE_PAIR - current;
-    stash(memory + current, &fetched, from);
+    stash(memory + current, fetched, from);
     barrier(CLK_LOCAL_MEM_FENCE);
   }
+}
+
+INLINE void sum_products(float4 sums[ITEM_ROWS][ITEM_QUADS], Source* from, int begin, int end,
+                         local float4* memory, Seat seat) {
+  Fetched fetched = {{0}};
+  if (begin < end) fetch(&fetched, from, begin);
+  stash(memory, &fetched, from);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  sum_steps(sums, &fetched, from, begin, end, memory, seat);
 }

@@ -4,9 +4,9 @@
 /// The slopes are scaled by a power of 2, so that their squares stay in range.
 INLINE float magnitude_of(float x, float y) {
   const float longer = fmax(fabs(x), fabs(y));
-  const int shift = longer > 0x1p50f ? -80 : longer < 0x1p-50f ? 100 : 0;
-  const float2 scaled = ldexp((float2)(x, y), shift);
-  return ldexp(square_root(fma(scaled.x, scaled.x, scaled.y * scaled.y)), -shift);
+  const float scale = longer > 0x1p50f ? 0x1p-80f : longer < 0x1p-50f ? 0x1p100f : 1;
+  const float2 scaled = (float2)(x, y) * scale;
+  return divide(square_root(fma(scaled.x, scaled.x, scaled.y * scaled.y)), scale);
 }
 
 kernel void polar(const PolarParameters p, OUT(output), IN(dx), IN(dy)) {

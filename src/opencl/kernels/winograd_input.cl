@@ -18,16 +18,24 @@ INLINE void transform(float* values, Floats elements, int first, int stride) {
   }
 }
 
+/// As my_team(), with no division: a team is a power of 2 of neighbouring work-items.
+INLINE Team team_in_launch(int size, int count) {
+  const int run = get_global_id(0) >> (31 - clz(size));
+  return (Team){size, get_local_id(0) & (size - 1), 1, min(run, count - 1), run >= count};
+}
+
 kernel void winograd_input(const WinogradInputParameters p, IN(input), OUT(elements), IN(gains),
                            OUT(is_unsafe)) {
   OPEN_FLOATS(input, 0);
   OPEN_FLOATS(elements, 1);
-  const Team team = my_team(p.teams, p.tiles.stored.count * p.chunks.value);
+  OPEN(const float, gains);
+  const Team team = team_in_launch(p.teams.size, p.tiles.stored.count * p.chunks.value);
   int tile = team.run;
   const int first_channel = take(&tile, p.chunks) * p.chunk_channels;
   const int channel = first_channel + team.member;
   const int channels = min(p.chunk_channels, p.tiles.channels.value - first_channel);
   const bool has_channel = team.member < channels;
+  const float gain = GUARDED && has_channel ? gains[channel] : 1;
 
   const Block outputs = block_of(&p.tiles, (Point){TILE_Y, TILE_X}, tile, channel);
   const Block inputs = {
@@ -38,18 +46,16 @@ kernel void winograd_input(const WinogradInputParameters p, IN(input), OUT(eleme
     values[i] = load_pixel(input, p.input, size, inputs, i / POINTS_X, i % POINTS_X);
   }
 
-#if GUARDED
-  local Votes votes;
-  OPEN(const float, gains);
-  OPEN(uchar, is_unsafe);
-  const float gain = has_channel ? gains[channel] : 1;
-  const float energy = vote(values, gain, &p.guard, channels, team, &votes);
-#endif
+  Magnitudes magnitudes;
+  measure(&magnitudes, values);
   if (!team.is_spare && team.member < p.chunk_channels && channel < p.stored_channels) {
     transform(values, elements, stored_at(&p.tiles, tile, channel), p.tiles.element_stride);
   }
 #if GUARDED
-  barrier(CLK_LOCAL_MEM_FENCE);
+  // The vote comes last, while the stores are on their way.
+  local Votes votes;
+  OPEN(uchar, is_unsafe);
+  const float energy = vote(&magnitudes, gain, &p.guard, channels, team, &votes);
   if (team.is_spare || team.member > 0) return;
   const Point existing = {min(TILE_Y, p.output_size.y - outputs.corner.y),
                           min(TILE_X, p.output_size.x - outputs.corner.x)};
