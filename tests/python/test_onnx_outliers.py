@@ -25,15 +25,13 @@ def test_outputs_that_read_no_outlier_are_as_without_it(form, device):
     x, w = random(*shape), weights(*weights_shape)
     is_hole = np.random.default_rng(0).random(shape[2:]) < 0.003
 
-    def model(w):
-        return tilewise.Model(float_model(nodes, {"x": x}, {"w": w}), device)
-
-    marks = np.broadcast_to(is_hole, shape).astype(np.float32)
-    is_clean = model(np.ones_like(w)).run(None, {"x": marks})[0] == 0
+    marks = {"x": is_hole[None, None].astype(np.float32)}
+    counter = float_model(nodes, marks, {"w": np.ones_like(w[:1, :1])})
+    is_clean = tilewise.Model(counter, "cpu:reference").run(None, marks)[0][0, 0] == 0
     assert 0.5 < is_clean.mean() < 1
 
-    convolution = model(w)
-    (expected,) = convolution.run(None, {"x": x})
+    model = tilewise.Model(float_model(nodes, {"x": x}, {"w": w}), device)
+    expected = model.run(None, {"x": x})[0][0][:, is_clean]
     for outlier in (np.nan, np.inf, -3.4e38, 65535):
-        (y,) = convolution.run(None, {"x": np.where(is_hole, np.float32(outlier), x)})
-        np.testing.assert_allclose(y[is_clean], expected[is_clean], 0, 1e-4 * expected.std())
+        (y,) = model.run(None, {"x": np.where(is_hole, np.float32(outlier), x)})
+        np.testing.assert_allclose(y[0][:, is_clean], expected, 0, 1e-4 * expected.std())
