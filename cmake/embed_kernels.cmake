@@ -1,11 +1,11 @@
-# Writes OUTPUT, a C++ file with the text of each .cl file in FOLDER, its includes spelled out.
+# Writes OUTPUT, a C++ file with the text of each .cl file under FOLDER, its includes spelled out.
 cmake_policy(SET CMP0057 NEW)
 set(entries "")
-file(GLOB kernels ${FOLDER}/*.cl)
+file(GLOB_RECURSE kernels ${FOLDER}/*.cl)
 foreach(kernel IN LISTS kernels)
   file(READ ${kernel} text)
   set(included "")
-  while(text MATCHES "#include \"([a-z_]+\\.h)\"")
+  while(text MATCHES "#include \"([a-z_/]+\\.[a-z]+)\"")
     # A header goes where it is first included, and nowhere else.
     set(header "")
     if(NOT CMAKE_MATCH_1 IN_LIST included)

@@ -1,6 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS core/*.cpp os/*.cpp ops/*.cpp reference/*.cpp cpu/*.cpp
-     cpu/conv/*.cpp cpu/quantized/*.cpp cpu/vision/*.cpp opencl/*.cpp opencl/conv/*.cpp
-     opencl/driver/*.cpp graph/*.cpp onnx/*.cpp runtime/*.cpp c_api/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/cpu/simd/")  # These are compiled for each instruction set, below.
 add_library(tilewise ${sources})
 add_library(tilewise::tilewise ALIAS tilewise)
 tilewise_compile_options(tilewise)
@@ -14,10 +13,11 @@ set_target_properties(tilewise PROPERTIES VERSION ${PROJECT_VERSION}
 target_compile_definitions(tilewise PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(tilewise PRIVATE <algorithm> <cmath> <deque> <filesystem> <functional>
                           <map> <memory> <mutex> <optional> <set> <span> <string> <variant> <vector>
-                          <fmt/format.h> core/fail.h ops/backend.h)
+                          <fmt/format.h> core/fail.h backend/backend.h)
 # These count on the compiler to vectorise loops of unknown length, which GCC does not do at -O2,
 # and comparisons of floats, which it leaves alone if they may trap. Neither option changes a result.
-set_source_files_properties(cpu/resize.cpp cpu/sampling.cpp cpu/top_indices.cpp cpu/typed_loops.cpp
+set_source_files_properties(cpu/resample/resize.cpp cpu/resample/sampling.cpp
+                            cpu/reduce/top_indices.cpp cpu/elementwise/typed_loops.cpp
                             PROPERTIES SKIP_PRECOMPILE_HEADERS ON
                             COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-trapping-math")
 
@@ -30,10 +30,10 @@ endforeach()
 set_target_properties(tilewise PROPERTIES UNITY_BUILD ${TILEWISE_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
 
 # The OpenCL kernels are compiled at run time, from text that is embedded here.
-file(GLOB kernel_sources CONFIGURE_DEPENDS opencl/kernels/*)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS opencl/*.cl opencl/*.clh opencl/*parameters.h)
 set(embed ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
 add_custom_command(OUTPUT kernel_sources.cpp DEPENDS ${kernel_sources} ${embed}
-                   COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/opencl/kernels
+                   COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}
                            -DOUTPUT=kernel_sources.cpp -P ${embed})
 target_sources(tilewise PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.cpp)
 

@@ -1,7 +1,7 @@
 tilewise_require(GTest https://github.com/google/googletest v1.15.2 INSTALL_GTEST=OFF)
 include(GoogleTest)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS graph/*.cpp harness/*.cpp opencl/*.cpp ops/*.cpp runtime/*.cpp)
 add_executable(tilewise_tests ${sources})
 tilewise_compile_options(tilewise_tests)
 # The tests spend their time in the library, and optimising them would double the build's.

@@ -7,12 +7,13 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent.parent / "src"
 
-FOUNDATION = {"core", "os", "ops", "winograd"}
+FOUNDATION = {"core", "os", "ops", "backend", "winograd"}
 MAY_INCLUDE = {
     "core": set(),
     "os": {"core"},
+    "ops": {"core", "winograd"},
     "winograd": {"core"},
-    "ops": FOUNDATION,
+    "backend": FOUNDATION,
     "reference": FOUNDATION,
     "cpu": FOUNDATION,
     "opencl": FOUNDATION,
@@ -24,7 +25,7 @@ MAY_INCLUDE = {
 
 
 def faults() -> Iterator[str]:
-    for file in sorted([*SOURCE.rglob("*.h"), *SOURCE.rglob("*.cpp")]):
+    for file in sorted([*SOURCE.rglob("*.h"), *SOURCE.rglob("*.c*")]):
         own = file.relative_to(SOURCE).parts[0]
         for folder in re.findall(r'^#include "(\w+)/', file.read_text(encoding="utf-8"), re.M):
             if folder != own and folder not in MAY_INCLUDE[own]:

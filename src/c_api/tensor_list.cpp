@@ -1,7 +1,7 @@
 #include "c_api/tensor_list.h"
 
 #include "core/fail.h"
-#include "onnx/tensor_reader.h"
+#include "onnx/format/tensor_reader.h"
 
 namespace tilewise::c_api {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string_view>
 
-#include "ops/backend.h"
+#include "backend/backend.h"
 
 namespace tilewise::cpu {
 

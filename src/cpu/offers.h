@@ -1,8 +1,8 @@
 // The CPU's implementations of each operator.
 #pragma once
 
+#include "backend/backend.h"
 #include "cpu/machine.h"
-#include "ops/backend.h"
 
 namespace tilewise::cpu {
 

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "core/fail.h"
-#include "graph/node_tracer.h"
+#include "graph/trace/node_tracer.h"
 
 namespace tilewise {
 namespace {

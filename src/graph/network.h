@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/tracer.h"
+#include "graph/trace/tracer.h"
 
 namespace tilewise {
 

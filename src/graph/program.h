@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/backend.h"
+#include "backend/backend.h"
 
 namespace tilewise {
 

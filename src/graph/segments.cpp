@@ -4,8 +4,8 @@
 #include <set>
 
 #include "core/fail.h"
-#include "graph/node_tracer.h"
 #include "graph/sources.h"
+#include "graph/trace/node_tracer.h"
 #include "ops/describe.h"
 
 namespace tilewise {

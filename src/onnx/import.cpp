@@ -1,7 +1,7 @@
 #include "onnx/import.h"
 
 #include "core/fail.h"
-#include "onnx/scope.h"
+#include "onnx/reader/scope.h"
 
 namespace tilewise::onnx {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/network.h"
-#include "onnx/files.h"
+#include "onnx/format/files.h"
 
 namespace tilewise::onnx {
 

@@ -32,7 +32,7 @@ abi::Activation argument(const Unary& function);
 abi::Type argument(DType type);
 /// Whether a kernel's long or float holds all of the type's values. It can move those of any type.
 constexpr bool has_arithmetic(DType type) { return type != DType::u64 && type != DType::f64; }
-/// Whether the kernels of kernels/floats.h take it.
+/// Whether the kernels of kernels/floats.clh take it.
 constexpr bool is_kernel_float(DType type) { return type == DType::f16 || type == DType::f32; }
 /// The recipe of a kernel that is given no activation but this one.
 Recipe for_activation(Recipe recipe, const Unary& function);

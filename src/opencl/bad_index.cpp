@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "opencl/strided_copy.h"
+#include "opencl/movement/strided_copy.h"
 #include "ops/indexing.h"
 
 namespace tilewise::opencl {

@@ -1,7 +1,7 @@
 // The part of a request that computes a slice of its output.
 #pragma once
 
-#include "ops/backend.h"
+#include "backend/backend.h"
 #include "ops/window.h"
 
 namespace tilewise::opencl {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "backend/backend.h"
 #include "opencl/driver/context.h"
-#include "ops/backend.h"
 
 namespace tilewise::opencl {
 
@@ -15,7 +15,7 @@ struct Gpu {
   bool winograd = true;
   const Accelerator* accelerator = nullptr;
 
-  /// Where the driver's division is not exact, it is built with that of kernels/arithmetic.h.
+  /// Where the driver's division is not exact, it is built with that of kernels/arithmetic.clh.
   const Program& program(Recipe recipe) const {
     if (limits.exact_division == 0) recipe.constants.emplace_back("INEXACT_DIVISION", "1");
     return context->program(recipe);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "opencl/arguments.h"
-#include "opencl/kernels/elementwise_parameters.h"
+#include "opencl/elementwise/elementwise_parameters.h"
 #include "opencl/launches.h"
 
 namespace tilewise::opencl {

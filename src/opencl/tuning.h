@@ -5,8 +5,8 @@
 #include <map>
 #include <mutex>
 
+#include "backend/backend.h"
 #include "opencl/driver/cache_file.h"
-#include "ops/backend.h"
 
 namespace tilewise::opencl {
 

@@ -6,7 +6,7 @@
 
 #include <span>
 
-#include "ops/backend.h"
+#include "backend/backend.h"
 
 namespace tilewise::reference {
 

@@ -7,10 +7,10 @@
 #include "core/memory_limit.h"
 #include "core/strides.h"
 #include "ops/infer.h"
-#include "runtime/choose.h"
 #include "runtime/kernel.h"
 #include "runtime/open_backend.h"
-#include "runtime/transfer.h"
+#include "runtime/plan/choose.h"
+#include "runtime/run/transfer.h"
 
 namespace tilewise {
 namespace {

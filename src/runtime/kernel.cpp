@@ -8,7 +8,7 @@
 #include "core/memory_limit.h"
 #include "core/strides.h"
 #include "ops/infer.h"
-#include "runtime/transfer.h"
+#include "runtime/run/transfer.h"
 
 namespace tilewise {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <tilewise/device.h>
 
+#include "backend/backend.h"
 #include "core/fail.h"
-#include "ops/backend.h"
 #include "ops/describe.h"
 
 namespace tilewise {

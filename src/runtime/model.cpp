@@ -7,11 +7,11 @@
 #include "core/float_mode.h"
 #include "core/memory_limit.h"
 #include "onnx/import.h"
-#include "runtime/check_inputs.h"
-#include "runtime/context_pool.h"
 #include "runtime/open_backend.h"
-#include "runtime/transfer.h"
-#include "runtime/tuner.h"
+#include "runtime/plan/tuner.h"
+#include "runtime/run/check_inputs.h"
+#include "runtime/run/context_pool.h"
+#include "runtime/run/transfer.h"
 #include "runtime/variants.h"
 
 namespace tilewise {

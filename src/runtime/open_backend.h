@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "ops/backend.h"
+#include "backend/backend.h"
 
 namespace tilewise {
 

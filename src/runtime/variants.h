@@ -8,7 +8,7 @@
 #include <list>
 
 #include "core/fork.h"
-#include "runtime/plan_cache.h"
+#include "runtime/plan/plan_cache.h"
 
 namespace tilewise {
 

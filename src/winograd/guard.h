@@ -5,7 +5,7 @@
 // reads at least one input that is not far below that mean. Other tiles are convolved directly.
 //
 // Inputs are compared by their energy: the square of the value, times the gain of its channel (see
-// ops/winograd_weights.h).
+// backend/winograd_weights.h).
 #pragma once
 
 #include "winograd/schemes.h"

@@ -84,7 +84,7 @@ def models_of_tests(library: mock.Mock) -> Iterator[bytes]:
             pytest.skip()
 
     library.Model = Model
-    folder = ROOT / "tests" / "python"
+    folder = ROOT / "tests" / "python" / "onnx"
     files = [str(file) for pattern in TESTS for file in sorted(folder.glob(pattern))]
     files.remove(str(folder / "test_onnx_conformance.py"))  # whose models are the onnx package's
     with (

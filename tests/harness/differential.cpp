@@ -6,8 +6,8 @@
 #include "harness/guarded.h"
 #include "ops/describe.h"
 #include "reference/reference.h"
-#include "runtime/choose.h"
 #include "runtime/open_backend.h"
+#include "runtime/plan/choose.h"
 
 namespace tilewise::test {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/accelerator.h"
+#include "backend/accelerator.h"
 
 namespace tilewise::test {
 

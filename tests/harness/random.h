@@ -4,8 +4,8 @@
 
 #include <random>
 
+#include "backend/backend.h"
 #include "core/function_ref.h"
-#include "ops/backend.h"
 
 namespace tilewise::test {
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "backend/weight_cache.h"
+#include "cpu/gemm/panels.h"
 #include "cpu/machine.h"
-#include "cpu/panels.h"
-#include "ops/weight_cache.h"
 #include "ops/window.h"
 
 namespace tilewise::cpu {

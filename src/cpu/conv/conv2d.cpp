@@ -1,8 +1,8 @@
 #include <cmath>
 
+#include "backend/winograd_weights.h"
 #include "cpu/conv/conv_offer.h"
 #include "cpu/offers.h"
-#include "ops/winograd_weights.h"
 
 namespace tilewise::cpu {
 

@@ -1,8 +1,8 @@
 // From a Request for a Conv2d or Deconv2d to the terms of the convolution algorithms, and back.
 #pragma once
 
+#include "backend/backend.h"
 #include "cpu/conv/algorithm.h"
-#include "ops/backend.h"
 
 namespace tilewise::cpu {
 

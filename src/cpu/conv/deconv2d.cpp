@@ -2,11 +2,11 @@
 // Winograd's included.
 #include <cmath>
 
+#include "backend/winograd_weights.h"
 #include "cpu/conv/conv_offer.h"
 #include "cpu/conv/planar_deconv.h"
 #include "cpu/offers.h"
 #include "ops/phases.h"
-#include "ops/winograd_weights.h"
 
 namespace tilewise::cpu {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/strides.h"
-#include "cpu/assembly.h"
+#include "cpu/movement/assembly.h"
 
 namespace tilewise::cpu {
 namespace {

@@ -1,8 +1,8 @@
 // What the convolutions that run as a GEMM share: a row for each output pixel.
 #pragma once
 
-#include "cpu/blocked_gemm.h"
 #include "cpu/conv/algorithm.h"
+#include "cpu/gemm/blocked_gemm.h"
 
 namespace tilewise::cpu {
 

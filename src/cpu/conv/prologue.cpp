@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "core/strides.h"
-#include "cpu/blocked_gemm.h"
 #include "cpu/conv/conv_offer.h"
-#include "cpu/elementwise.h"
+#include "cpu/elementwise/elementwise.h"
+#include "cpu/gemm/blocked_gemm.h"
 
 namespace tilewise::cpu {
 namespace {

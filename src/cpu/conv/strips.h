@@ -3,8 +3,8 @@
 #include <optional>
 #include <span>
 
+#include "backend/backend.h"
 #include "cpu/machine.h"
-#include "ops/backend.h"
 
 namespace tilewise::cpu {
 

@@ -5,10 +5,10 @@
 //
 // Tiles that are not safe (see winograd/guard.h) drop out after the input transform, and are
 // convolved directly at the end.
+#include "backend/winograd_tiles.h"
+#include "backend/winograd_weights.h"
 #include "cpu/conv/gemm.h"
 #include "cpu/conv/winograd_guard.h"
-#include "ops/winograd_tiles.h"
-#include "ops/winograd_weights.h"
 #include "winograd/guard.h"
 
 namespace tilewise::cpu {

@@ -2,9 +2,9 @@
 // one for each phase of its output.
 #pragma once
 
+#include "backend/backend.h"
 #include "core/strides.h"
 #include "cpu/conv/algorithm.h"
-#include "ops/backend.h"
 
 namespace tilewise::cpu {
 

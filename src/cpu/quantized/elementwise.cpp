@@ -1,7 +1,7 @@
 // Quantize, Dequantize, Lookup, and arithmetic on pairs of quantised elements.
+#include "cpu/elementwise/typed_map.h"
 #include "cpu/offers.h"
 #include "cpu/quantized/formats.h"
-#include "cpu/typed_map.h"
 
 namespace tilewise::cpu {
 namespace {

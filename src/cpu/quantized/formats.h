@@ -1,8 +1,8 @@
 // How the kernels read quantised tensors, and store their sums.
 #pragma once
 
+#include "backend/backend.h"
 #include "cpu/machine.h"
-#include "ops/backend.h"
 
 namespace tilewise::cpu {
 

@@ -1,5 +1,5 @@
+#include "cpu/gemm/product_rows.h"
 #include "cpu/offers.h"
-#include "cpu/product_rows.h"
 #include "cpu/quantized/product.h"
 
 namespace tilewise::cpu {

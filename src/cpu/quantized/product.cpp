@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/element.h"
-#include "cpu/blocked_gemm.h"
+#include "cpu/gemm/blocked_gemm.h"
 
 namespace tilewise::cpu {
 namespace {

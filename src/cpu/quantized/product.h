@@ -7,8 +7,8 @@
 //   Σ (a - za)(b - zb)  =  Σ ab  -  za Σ b  -  zb Σ (a - za)
 #pragma once
 
-#include "cpu/gemm_grid.h"
-#include "cpu/panels.h"
+#include "cpu/gemm/gemm_grid.h"
+#include "cpu/gemm/panels.h"
 #include "cpu/quantized/formats.h"
 
 namespace tilewise::cpu {

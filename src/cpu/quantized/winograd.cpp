@@ -2,7 +2,7 @@
 // have room for transformed bytes. The filter's transform is doubled along each axis to keep it
 // whole, so the result is exactly four times the sum.
 #include "core/element.h"
-#include "cpu/gemm_grid.h"
+#include "cpu/gemm/gemm_grid.h"
 #include "cpu/quantized/convolution.h"
 #include "cpu/quantized/product.h"
 

@@ -2,7 +2,7 @@
 // more parts.
 #pragma once
 
-#include "opencl/kernels/convolution_parameters.h"
+#include "opencl/conv/convolution_parameters.h"
 #include "opencl/offers.h"
 #include "ops/phases.h"
 

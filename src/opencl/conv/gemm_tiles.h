@@ -6,7 +6,7 @@
 
 namespace tilewise::opencl {
 
-/// The constants of kernels/gemm.cl.
+/// The constants of gemm.cl.
 struct GemmTile {
   int64_t rows;
   int64_t columns;

@@ -1,8 +1,8 @@
 // The offers for Conv2d, Deconv2d and MatMul. All of one request take the same layouts.
 #include <cmath>
 
+#include "backend/winograd_weights.h"
 #include "opencl/conv/convolution.h"
-#include "ops/winograd_weights.h"
 
 namespace tilewise::opencl {
 namespace {

@@ -5,9 +5,9 @@
 //
 // The input transform notes which tiles are unsafe (see winograd/guard.h), and the second launch
 // convolves those directly.
+#include "backend/winograd_tiles.h"
+#include "backend/winograd_weights.h"
 #include "opencl/conv/winograd_products.h"
-#include "ops/winograd_tiles.h"
-#include "ops/winograd_weights.h"
 
 namespace tilewise::opencl {
 namespace {

@@ -38,7 +38,7 @@ Chunks chunks_of(const Launches& launches, const Schemes& schemes, const Convolu
 
 // Of a convolution of one part, these use only what concerns its input, or its output.
 
-/// `gains` are those of ops/winograd_weights.h, if there are flags to write.
+/// `gains` are those of backend/winograd_weights.h, if there are flags to write.
 void add_input_transform(Launches& launches, const Schemes& schemes, const Convolution& conv,
                          const Transformed& to, const Slot& gains = {});
 void add_output_transform(Launches& launches, const Schemes& schemes, const Transformed& from,

@@ -4,7 +4,7 @@
 
 namespace tilewise::opencl {
 
-/// The text of kernels/NAME.cl, which the build embeds.
+/// The text of NAME.cl, which the build embeds.
 std::string_view kernel_source(std::string_view name);
 
 }  // namespace tilewise::opencl

@@ -8,7 +8,7 @@
 
 namespace tilewise::opencl {
 
-/// The kernel NAME of kernels/NAME.cl. Sizes are never among its constants, but are arguments, so
+/// The kernel NAME of NAME.cl. Sizes are never among its constants, but are arguments, so
 /// that a new shape needs no new program.
 struct Recipe {
   std::string name;

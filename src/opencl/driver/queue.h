@@ -1,7 +1,7 @@
 #pragma once
 
+#include "backend/accelerator.h"
 #include "opencl/driver/programs.h"
-#include "ops/accelerator.h"
 
 namespace tilewise::opencl {
 

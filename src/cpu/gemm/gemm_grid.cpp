@@ -1,0 +1,33 @@
+#include "cpu/gemm/gemm_grid.h"
+
+#include <algorithm>
+
+namespace tilewise::cpu {
+
+GemmGrid::GemmGrid(const Machine& machine, const Outline& outline) {
+  const int64_t tiles = ceil_div(outline.rows, outline.tile_rows);
+  const int64_t panels = ceil_div(outline.columns, outline.panel_width);
+  down = ceil_div(tiles, outline.most_tiles);
+  across = 1;
+
+  // Threads that have rows of their own meet, in the next layer, the data that they wrote.
+  constexpr int64_t fewest_own_tiles = 8;
+  if (outline.matrices == 1 && tiles >= fewest_own_tiles * machine.threads()) {
+    down = round_up(down, machine.threads());
+  }
+  // To balance them, cut further along whichever side makes them share less data.
+  const int64_t wanted = machine.threads() > 1 ? 4 * machine.threads() : 1;
+  while (outline.matrices * down * across < wanted && (down < tiles || across < panels)) {
+    const bool wide = outline.columns * down > outline.rows * across;
+    if (across < panels && (wide || down >= tiles)) {
+      across *= 2;
+    } else {
+      down *= 2;
+    }
+  }
+  down = std::min(down, tiles);
+  block_columns = ceil_div(panels, across) * outline.panel_width;
+  across = ceil_div(outline.columns, block_columns);
+}
+
+}  // namespace tilewise::cpu

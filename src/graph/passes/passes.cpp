@@ -1,0 +1,27 @@
+#include "graph/passes/passes.h"
+
+#include "graph/passes/rewriter.h"
+
+namespace tilewise {
+
+void optimize(Program& program, const Backend& backend, WeightCache& cache) {
+  fuse_quantization(program, backend);
+  remove_dead_steps(program);
+  fold_dequantize(program, cache);
+  const auto first_widened = static_cast<TensorId>(program.tensors.size());
+  widen_halves(program, backend, cache);
+  remove_dead_steps(program);
+  const Sensitivities sensitivities = sensitivities_of(program);
+  fold_pad(program, backend);
+  remove_dead_steps(program);
+  for (const auto pass :
+       {recognize_layer_norm, recognize_activations, fold_affine, fuse_epilogue}) {
+    pass(program, backend, sensitivities);
+    remove_dead_steps(program);
+  }
+  store_halves(program, backend, first_widened);
+  fuse_chains(program, backend);
+  remove_dead_steps(program);
+}
+
+}  // namespace tilewise

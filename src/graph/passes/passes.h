@@ -1,0 +1,47 @@
+// The rewrites of a Program. None changes what it computes, beyond rounding, and those that move a
+// rounding do so only where the sensitivities allow it.
+#pragma once
+
+#include "graph/passes/sensitivity.h"
+
+namespace tilewise {
+
+/// Runs the passes below, in their order, as far as the back end takes their results.
+void optimize(Program& program, const Backend& backend, WeightCache& cache);
+
+/// Turns float operators between a Dequantize and a Quantize into quantised ones.
+void fuse_quantization(Program& program, const Backend& backend);
+
+/// Computes each Dequantize of constants that is still needed, and the views of it.
+void fold_dequantize(Program& program, WeightCache& cache);
+
+/// Moves arithmetic on float16 to float32, where the kernels are. What lies between two such steps
+/// stays wide, unless a discontinuous step or a Cast observes it.
+void widen_halves(Program& program, const Backend& backend, WeightCache& cache);
+
+/// Turns a LayerNorm that is spelled out, as it must be before opset 17, into one step.
+void recognize_layer_norm(Program& program, const Backend& backend,
+                          const Sensitivities& sensitivities);
+
+/// Turns x * sigmoid(x), and Gelu spelled out with Erf, into one Unary each.
+void recognize_activations(Program& program, const Backend& backend,
+                           const Sensitivities& sensitivities);
+
+/// Moves a Pad of zeros into the pads of the convolution that reads it.
+void fold_pad(Program& program, const Backend& backend);
+
+/// Moves a BatchNorm, or arithmetic with one constant for each channel, into the weights and bias
+/// of the convolution or MatMul before it.
+void fold_affine(Program& program, const Backend& backend, const Sensitivities& sensitivities);
+
+/// Moves a residual Add, and then an activation, into the store of the operator before it.
+void fuse_epilogue(Program& program, const Backend& backend, const Sensitivities& sensitivities);
+
+/// On an accelerator, stores float32 tensors as float16 wherever that is safe: those from
+/// `first_widened` on, which the model has as float16, or all if that precision was asked for.
+void store_halves(Program& program, const Backend& backend, TensorId first_widened);
+
+/// Joins a Unary or a Binary to the one before it, so that the tensor between is never stored.
+void fuse_chains(Program& program, const Backend& backend);
+
+}  // namespace tilewise

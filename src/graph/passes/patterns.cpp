@@ -1,0 +1,38 @@
+#include "graph/passes/patterns.h"
+
+#include <cmath>
+
+#include "reference/numbers.h"
+
+namespace tilewise {
+
+TensorId Patterns::through(TensorId id, Unary::Function function) const {
+  const auto* unary = maker<Unary>(id);
+  return unary != nullptr && unary->function == function ? inputs(id)[0] : absent;
+}
+
+TensorId Patterns::through(TensorId id, Binary::Function function, double number) const {
+  const auto is_it = [&](TensorId operand) {
+    return std::abs(this->number(operand).value_or(NAN) - number) < 2e-7;
+  };
+  const auto [a, b] = operands(id, function);
+  if (is_it(b)) return a;
+  return function != Binary::Function::divide && is_it(a) ? b : absent;
+}
+
+std::array<TensorId, 2> Patterns::operands(TensorId id, Binary::Function function) const {
+  const auto* binary = maker<Binary>(id);
+  if (binary == nullptr || binary->function != function ||
+      binary->activation.function != Unary::Function::identity) {
+    return {absent, absent};
+  }
+  return {inputs(id)[0], inputs(id)[1]};
+}
+
+std::optional<double> Patterns::number(TensorId id) const {
+  if (id == absent || (*program_)[id].info.elements() != 1) return std::nullopt;
+  const std::optional<Tensor>& constant = (*program_)[id].constant;
+  return constant ? std::optional(reference::read(*constant)[0]) : std::nullopt;
+}
+
+}  // namespace tilewise

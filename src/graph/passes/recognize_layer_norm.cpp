@@ -1,0 +1,77 @@
+#include "core/strides.h"
+#include "graph/passes/passes.h"
+#include "graph/passes/patterns.h"
+
+namespace tilewise {
+namespace {
+
+using enum Binary::Function;
+
+/// What a tensor is the mean of, along the last axis.
+TensorId averaged(const Program& program, const Patterns& made, TensorId id) {
+  const auto* reduce = made.maker<Reduce>(id);
+  if (reduce == nullptr || reduce->function != Reduce::Function::mean || !reduce->keep_dims ||
+      reduce->axes.size() != 1) {
+    return absent;
+  }
+  const int rank = program[id].info.rank();
+  return normalize_axis(reduce->axes[0], rank) == rank - 1 ? made.inputs(id)[0] : absent;
+}
+
+struct Standardized {
+  TensorId x;
+  double epsilon;
+};
+
+/// d / sqrt(mean(d * d) + epsilon), where d is x - mean(x).
+std::optional<Standardized> standardized(const Program& program, const Patterns& made,
+                                         TensorId id) {
+  const auto [deviation, root] = made.operands(id, divide);
+  const auto [x, mean] = made.operands(deviation, subtract);
+  if (x == absent || averaged(program, made, mean) != x) return std::nullopt;
+  const auto [variance, added] = made.operands(made.through(root, Unary::Function::sqrt), add);
+  const auto [a, b] = made.operands(averaged(program, made, variance), multiply);
+  const std::optional<double> epsilon = made.number(added);
+  if (a != deviation || b != deviation || !epsilon || !(*epsilon >= 0)) return std::nullopt;
+  return Standardized{x, *epsilon};
+}
+
+/// The kernel multiplies by the reciprocal of the root. With no epsilon, the quotient can be exact.
+bool may_use_reciprocal(const Standardized& found, Sensitivity quotient) {
+  return quotient == Sensitivity::none || (quotient == Sensitivity::exact && found.epsilon > 0);
+}
+
+}  // namespace
+
+void recognize_layer_norm(Program& program, const Backend& backend,
+                          const Sensitivities& sensitivities) {
+  const Rewriter rewriter(program, backend);
+  const Patterns made(program, rewriter);
+  for (Step& step : program.steps) {
+    const auto replace = [&](LayerNorm op, std::vector<TensorId> inputs) {
+      const Dims& shape = program[step.output].info.shape;
+      const bool fits = program[inputs[0]].info.shape == shape &&
+                        program[inputs[1]].info.shape == Dims{shape.back()} &&
+                        program[inputs.back()].info.shape == Dims{shape.back()};
+      if (!fits || !rewriter.backend_fuses(step)) return;
+      step.op = op;
+      step.inputs = std::move(inputs);
+    };
+    for (const int side : {0, 1}) {
+      const std::array factors = made.operands(step.output, multiply);
+      const std::optional<Standardized> found = standardized(program, made, factors[side]);
+      if (found && may_use_reciprocal(*found, sensitivities[factors[side]])) {
+        replace({.epsilon = static_cast<float>(found->epsilon)}, {found->x, factors[1 - side]});
+      }
+      const std::array terms = made.operands(step.output, add);
+      const auto* norm = made.maker<LayerNorm>(terms[side]);
+      if (norm != nullptr && made.inputs(terms[side]).size() == 2 &&
+          sensitivities[step.output] != Sensitivity::decisive) {
+        const std::vector<TensorId>& scaled = made.inputs(terms[side]);
+        replace(*norm, {scaled[0], scaled[1], terms[1 - side]});
+      }
+    }
+  }
+}
+
+}  // namespace tilewise

@@ -1,0 +1,96 @@
+#include "graph/passes/sensitivity.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/element.h"
+#include "core/strides.h"
+#include "graph/passes/step_traits.h"
+
+namespace tilewise {
+namespace {
+
+/// Whether its results are irrational but for a few inputs, so that nobody expects whole numbers.
+bool is_transcendental(const Operator& op) {
+  using enum Unary::Function;
+  return is_any<Softmax, InstanceNorm, LayerNorm>(op) ||
+         is_among(last_function(op).function,
+                  {sigmoid, silu, tanh, gelu, gelu_tanh, erf, exp, sin, cos, softplus, mish});
+}
+
+/// Whether it multiplies by trained weights, or reads integers that a quantiser has rounded.
+bool hides_last_bits(const Program& program, const Step& step) {
+  if (!step.inputs.empty() && program[step.inputs[0]].info.quantization) return true;
+  if (is_binary(step.op, Binary::Function::multiply))
+    return looks_trained(program, step.inputs[0]) || looks_trained(program, step.inputs[1]);
+  return is_any<Conv2d, Deconv2d, MatMul, LayerNorm>(step.op) &&
+         looks_trained(program, step.inputs[1]);
+}
+
+Sensitivity of_inputs(const Program& program, const Step& step, Sensitivity of_output) {
+  if (tests_for_nan(step)) return Sensitivity::none;
+  if (is_discontinuous(program, step)) {
+    const bool quantizes = step.is_incidental || is_any<Quantize>(step.op);
+    return quantizes ? Sensitivity::exact : Sensitivity::decisive;
+  }
+  if (of_output == Sensitivity::none || !is_float(program[step.output].info.type) ||
+      (of_output == Sensitivity::exact && is_transcendental(step.op)) ||
+      hides_last_bits(program, step)) {
+    return Sensitivity::none;
+  }
+  return of_output;
+}
+
+}  // namespace
+
+Sensitivities sensitivities_of(const Program& program) {
+  Sensitivities found(program.tensors.size(), Sensitivity::none);
+  for (const TensorId output : program.outputs)
+    found[output] = program.feeds_later_segments ? Sensitivity::decisive : Sensitivity::exact;
+  for (auto step = program.steps.rbegin(); step != program.steps.rend(); ++step) {
+    const Sensitivity needed = of_inputs(program, *step, found[step->output]);
+    for (const TensorId input : step->inputs) found[input] = std::max(found[input], needed);
+  }
+  return found;
+}
+
+bool is_discontinuous(const Program& program, const Step& step) {
+  using U = Unary::Function;
+  using enum Binary::Function;
+  if (is_among(last_function(step.op).function, {U::floor, U::ceil, U::round})) return true;
+  if (const auto* binary = std::get_if<Binary>(&step.op))
+    return is_among(binary->function, {modulo, remainder, equal, less, less_or_equal});
+  if (const auto* sample = std::get_if<GridSample>(&step.op))
+    return sample->mode == Resize::Mode::nearest;
+  if (is_any<Cast>(step.op)) return !is_float(program[step.output].info.type);
+  return is_any<TopIndices, NonMaxSuppression, Quantize>(step.op);
+}
+
+bool tests_for_nan(const Step& step) {
+  return is_binary(step.op, Binary::Function::equal) && step.inputs[0] == step.inputs[1];
+}
+
+bool looks_trained(const Program& program, TensorId id) {
+  // The sample is one run in memory, so that planning touches one page of each tensor.
+  constexpr int64_t sample_size = 64;
+  constexpr size_t enough_fractions = 6;
+  const std::optional<Tensor>& constant = program[id].constant;
+  if (!constant || !is_float(constant->type())) return false;
+  const Footprint reach = footprint_of(constant->info());
+  const auto* origin = static_cast<const std::byte*>(constant->raw_data());
+  std::set<double> fractions;
+  for (int64_t i = 0; i < std::min(reach.size(), sample_size); ++i) {
+    const std::byte* element = origin + (reach.begin + i) * size_of(constant->type());
+    const double scaled = 256 * load_as<double>(constant->type(), element);
+    if (std::isfinite(scaled) && scaled != std::floor(scaled)) fractions.insert(std::abs(scaled));
+    if (fractions.size() == enough_fractions) return true;
+  }
+  return false;
+}
+
+bool may_reorder_sums(const Program& program, const Step& product, Sensitivity result) {
+  return result == Sensitivity::none || looks_trained(program, product.inputs[1]);
+}
+
+}  // namespace tilewise

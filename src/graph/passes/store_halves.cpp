@@ -1,0 +1,172 @@
+// Kernels on an accelerator compute in float32, and take any mixture of float16 and float32. So the
+// type of each tensor is a choice of its own. It is float16, unless
+//
+//   - the caller sees it, or a step on it has no such kernel;
+//   - it may be too large: it comes from a step that enlarges or from a constant beyond the range,
+//     and nothing has tamed it since;
+//   - it may leave the range, and later arithmetic bring it back: see overflow_risk.h;
+//   - its reader does not tolerate rounding, as Softmax does not, or stores float32 itself. That
+//     goes back as far as a convolution or MatMul, whose inputs are what the precision is about.
+#include <algorithm>
+#include <utility>
+
+#include "graph/passes/half_range.h"
+#include "graph/passes/overflow_risk.h"
+#include "graph/passes/passes.h"
+#include "graph/passes/rewriter.h"
+#include "ops/movement.h"
+#include "reference/numbers.h"
+
+namespace tilewise {
+namespace {
+
+bool keeps_type(const Operator& op) {
+  return is_view(op) || std::holds_alternative<Copy>(op) || std::holds_alternative<Pad>(op) ||
+         std::holds_alternative<Concat>(op);
+}
+
+class Narrower {
+ public:
+  Narrower(Program& program, const Backend& backend, TensorId first_candidate)
+      : program_(&program), backend_(&backend), notes_(program.tensors.size()) {
+    for (TensorId id = 0; id < std::ssize(notes_); ++id) {
+      if (type_of(id) != DType::f32 || (id < first_candidate && !is_constant(id))) keep(id);
+    }
+    for (const TensorId id : program.inputs) keep(id);
+    for (const TensorId id : program.outputs) keep(id);
+  }
+
+  void run() {
+    std::vector<double> factors;
+    for (const Step& step : program_->steps)
+      factors.push_back(largest_factor(*program_, step).value_or(1));
+    const std::vector<std::vector<bool>> risks = inputs_at_risk(*program_, factors);
+    for (size_t s = 0; s < factors.size(); ++s) {
+      study_range(program_->steps[s], factors[s], risks[s]);
+      study_rounding(program_->steps[s]);
+    }
+    while (!unspread_.empty()) {
+      const TensorId id = unspread_.back();
+      unspread_.pop_back();
+      for (const TensorId follower : notes_[id].followers) keep(follower);
+    }
+    for (Step& step : program_->steps) {
+      if (!notes_[step.output].is_kept) narrow_output(step);
+      if (std::holds_alternative<Cast>(step.op) && type_of(step.inputs[0]) == DType::f16 &&
+          type_of(step.output) == DType::f16) {
+        step.op = Reshape{(*program_)[step.output].info.shape};
+      }
+    }
+  }
+
+ private:
+  struct Note {
+    bool is_kept = false;  ///< in the type that it has
+    bool is_large = false;
+    bool is_exact = false;              ///< it holds nothing but halves, so rounding is no loss
+    std::vector<TensorId> followers{};  ///< which are kept if it is
+  };
+
+  DType type_of(TensorId id) const { return (*program_)[id].info.type; }
+  bool is_constant(TensorId id) const { return (*program_)[id].constant.has_value(); }
+  bool is_real(TensorId id) const { return type_of(id) == DType::f16 || type_of(id) == DType::f32; }
+
+  void keep(TensorId id) {
+    if (!std::exchange(notes_[id].is_kept, true)) unspread_.push_back(id);
+  }
+
+  void keep_all(const Step& step) {
+    for (const TensorId input : step.inputs) keep(input);
+    keep(step.output);
+  }
+
+  bool is_large(const Step& step, size_t input, double factor) const {
+    const TensorId id = step.inputs[input];
+    if (!is_constant(id)) return notes_[id].is_large;
+    return is_real(id) && !constant_fits_halves(*program_, step, input, factor);
+  }
+
+  void study_range(const Step& step, double factor, const std::vector<bool>& is_at_risk) {
+    const bool is_product = channel_axis(*program_, step).has_value();
+    if (is_product && !is_constant(step.inputs[1]) && !scale_fits_fed_halves(step)) keep_all(step);
+    bool reads_large = false;
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      const bool is_too_large = is_large(step, i, factor);
+      if (!is_too_large && !is_at_risk[i]) continue;
+      reads_large |= is_too_large;
+      keep(step.inputs[i]);
+      // With either end in float16, a product would round both of its factors.
+      if (i < 2 && is_product) keep_all(step);
+    }
+    const Growth growth = growth_of(*program_, step);
+    Note& output = notes_[step.output];
+    output.is_large = growth == Growth::enlarges || (growth == Growth::keeps && reads_large);
+    if (output.is_large) keep(step.output);
+  }
+
+  void study_rounding(const Step& step) {
+    if (std::holds_alternative<Cast>(step.op)) return study_cast(step);
+    if (keeps_type(step.op)) return study_movement(step);
+    const auto real = [&](TensorId id) { return is_real(id); };
+    if (!std::all_of(step.inputs.begin(), step.inputs.end(), real) || !real(step.output) ||
+        !backend_->fuses(program_->request_of(step))) {
+      return keep_all(step);
+    }
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      const TensorId input = step.inputs[i];
+      if (is_constant(input) || notes_[input].is_exact) continue;
+      if (!tolerates_rounding(*program_, step, i)) keep(input);
+      // What a MatMul adds to its product may be the mask of attention.
+      const bool is_mask = std::holds_alternative<MatMul>(step.op) && i >= 2;
+      if (is_mask || !channel_axis(*program_, step)) notes_[step.output].followers.push_back(input);
+    }
+  }
+
+  void study_cast(const Step& step) {
+    Note& output = notes_[step.output];
+    output.is_exact = type_of(step.inputs[0]) == DType::f16;
+    if (type_of(step.output) == DType::f16) {
+      output.is_large = false;
+    } else if (!output.is_exact) {
+      keep_all(step);
+    }
+  }
+
+  void study_movement(const Step& step) {
+    for (const TensorId input : step.inputs) {
+      if (is_constant(input)) continue;
+      notes_[input].followers.push_back(step.output);
+      notes_[step.output].followers.push_back(input);
+    }
+  }
+
+  void narrow_output(Step& step) {
+    (*program_)[step.output].info.type = DType::f16;
+    if (!keeps_type(step.op)) return;
+    for (TensorId& input : step.inputs) {
+      if (!is_constant(input)) continue;
+      const Tensor halves({DType::f16, (*program_)[input].info.shape});
+      reference::write(reference::read(*(*program_)[input].constant), halves);
+      input = program_->add_constant(halves);
+    }
+  }
+
+  Program* program_;
+  const Backend* backend_;
+  std::vector<Note> notes_;
+  std::vector<TensorId> unspread_;  // kept, but their followers not yet
+};
+
+}  // namespace
+
+void store_halves(Program& program, const Backend& backend, TensorId first_widened) {
+  const Accelerator* accelerator = backend.accelerator();
+  if (accelerator == nullptr) return;
+  if (accelerator->precision() == Precision::f16) return Narrower(program, backend, 0).run();
+  const auto was_widened = [&](const Step& step) { return step.output >= first_widened; };
+  if (std::any_of(program.steps.begin(), program.steps.end(), was_widened)) {
+    Narrower(program, backend, first_widened).run();
+  }
+}
+
+}  // namespace tilewise

@@ -1,0 +1,145 @@
+#include <algorithm>
+#include <utility>
+
+#include "core/element.h"
+#include "core/strides.h"
+#include "graph/passes/passes.h"
+#include "graph/passes/rewriter.h"
+#include "graph/passes/step_traits.h"
+
+namespace tilewise {
+namespace {
+
+TensorInfo widened(TensorInfo info) {
+  if (info.type == DType::f16) info.type = DType::f32;
+  return info;
+}
+
+/// It keeps its strides, and is shared among plans so that its packed forms are too.
+Tensor widened(const Tensor& constant, WeightCache& cache) {
+  const Footprint reach = footprint_of(constant.info());
+  const auto convert = [&](float* target) {
+    const std::byte* halves = static_cast<const std::byte*>(constant.raw_data()) + 2 * reach.begin;
+    for (int64_t i = 0; i < reach.size(); ++i) target[i] = to_float(load<Half>(halves + 2 * i));
+  };
+  const WeightCache::Packed floats = cache.get(constant, {}, "widened", reach.size(), convert);
+  return Tensor::borrow(widened(constant.info()), floats.get() - reach.begin, floats);
+}
+
+bool works_by_element(const Step& step) {
+  return is_any<Unary, Binary>(step.op) || only_moves_data(step.op);
+}
+
+/// The tensors that must hold float16 values although float32 kernels compute them: the inputs of a
+/// discontinuous step or of a Cast, and the elementwise formulas that lead to those. Sums are the
+/// exception. They, and what follows from them, stay wide until they are observed, since a product
+/// may pass 65,504 before it is scaled.
+std::vector<bool> find_observed(const Program& program) {
+  std::vector<bool> follows_sum(program.tensors.size());
+  for (const Step& step : program.steps) {
+    if (is_any<Cast>(step.op) && !step.is_incidental) continue;
+    follows_sum[step.output] = !works_by_element(step) ||
+                               std::any_of(step.inputs.begin(), step.inputs.end(),
+                                           [&](TensorId id) -> bool { return follows_sum[id]; });
+  }
+  std::vector<bool> is_observed(program.tensors.size());
+  std::vector<bool> leads_to_observer(program.tensors.size());
+  for (auto step = program.steps.rbegin(); step != program.steps.rend(); ++step) {
+    const bool observes =
+        is_discontinuous(program, *step) || (is_any<Cast>(step->op) && !step->is_incidental);
+    if (!observes && !(leads_to_observer[step->output] && works_by_element(*step))) continue;
+    for (const TensorId input : step->inputs) {
+      leads_to_observer[input] = true;
+      if (!follows_sum[input] || (observes && !tests_for_nan(*step))) is_observed[input] = true;
+    }
+  }
+  return is_observed;
+}
+
+class Widener {
+ public:
+  Widener(Program& program, const Backend& backend, WeightCache& cache)
+      : program_(&program),
+        backend_(&backend),
+        cache_(&cache),
+        twins_(program.tensors.size(), absent),
+        is_born_wide_(program.tensors.size()),
+        is_observed_(find_observed(program)) {}
+
+  void add(Step step) {
+    if (!gains(step)) return program_->steps.push_back(std::move(step));
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      if (i != 1 || !packs_halves(step)) step.inputs[i] = twin_of(step.inputs[i], step.name);
+    }
+    const TensorId result = step.output;
+    if (const auto* cast = std::get_if<Cast>(&step.op);
+        cast != nullptr && (cast->type == DType::f32 || is_half(result))) {
+      step.op = Reshape{info(result).shape};
+    }
+    if (!is_half(result)) return program_->steps.push_back(std::move(step));
+    step.output = program_->add_tensor(widened(info(result)));
+    if (!is_observed_[result]) {
+      twins_[result] = step.output;
+      is_born_wide_[result] = true;
+    }
+    program_->steps.push_back(step);
+    // Dead-code removal drops this Cast if no step reads the float16 tensor.
+    program_->steps.push_back({step.name, Cast{DType::f16}, {step.output}, result});
+  }
+
+ private:
+  const TensorInfo& info(TensorId id) const { return (*program_)[id].info; }
+  bool is_half(TensorId id) const { return info(id).type == DType::f16; }
+
+  /// Data is moved in the width that it has, and the model's own Cast to halves must round.
+  bool gains(const Step& step) const {
+    const auto any_input = [&](const auto& test) {
+      return std::any_of(step.inputs.begin(), step.inputs.end(), test);
+    };
+    const bool is_cast = std::holds_alternative<Cast>(step.op);
+    if (is_cast && is_half(step.output)) return step.is_incidental;
+    if (!any_input([&](TensorId id) { return is_half(id); })) return false;
+    if (is_cast || only_moves_data(step.op)) {
+      return any_input([&](TensorId id) { return is_born_wide_[id]; });
+    }
+    Request request{.op = step.op, .outputs = {widened(info(step.output))}};
+    for (const TensorId id : step.inputs) request.inputs.emplace_back(widened(info(id)));
+    return request.output().elements() > 0 && !backend_->offers(request).empty();
+  }
+
+  /// An accelerator packs constant weights from the width that they have.
+  bool packs_halves(const Step& step) const {
+    return backend_->accelerator() != nullptr && channel_axis(*program_, step) &&
+           (*program_)[step.inputs[1]].constant && backend_->fuses(program_->request_of(step));
+  }
+
+  TensorId twin_of(TensorId id, const std::string& name) {
+    if (!is_half(id)) return id;
+    if (twins_[id] != absent) return twins_[id];
+    if (const std::optional<Tensor>& constant = (*program_)[id].constant) {
+      return twins_[id] = program_->add_constant(widened(*constant, *cache_));
+    }
+    twins_[id] = program_->add_tensor(dense(widened(info(id))));
+    program_->steps.push_back({name, Cast{DType::f32}, {id}, twins_[id]});
+    return twins_[id];
+  }
+
+  Program* program_;
+  const Backend* backend_;
+  WeightCache* cache_;
+  std::vector<TensorId> twins_;  // in float32, for the tensors of halves that have one
+  std::vector<bool> is_born_wide_;
+  std::vector<bool> is_observed_;
+};
+
+}  // namespace
+
+void widen_halves(Program& program, const Backend& backend, WeightCache& cache) {
+  remove_dead_steps(program);
+  const auto is_half = [](const ProgramTensor& tensor) { return tensor.info.type == DType::f16; };
+  if (std::none_of(program.tensors.begin(), program.tensors.end(), is_half)) return;
+  Widener widener(program, backend, cache);
+  for (Step& step : std::exchange(program.steps, {})) widener.add(std::move(step));
+}
+
+}  // namespace tilewise

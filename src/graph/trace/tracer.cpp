@@ -1,0 +1,146 @@
+#include "graph/trace/tracer.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/element.h"
+#include "core/fail.h"
+#include "graph/trace/folding.h"
+#include "graph/trace/node_tracer.h"
+#include "ops/infer.h"
+#include "ops/movement.h"
+#include "reference/numbers.h"
+#include "reference/reference.h"
+
+namespace tilewise {
+namespace {
+
+std::optional<Tensor> as_view(const Operator& op, const Tensor& input) {
+  const std::optional<View> view = view_of(op, input.info());
+  if (!view) return std::nullopt;
+  return view_of(input, *view);
+}
+
+/// The first of constant indices that count up by one within the axis. A slice costs nothing, and
+/// PyTorch's exporter writes as_strided as such a Gather.
+std::optional<int64_t> start_of_run(Term indices, int64_t size) {
+  const std::optional<Tensor>& constant = indices.tracer().program()[indices.id()].constant;
+  if (!constant || indices.elements() == 0 || indices.elements() > size ||
+      !has_distinct_elements(indices.info()))
+    return std::nullopt;
+  const std::vector<int64_t> values = reference::read<int64_t>(*constant);
+  const int64_t start = values[0] < 0 ? values[0] + size : values[0];
+  if (start < 0 || start > size - std::ssize(values)) return std::nullopt;
+  for (int64_t i = 1; i < std::ssize(values); ++i) {
+    if (values[i] != values[0] + i) return std::nullopt;
+  }
+  return start;
+}
+
+std::vector<TensorId> ids_of(const Terms& terms) {
+  std::vector<TensorId> ids;
+  ids.reserve(terms.size());
+  for (const Term term : terms) ids.push_back(term.id());
+  return ids;
+}
+
+}  // namespace
+
+Tracer::Tracer(NodeTracer& nodes, const Node& node)
+    : nodes_(&nodes), node_(&node), program_(&nodes.program()) {
+  inputs_.reserve(node.inputs.size());
+  for (const Value input : node.inputs) inputs_.push_back(nodes.tensor_of(input));
+  while (!inputs_.empty() && inputs_.back() == absent) inputs_.pop_back();
+}
+
+Term Tracer::input(size_t index) {
+  require(has_input(index), "its input {} is missing", index);
+  return {*this, inputs_[index]};
+}
+
+Terms Tracer::inputs() {
+  Terms all;
+  all.reserve(inputs_.size());
+  for (size_t index = 0; index < inputs_.size(); ++index) all.push_back(input(index));
+  return all;
+}
+
+std::optional<Term> Tracer::optional_input(size_t index) {
+  return has_input(index) ? std::optional(input(index)) : std::nullopt;
+}
+
+Tracer Tracer::with_inputs(const Terms& inputs) const {
+  Tracer other = *this;
+  other.inputs_ = ids_of(inputs);
+  return other;
+}
+
+Term Tracer::scalar(DType type, double value) {
+  const Tensor tensor({.type = type});
+  store_as(type, tensor.raw_data(), value);
+  return constant(tensor);
+}
+
+Term Tracer::indices(int64_t count) {
+  const Tensor tensor({DType::i64, {count}});
+  std::iota(tensor.data<int64_t>(), tensor.data<int64_t>() + count, 0);
+  return constant(tensor);
+}
+
+Term Tracer::emit(const Operator& op, const Terms& inputs) {
+  nodes_->count_operator(inputs.size());
+  std::vector<TensorInfo> infos;
+  infos.reserve(inputs.size());
+  for (const Term input : inputs) infos.push_back(input.info());
+  const TensorInfo output = infer(op, infos)[0];
+  // With no step, no weights are laid out for a count of zero.
+  if (output.elements() == 0) return constant(Tensor(output));
+  if (const auto* gather = std::get_if<Gather>(&op)) {
+    if (const auto start = start_of_run(inputs[1], inputs[0].size(gather->axis)))
+      return inputs[0]
+          .slice(gather->axis, *start, *start + inputs[1].elements())
+          .reshape(output.shape);
+  }
+  if (std::all_of(inputs.begin(), inputs.end(), [](Term input) { return input.is_constant(); })) {
+    std::vector<Tensor> constants;
+    constants.reserve(inputs.size());
+    for (const Term input : inputs) constants.push_back(*(*program_)[input.id()].constant);
+    if (const std::optional<Tensor> view = is_view(op) ? as_view(op, constants[0]) : std::nullopt)
+      return constant(*view);
+    if (node_->must_fold) expect_foldable(op, infos, output);
+    if (node_->must_fold || is_worth_folding(op, infos, output)) {
+      const Tensor result(output);
+      reference::evaluate(op, constants, result);
+      return constant(result);
+    }
+  }
+  program_->steps.push_back({node_->name, op, ids_of(inputs), program_->add_tensor(output)});
+  return {*this, program_->steps.back().output};
+}
+
+Term Tracer::emit_incidental(const Operator& op, const Terms& inputs) {
+  const Term result = emit(op, inputs);
+  if (!result.is_constant()) program_->steps.back().is_incidental = true;
+  return result;
+}
+
+Terms Tracer::trace_body(size_t index, const Terms& arguments) {
+  return terms_of(nodes_->trace(node_->bodies.at(index), ids_of(arguments)));
+}
+
+Term Tracer::sequence(DType type, const Terms& items) {
+  for (const Term item : items)
+    require(item.type() == type, "a sequence of {} cannot hold {}", type, item.info());
+  return {*this, nodes_->add_sequence(type, ids_of(items))};
+}
+
+Terms Tracer::items_of(Term sequence) { return terms_of(nodes_->items_of(sequence.id())); }
+
+Terms Tracer::terms_of(const std::vector<TensorId>& ids) {
+  Terms terms;
+  terms.reserve(ids.size());
+  for (const TensorId id : ids) terms.emplace_back(*this, id);
+  return terms;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,87 @@
+#include "onnx/format/tensor_reader.h"
+
+#include <charconv>
+
+#include "core/element.h"
+#include "core/fail.h"
+#include "core/strides.h"
+
+namespace tilewise::onnx {
+namespace {
+
+int64_t parse_count(std::string_view key, std::string_view text) {
+  int64_t value = -1;
+  const char* end = text.data() + text.size();
+  const bool whole = std::from_chars(text.data(), end, value).ptr == end;
+  require(whole && value >= 0, "the {} of its external data is \"{}\", not a number", key, text);
+  return value;
+}
+
+template <typename T>
+Tensor from_numbers(const TensorInfo& info, const std::vector<T>& numbers, DType stored_as) {
+  require(std::ssize(numbers) == info.elements(), "it is {}, but has {} values", info,
+          numbers.size());
+  Tensor tensor(info);
+  auto* element = static_cast<std::byte*>(tensor.raw_data());
+  for (const T number : numbers) {
+    store_as(stored_as, element, number);
+    element += size_of(stored_as);
+  }
+  return tensor;
+}
+
+}  // namespace
+
+std::optional<DType> find_dtype(int64_t data_type) {
+  using enum DType;
+  constexpr std::pair<int64_t, DType> types[] = {{1, f32},  {2, u8},   {3, i8},   {4, u16},
+                                                 {5, i16},  {6, i32},  {7, i64},  {9, boolean},
+                                                 {10, f16}, {11, f64}, {12, u32}, {13, u64}};
+  for (const auto& [code, type] : types) {
+    if (code == data_type) return type;
+  }
+  return std::nullopt;
+}
+
+DType dtype_from(int64_t data_type) {
+  if (const std::optional<DType> type = find_dtype(data_type)) return *type;
+  const std::map<int64_t, const char*> names{
+      {0, "undefined"}, {8, "string"}, {14, "complex64"}, {15, "complex128"}, {16, "bfloat16"}};
+  const auto name = names.find(data_type);
+  require(name != names.end(), "the ONNX element type {} is not supported", data_type);
+  fail("the element type {} is not supported", name->second);
+}
+
+Tensor TensorReader::read(const TensorProto& proto) {
+  const TensorInfo info{dtype_from(proto.data_type), Dims(proto.dims)};
+  if (proto.is_external || proto.raw_data) {
+    const SharedBytes data = proto.is_external ? external_data(proto, bytes_of(info))
+                                               : SharedBytes{*proto.raw_data, files_->onnx().owner};
+    require(std::ssize(data.view) == bytes_of(info), "it is {}, which takes {} bytes, but has {}",
+            info, bytes_of(info), data.view.size());
+    return Tensor::borrow(info, data.view.data(), data.owner);
+  }
+  if (info.type == DType::f16) return from_numbers(info, proto.integers, DType::u16);
+  return is_float(info.type) ? from_numbers(info, proto.reals, info.type)
+                             : from_numbers(info, proto.integers, info.type);
+}
+
+SharedBytes TensorReader::external_data(const TensorProto& proto, int64_t bytes) {
+  std::string_view location;
+  int64_t offset = 0;
+  for (const auto& [key, value] : proto.external_data) {
+    if (key == "location") location = value;
+    if (key == "offset") offset = parse_count(key, value);
+    if (key == "length") bytes = parse_count(key, value);
+  }
+  const SharedBytes& file = files_->external(std::string(location));
+  const int64_t size = std::ssize(file.view);
+  require(
+      offset <= size && bytes <= size - offset,
+      "\"{}\" is truncated or belongs to another model: it has {} bytes, but {} are needed from "
+      "offset {}",
+      location, size, bytes, offset);
+  return {file.view.substr(offset, bytes), file.owner};
+}
+
+}  // namespace tilewise::onnx

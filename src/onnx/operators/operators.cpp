@@ -1,0 +1,69 @@
+#include "onnx/operators/operators.h"
+
+#include <algorithm>
+
+#include "core/element.h"
+#include "core/fail.h"
+#include "core/strides.h"
+
+namespace tilewise::onnx {
+namespace {
+
+const OperatorRow* row_in(OperatorTable table, std::string_view name) {
+  const auto is_named = [&](const OperatorRow& row) { return row.name == name; };
+  const auto found = std::find_if(table.begin(), table.end(), is_named);
+  return found == table.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+const OperatorRow* standard_row(std::string_view name) {
+  const OperatorTable tables[] = {
+      elementwise_operators(),  activation_operators(),   normalization_operators(),
+      indexing_operators(),     quantization_operators(), integer_product_operators(),
+      window_operators(),       matrix_operators(),       reduction_operators(),
+      resize_operators(),       movement_operators(),     shape_operators(),
+      sampling_operators(),     fourier_operators(),      einsum_operators(),
+      attention_operators(),    recurrent_operators(),    pooling_operators(),
+      control_flow_operators(), sequence_operators(),     selection_operators(),
+  };
+  for (const OperatorTable table : tables) {
+    if (const OperatorRow* row = row_in(table, name)) return row;
+  }
+  return nullptr;
+}
+
+const OperatorRow* find_row(const NodeProto& node) {
+  if (node.domain == "com.microsoft") return row_in(microsoft_operators(), node.op_type);
+  return is_default_domain(node.domain) ? standard_row(node.op_type) : nullptr;
+}
+
+Scalar only_value(Term x, const char* name) {
+  require(x.elements() == 1, "\"{}\" must be one value, not {}", name, x.info());
+  if (is_float(x.type())) return x.values<double>()[0];
+  if (x.type() == DType::u64) return x.values<uint64_t>()[0];
+  return x.values<int64_t>()[0];
+}
+
+std::optional<int64_t> optional_integer(Tracer& t, size_t input, const char* name) {
+  if (!t.has_input(input)) return std::nullopt;
+  const Term x = t.input(input);
+  require(is_integer(x.type()) && x.elements() == 1, "\"{}\" must be one integer, not {}", name,
+          x.info());
+  return x.values<int64_t>()[0];
+}
+
+std::vector<int> listed_axes(Tracer& t, const IntegersParameter& axes, size_t count) {
+  const int rank = t.input(0).rank();
+  const std::optional<Integers> given = axes.find(t);
+  std::vector<int> result;
+  for (size_t i = 0; i < (given ? given->size() : count); ++i) {
+    const int axis = normalize_axis(given ? (*given)[i] : static_cast<int64_t>(i), rank);
+    require(std::find(result.begin(), result.end(), axis) == result.end(),
+            "axis {} is listed twice", axis);
+    result.push_back(axis);
+  }
+  return result;
+}
+
+}  // namespace tilewise::onnx

@@ -1,0 +1,110 @@
+// The operators that select as many things as their data decides. Each first marks and counts them
+// in a tensor of a fixed size, and lists them once the count is known.
+#include <algorithm>
+
+#include "core/element.h"
+#include "core/fail.h"
+#include "core/strides.h"
+#include "onnx/operators/operators.h"
+
+namespace tilewise::onnx {
+namespace {
+
+/// How many elements of a bool tensor are false. The fast sums are in float32, where they are
+/// exact.
+Term count_false(Term marks) {
+  const int64_t all = marks.elements();
+  const Term flat = marks.reshape({all}).cast(all <= 1 << 24 ? DType::f32 : DType::i64);
+  const Term count_true = flat.then(Reduce{Reduce::Function::sum, {0}}).cast(DType::i64);
+  return count_true.number(static_cast<double>(all)) - count_true;
+}
+
+/// The row-major positions of the `count` elements that are false, in order.
+Term positions_of_false(Term marks, int64_t count) {
+  const Term flat = marks.reshape({marks.elements()}).cast(DType::f32);
+  return flat.then(TopIndices{.axis = 0, .count = count, .largest = false});
+}
+
+/// The indices along one axis of `shape` that row-major positions stand for.
+Term index_along(Term positions, const Dims& shape, int axis) {
+  const auto integer = [&](int64_t value) {
+    return positions.tracer().constant(Tensor::from<int64_t>({}, {value}));
+  };
+  const int64_t stride = product(shape, axis + 1, shape.size());
+  const Term whole = stride == 1 ? positions : positions / integer(stride);
+  return axis == 0 ? whole : combine(Binary::Function::remainder, whole, integer(shape[axis]));
+}
+
+int64_t count_of(Tracer& t) { return t.input(1).values<int64_t>()[0]; }
+Term no_indices(Tracer& t, const Dims& shape) { return t.constant(Tensor({DType::i64, shape})); }
+
+Lowering non_zero(NodeReader& node) {
+  node.count_first([](Tracer& t) {
+    const Term is_zero = combine(Binary::Function::equal, t.input(0), t.input(0).number(0));
+    return Lowered{is_zero, count_false(is_zero)};
+  });
+  return [](Tracer& t) {
+    const Dims& shape = t.input(0).shape();
+    const int64_t count = count_of(t);
+    if (count == 0 || shape.empty()) return no_indices(t, {shape.size(), count});
+    const Term positions = positions_of_false(t.input(0), count).unsqueeze(0);
+    Terms indices;
+    for (int axis = 0; axis < shape.size(); ++axis)
+      indices.push_back(index_along(positions, shape, axis));
+    return concat(indices, 0);
+  };
+}
+
+/// From centres and sizes to opposite corners. Overlaps are the same whichever axis comes first.
+Term corners_of(Term boxes) {
+  require(boxes.rank() == 3 && boxes.size(2) == 4, "the boxes must be [N,B,4], not {}",
+          boxes.info());
+  const Term centres = boxes.slice(2, 0, 2);
+  const Term halves = boxes.slice(2, 2, 4) * 0.5;
+  return concat({centres - halves, centres + halves}, 2);
+}
+
+std::optional<float> optional_float(Tracer& t, size_t input, const char* name) {
+  if (!t.has_input(input)) return std::nullopt;
+  require(is_float(t.input(input).type()), "\"{}\" cannot be {}", name, t.input(input).info());
+  return static_cast<float>(std::get<double>(only_value(t.input(input), name)));
+}
+
+Term is_gap(Term table) { return combine(Binary::Function::less, table, table.number(0)); }
+
+Lowering non_max_suppression(NodeReader& node) {
+  const int64_t format = node.integer("center_point_box", 0);
+  require(format == 0 || format == 1, "center_point_box must be 0 or 1, not {}", format);
+  for (const size_t input : {2, 3, 4}) node.needs_elements(input);
+  node.count_first([=](Tracer& t) {
+    const int64_t most = optional_integer(t, 2, "max_output_boxes_per_class").value_or(0);
+    const NonMaxSuppression op{
+        .most = std::max<int64_t>(most, 0),
+        .overlap = optional_float(t, 3, "iou_threshold").value_or(0),
+        .score = optional_float(t, 4, "score_threshold"),
+    };
+    const Term table = t.emit(op, {format == 1 ? corners_of(t.input(0)) : t.input(0), t.input(1)});
+    return Lowered{table, count_false(is_gap(table))};
+  });
+  return [](Tracer& t) {
+    const Term table = t.input(0);
+    const int64_t count = count_of(t);
+    if (count == 0) return no_indices(t, {0, 3});
+    const Term positions = positions_of_false(is_gap(table), count).unsqueeze(1);
+    const Term boxes = t.emit(Gather{0}, {table.reshape({table.elements()}), positions});
+    const Dims& shape = table.shape();
+    return concat({index_along(positions, shape, 0), index_along(positions, shape, 1), boxes}, 1);
+  };
+}
+
+}  // namespace
+
+OperatorTable selection_operators() {
+  static constexpr OperatorRow rows[] = {
+      {"NonMaxSuppression", 2, 5, non_max_suppression},
+      {"NonZero", 1, 1, non_zero},
+  };
+  return rows;
+}
+
+}  // namespace tilewise::onnx

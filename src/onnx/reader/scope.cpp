@@ -1,0 +1,168 @@
+#include "onnx/reader/scope.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "onnx/operators/operators.h"
+#include "onnx/reader/node_order.h"
+#include "ops/describe.h"
+
+namespace tilewise::onnx {
+
+constexpr int64_t oldest_opset = 7;
+constexpr int64_t newest_opset = 29;
+
+Scope::Scope(Import& shared, int64_t opset, std::vector<Node>& nodes)
+    : shared_(&shared), opset_(opset), nodes_(&nodes) {
+  require(opset == 0 || (opset >= oldest_opset && opset <= newest_opset),
+          "it has opset {}, but only {} to {} are supported", opset, oldest_opset, newest_opset);
+}
+
+void Scope::bind(std::string_view name, Value value) {
+  require(name.empty() || values_.emplace(name, value).second, "\"{}\" is defined twice", name);
+}
+
+Value Scope::define(std::string_view name) {
+  const Value value = shared_->network.new_value();
+  bind(name, value);
+  return value;
+}
+
+Value Scope::find(std::string_view name) const {
+  if (name.empty()) return {};
+  if (const auto found = values_.find(name); found != values_.end()) return found->second;
+  if (outer_ == nullptr) fail("no input, initialiser or node gives \"{}\"", name);
+  return outer_->find(name);
+}
+
+Value Scope::read_optional(std::string_view name) {
+  const Value value = find(name);
+  const auto missing = shared_->missing_outputs.find(value.id);
+  if (missing != shared_->missing_outputs.end()) {
+    const Import::MissingOutput& output = missing->second;
+    shared_->obstacles.add_fault(
+        output.kind, output.name,
+        fmt::format("its optional output {} is not supported", output.index));
+  }
+  return value;
+}
+
+Value Scope::read(std::string_view name) {
+  const Value value = read_optional(name);
+  require(value != Value{}, "\"{}\" is needed, but was left out", name);
+  return value;
+}
+
+std::map<std::string_view, Value> Scope::add_initializers(const GraphProto& graph) {
+  require(!graph.has_sparse_initializers, "sparse initialisers are not supported");
+  const std::set<std::string_view> needed = names_read(graph);
+  std::map<std::string_view, Value> values;
+  for (const TensorProto& tensor : graph.initializers) {
+    const Value value = values[tensor.name] = define(tensor.name);
+    if (!needed.contains(tensor.name)) continue;
+    const auto load = [&] { shared_->network.constants[value.id] = tensors().read(tensor); };
+    if (find_dtype(tensor.data_type)) {
+      with_context([&] { return label_of("initialiser", tensor.name); }, load);
+    } else {
+      shared_->obstacles.attempt("initialiser", tensor.name, load);
+    }
+  }
+  return values;
+}
+
+Body Scope::read_body(const GraphProto& graph, const std::vector<bool>& sequences) {
+  Body body;
+  Scope inner(*shared_, opset_, body.nodes);
+  inner.outer_ = this;
+  inner.arguments_ = arguments_;
+  inner.prefix_ = prefix_;
+  const std::map<std::string_view, Value> initializers = inner.add_initializers(graph);
+  for (const ValueInfoProto& input : graph.inputs) {
+    if (!initializers.contains(input.name)) body.inputs.push_back(inner.define(input.name));
+  }
+  require(body.inputs.size() == sequences.size(), "its subgraph has {} inputs, but must have {}",
+          body.inputs.size(), sequences.size());
+  for (size_t i = 0; i < sequences.size(); ++i) {
+    if (sequences[i]) mark_sequence(body.inputs[i]);
+  }
+  inner.add_nodes(graph.nodes);
+  for (const ValueInfoProto& output : graph.outputs)
+    body.outputs.push_back(inner.read(output.name));
+  return body;
+}
+
+void Scope::add_nodes(const std::vector<NodeProto>& nodes) {
+  for (const NodeProto* node : in_topological_order(nodes)) {
+    arguments_ == nullptr ? add_node(*node)
+                          : add_node(shared_->functions.with_arguments(*node, *arguments_));
+  }
+}
+
+std::string Scope::name_of(const NodeProto& node) const {
+  constexpr size_t longest_name = 1000;  // each of the node's steps has a copy
+  const std::string_view own =
+      node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+  return (prefix_ + std::string(own.substr(0, longest_name))).substr(0, longest_name);
+}
+
+void Scope::add_node(const NodeProto& proto) {
+  const std::string name = name_of(proto);
+  // Even a node that is refused defines its outputs, so that their readers are not blamed.
+  std::vector<Value> outputs(proto.outputs.size());
+  for (Value& output : outputs) output = shared_->network.new_value();
+
+  shared_->obstacles.attempt(proto.op_type, name, [&] {
+    for (const AttributeProto& attribute : proto.attributes) {
+      require(attribute.reference.empty(), "its attribute \"{}\" is a reference outside a function",
+              attribute.name);
+    }
+    if (const FunctionProto* function = shared_->functions.find(proto))
+      return add_call(proto, *function, name, outputs);
+    const OperatorRow* row = find_row(proto);
+    if (row == nullptr) return shared_->obstacles.add_operator(proto);
+    add_operator(proto, *row, {std::string(proto.op_type), name, {}, {}, outputs});
+  });
+  for (size_t i = 0; i < outputs.size(); ++i) bind(proto.outputs[i], outputs[i]);
+}
+
+void Scope::add_operator(const NodeProto& proto, const OperatorRow& row, Node node) {
+  require(opset_ != 0, "the model names no opset for it");
+  require(proto.inputs.size() >= row.fewest_inputs && proto.inputs.size() <= row.most_inputs,
+          "it cannot have {} inputs", proto.inputs.size());
+  require(!proto.outputs.empty(), "it has no outputs");
+  for (const std::string_view input : proto.inputs) node.inputs.push_back(read_optional(input));
+  for (size_t i = row.outputs; i < node.outputs.size(); ++i)
+    shared_->missing_outputs[node.outputs[i].id] = {node.kind, node.name, i};
+  node.outputs.resize(std::min(node.outputs.size(), row.outputs));
+
+  NodeReader reader(proto, *this, node);
+  if (row.name == "Identity" && is_sequence(node.inputs[0])) {
+    reader.takes_sequence(0);
+    reader.gives_sequence(0);
+  }
+  node.lower = row.read(reader);
+  reader.expect_all_read();
+  if (reader.counting()) {
+    Node first = node;
+    first.lower = reader.counting();
+    first.outputs = {shared_->network.new_value(), shared_->network.new_value()};
+    node.inputs = first.outputs;
+    node.parameters = {1};
+    nodes_->push_back(std::move(first));
+  }
+  nodes_->push_back(std::move(node));
+}
+
+void Scope::add_call(const NodeProto& call, const FunctionProto& function, const std::string& name,
+                     std::vector<Value>& outputs) {
+  const Arguments arguments = shared_->functions.arguments_of(call, function);
+  Scope callee(*shared_, function.opset != 0 ? function.opset : opset_, *nodes_);
+  callee.arguments_ = &arguments;
+  callee.prefix_ = name + "/";
+  for (size_t i = 0; i < function.inputs.size(); ++i)
+    callee.bind(function.inputs[i], i < call.inputs.size() ? find(call.inputs[i]) : Value{});
+  callee.add_nodes(function.nodes);
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = callee.find(function.outputs[i]);
+}
+
+}  // namespace tilewise::onnx

@@ -1,0 +1,62 @@
+// A chain of broadcasting operators. Each stage may combine the value so far with one more operand,
+// and then applies a function. The chain is an argument, so that no model needs a program of its
+// own; a kernel that waits for memory has time to read it.
+#include "opencl/elementwise/elementwise_parameters.h"
+#include "opencl/kernels/activation.clh"
+
+static __attribute__((noinline)) float apply_binary(int function, float a, float b) {
+  switch (function) {
+    case binary_subtract: return a - b;
+    case binary_divide: return divide(a, b);
+    case binary_min: return lesser(a, b);
+    case binary_max: return greater(a, b);
+    case binary_power: return power(a, b);
+    case binary_prelu: return a < 0 ? a * b : a;
+    default: {
+      const float rest = fmod(a, b);
+      if (function == binary_remainder) return rest;
+      return rest == 0 ? copysign(0.0f, b) : (rest > 0) != (b > 0) ? rest + b : rest;
+    }
+  }
+}
+
+INLINE float combine(const Stage* stage, float value, float operand) {
+  if (stage->function == binary_add) return value + operand;
+  if (stage->function == binary_multiply) return value * operand;
+  return stage->operand_comes_first ? apply_binary(stage->function, operand, value)
+                                    : apply_binary(stage->function, value, operand);
+}
+
+kernel void elementwise(const ElementwiseParameters p, OUT(output), IN(input), IN(first),
+                        IN(second), IN(third)) {
+  OPEN_FLOATS(output, 0);
+  OPEN_FLOATS(input, 1);
+  OPEN_FLOATS(first, 2);
+  OPEN_FLOATS(second, 3);
+  OPEN_FLOATS(third, 4);
+  const Floats tensors[max_stages] = {first, second, third};
+
+  int targets[per_item];
+  float values[per_item];
+  float operands[max_stages][per_item];
+  UNROLLED for (int turn = 0; turn < per_item; ++turn) {
+    const Offsets at = offsets_at(&p.elements, min(element_index(turn), p.elements.count - 1));
+    targets[turn] = at.of[0];
+    values[turn] = load(input, at.of[1]);
+    UNROLLED for (int s = 0; s < max_stages; ++s) {
+      operands[s][turn] = load_if(p.stages[s].function != binary_none, tensors[s], at.of[2 + s]);
+    }
+  }
+  UNROLLED for (int s = 0; s < max_stages; ++s) {
+    if (s == p.stage_count) break;
+    if (p.stages[s].function != binary_none) {
+      UNROLLED for (int turn = 0; turn < per_item; ++turn) {
+        values[turn] = combine(&p.stages[s], values[turn], operands[s][turn]);
+      }
+    }
+    activate_all(values, per_item, p.stages[s].activation);
+  }
+  UNROLLED for (int turn = 0; turn < per_item; ++turn) {
+    if (element_index(turn) < p.elements.count) store(output, targets[turn], values[turn]);
+  }
+}

@@ -1,0 +1,58 @@
+// The quantised elementwise operators. The function and the types are arguments.
+#include "opencl/quantized/quantized.clh"
+
+/// For integers of up to 16 bits.
+INLINE int centred(global const uchar* tensor, int index, MapInput of) {
+  const int bits = of.type.bytes == 1 ? tensor[index] : ((global const ushort*)tensor)[index];
+  const int sign = of.type.kind == kind_signed ? 1 << (8 * of.type.bytes - 1) : 0;
+  return (bits ^ sign) - sign - of.zero;
+}
+
+INLINE int4 centred_at(global const uchar* tensor, int4 at, MapInput of) {
+  return (int4)(centred(tensor, at.s0, of), centred(tensor, at.s1, of), centred(tensor, at.s2, of),
+                centred(tensor, at.s3, of));
+}
+
+INLINE float4 floats_at(global const uchar* tensor, int4 at) {
+  global const float* floats = (global const float*)tensor;
+  return (float4)(floats[at.s0], floats[at.s1], floats[at.s2], floats[at.s3]);
+}
+
+INLINE int4 map(const QuantizedMapParameters* p, global const uchar* a, int4 in_a,
+                global const uchar* b, int4 in_b) {
+  if (p->function == map_quantize) {
+    float4 x = floats_at(a, in_a);
+    ROLLED for (int i = 0; i < 4; ++i) {
+      x = (float4)(x.s123, isnan(x.s0) ? 0 : divide(x.s0, p->a.factor));
+    }
+    return elements_of(x, p->store);
+  }
+  const int4 x = centred_at(a, in_a, p->a);
+  float4 steps = convert_float4(x);
+  switch (p->function) {
+    case map_lookup: return centred_at(b, x, p->b);
+    case map_dequantize: steps *= p->a.factor; break;
+    case map_dequantize_scaled: steps *= p->a.factor * floats_at(b, in_b); break;
+    case map_multiply: steps = convert_float4(x * centred_at(b, in_b, p->b)) * p->a.factor; break;
+    default: steps = steps * p->a.factor + convert_float4(centred_at(b, in_b, p->b)) * p->b.factor;
+  }
+  return elements_of(steps, p->store);
+}
+
+kernel void quantized_map(const QuantizedMapParameters p, OUT(output), IN(a), IN(b)) {
+  OPEN(uchar, output);
+  OPEN(const uchar, a);
+  OPEN(const uchar, b);
+  int4 places[3] = {(int4)0, (int4)0, (int4)0};
+  UNROLLED for (int turn = 0; turn < 4; ++turn) {
+    const Offsets at = offsets_at(&p.elements, min(index_in_turn(turn, 4), p.elements.count - 1));
+    UNROLLED for (int t = 0; t < 3; ++t) places[t] = (int4)(places[t].s123, at.of[t]);
+  }
+  int4 results = map(&p, a, places[1], b, places[2]);
+  UNROLLED for (int turn = 0; turn < 4; ++turn) {
+    if (index_in_turn(turn, 4) >= p.elements.count) break;
+    store_bits(results.s0, output, places[0].s0, p.store.type);
+    results = results.s1230;
+    places[0] = places[0].s1230;
+  }
+}

@@ -1,0 +1,208 @@
+// Quantised Conv2d, Deconv2d and MatMul. Their geometry is that of the operators on floats.
+
+#include "opencl/conv/weights.h"
+#include "opencl/quantized/quantized.h"
+
+namespace tilewise::opencl {
+namespace {
+
+struct ByteTile {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  int64_t items;
+  double products_per_cycle;  ///< an estimate, for a compute unit that is kept busy
+
+  int64_t local_bytes() const { return (rows + columns) * (depth + 16 + 4); }
+};
+
+/// Each is a program. The last is for the smallest devices too.
+constexpr ByteTile byte_tiles[] = {
+    {128, 64, 64, 256, 180}, {32, 64, 128, 256, 130}, {16, 16, 128, 64, 60}};
+/// The GEMM's weights are filled up to a multiple of this, which suits every tile.
+constexpr int64_t byte_depth_step = 128;
+
+/// Where the packed weights lie. The parts follow each other along the rows.
+struct ByteMatrices {
+  Loops columns;  ///< of all matrices, in the source and the target
+  int64_t row_stride = 1;
+  int64_t depth_step = 1;
+  int64_t bytes = 0;
+};
+
+/// As [batch][column][part][depth]. It points the weight strides of the batches at them.
+ByteMatrices by_column(Convolution& conv) {
+  const int64_t depth = conv.packed_depth(byte_depth_step);
+  ByteMatrices matrices{{{conv.columns, {conv.weight_column_stride, depth}}},
+                        1,
+                        byte_depth_step,
+                        conv.columns * depth};
+  for (Loop& batch : conv.batches) {
+    int64_t& stride = batch.strides[abi::of_weights];
+    if (stride == 0) continue;
+    matrices.columns.insert(matrices.columns.begin(), {batch.size, {stride, matrices.bytes}});
+    stride = matrices.bytes;
+    matrices.bytes *= batch.size;
+  }
+  return matrices;
+}
+
+/// As [part][tap][group], for groups of one channel.
+ByteMatrices by_tap(const Convolution& conv) {
+  const Loop& groups = conv.batches[0];
+  const int64_t row = round_up(groups.size, 4);
+  return {
+      {{groups.size, {groups.strides[abi::of_weights], 1}}}, row, 1, row * conv.packed_depth(1)};
+}
+
+Slot pack_bytes(Launches& launches, const Request& request, WeightCache& cache,
+                const Convolution& conv, const ByteMatrices& matrices) {
+  const abi::Bytes bytes = signed_bytes(request.input(1));
+  std::string format = fmt::format("bytes {} {} {}", bytes.flip, bytes.zero, matrices.depth_step);
+  const auto describe = [&](int64_t first, const Loops& loops) {
+    format += fmt::format("; {}", first);
+    for (const Loop& loop : loops) format += fmt::format(" {}x{}", loop.size, loop.strides[0]);
+  };
+  describe(0, matrices.columns);
+  for (const Part& part : conv.parts) describe(part.first_weight, part.weight_rows);
+
+  const auto pack = [&](Launches& packing, const Packing& slots) {
+    int64_t first_row = 0;
+    for (const Part& part : conv.parts) {
+      const int64_t rows = round_up(conv.depth_of(part), matrices.depth_step);
+      const abi::QuantizedPackParameters p{argument(matrices.columns), argument(part.weight_rows),
+                                           divisor(rows), narrow(matrices.row_stride), bytes};
+      packing.add({"quantized_pack"}, p,
+                  {slots.source + part.first_weight, slots.target + first_row * p.row_stride},
+                  p.columns.count * rows);
+      first_row += rows;
+    }
+  };
+  return packed_weights(launches, request, cache, format, matrices.bytes, DType::i8, pack);
+}
+
+std::optional<Convolution> quantized_convolution(const Gpu& gpu, Request request) {
+  const auto unwrapped = [](const auto& op) -> Operator {
+    if constexpr (requires { op.op.activation; }) return op.op;
+    return Copy{};
+  };
+  request.op = std::visit(unwrapped, request.op);
+  return convolution_of(gpu, request);
+}
+
+/// What both kernels take. It packs the weights.
+std::pair<abi::Product, std::vector<Slot>> product_arguments(Launches& launches,
+                                                             const Request& request,
+                                                             WeightCache& cache,
+                                                             const Convolution& conv,
+                                                             const ByteMatrices& matrices) {
+  const int64_t step = matrices.depth_step;
+  const ConvArguments arguments = arguments_of(launches, conv, conv.packed_depth(step), step);
+  const bool has_scales = request.inputs.size() > 3;
+  return {{.conv = arguments.conv,
+           .input = signed_bytes(request.input(0)),
+           .weight_zero = signed_bytes(request.input(1)).zero,
+           .has_scales = has_scales,
+           .factor = product_factor(request.input(0), request.input(1), request.output()),
+           .store = argument(store_of(request.output(), conv.activation))},
+          {conv.input, pack_bytes(launches, request, cache, conv, matrices), conv.output, conv.bias,
+           has_scales ? Slot::input(3) : Slot{}, arguments.parts}};
+}
+
+Recipe byte_gemm_recipe(const Gpu& gpu, const ByteTile& tile) {
+  Recipe recipe{"quantized_gemm",
+                {{"ROWS", std::to_string(tile.rows)},
+                 {"COLUMNS", std::to_string(tile.columns)},
+                 {"DEPTH", std::to_string(tile.depth)},
+                 {"ITEMS", std::to_string(tile.items)}}};
+  // The instruction is older than any tensor core.
+  if (gpu.limits.tensor_cores > 0) recipe.constants.emplace_back("HAS_DP4A", "");
+  return recipe;
+}
+
+int64_t byte_gemm_groups(const Convolution& conv, const ByteTile& tile) {
+  return count_of(conv.batches) * std::ssize(conv.parts) * ceil_div(conv.columns, tile.columns) *
+         ceil_div(conv.rows_of(conv.parts[0]), tile.rows);
+}
+
+/// A step takes as long as the products of a compute unit's groups, or as one group's wait for
+/// memory and its own products. The store counts as a step.
+double byte_gemm_cost(const Gpu& gpu, const Convolution& conv, const ByteTile& tile) {
+  constexpr double wait = 500;
+  const double work =
+      static_cast<double>(tile.rows * tile.columns * tile.depth) / tile.products_per_cycle;
+  const auto rounds =
+      static_cast<double>(ceil_div(byte_gemm_groups(conv, tile), gpu.compute_units));
+  const auto steps = static_cast<double>(ceil_div(conv.depth_of(conv.parts[0]), tile.depth) + 1);
+  return Gpu::launch_cycles + steps * std::max(rounds * work, wait + work);
+}
+
+void build_byte_gemm(ByteTile tile, Launches& launches, const Request& request,
+                     WeightCache& cache) {
+  const Gpu& gpu = launches.gpu();
+  // A compiled kernel may allow fewer work-items than the device does.
+  if (launches.group_size(byte_gemm_recipe(gpu, tile)) < tile.items)
+    tile = *std::rbegin(byte_tiles);
+  Convolution conv = quantized_convolution(gpu, request).value();
+  const ByteMatrices matrices = by_column(conv);
+  const auto [product, tensors] = product_arguments(launches, request, cache, conv, matrices);
+  const abi::QuantizedGemmParameters p{product, argument(conv.batches),
+                                       divisor(ceil_div(conv.columns, tile.columns)),
+                                       divisor(ceil_div(conv.rows_of(conv.parts[0]), tile.rows))};
+  launches.add_groups(byte_gemm_recipe(gpu, tile), p, tensors, byte_gemm_groups(conv, tile),
+                      tile.items);
+}
+
+int64_t byte_depthwise_items(const Convolution& conv) {
+  return conv.rows_of(conv.parts[0]) * std::ssize(conv.parts) * ceil_div(count_of(conv.batches), 4);
+}
+
+void build_byte_depthwise(Launches& launches, const Request& request, WeightCache& cache) {
+  const Convolution conv = quantized_convolution(launches.gpu(), request).value();
+  const auto [product, tensors] = product_arguments(launches, request, cache, conv, by_tap(conv));
+  const int64_t channels = count_of(conv.batches);
+  const abi::QuantizedDepthwiseParameters p{product, narrow(channels),
+                                            divisor(ceil_div(channels, 4))};
+  launches.add({"quantized_depthwise"}, p, tensors, byte_depthwise_items(conv));
+}
+
+/// The algorithms' names begin with `prefix`.
+Offers byte_product_offers(const Gpu& gpu, const Request& request, const std::string& prefix) {
+  std::optional<Convolution> conv = quantized_convolution(gpu, request);
+  if (!conv || by_column(*conv).bytes > largest_index) return {};
+  const bool is_matmul = std::holds_alternative<Quantized<MatMul>>(request.op);
+  Algorithm algorithm =
+      is_matmul ? product_layouts(request, request.input(0).rank() - 1, request.output().rank() - 1)
+                : product_layouts(request, 1, 1);
+  Offers offers;
+  algorithm.name = prefix + "gemm";
+  for (const ByteTile& tile : byte_tiles) {
+    if (tile.items > gpu.limits.work_group || tile.local_bytes() > gpu.limits.local_memory)
+      continue;
+    offers.push_back(
+        make_offer(gpu, algorithm, fmt::format("{}x{}x{}", tile.rows, tile.columns, tile.depth),
+                   byte_gemm_cost(gpu, *conv, tile), std::bind_front(build_byte_gemm, tile)));
+  }
+  if (!is_matmul && conv->channels == 1 && conv->columns == 1 &&
+      byte_depthwise_items(*conv) <= largest_index) {
+    algorithm.name = prefix + "depthwise";
+    offers.push_back(make_offer(gpu, algorithm, "256", Gpu::launch_cycles, build_byte_depthwise));
+  }
+  return offers;
+}
+
+}  // namespace
+
+Offers typed_offers(const Gpu& gpu, const Quantized<Conv2d>& /*op*/, const Request& request) {
+  return byte_product_offers(gpu, request, "");
+}
+
+Offers typed_offers(const Gpu& gpu, const Quantized<Deconv2d>& /*op*/, const Request& request) {
+  return byte_product_offers(gpu, request, "phases_");
+}
+
+Offers typed_offers(const Gpu& gpu, const Quantized<MatMul>& /*op*/, const Request& request) {
+  return byte_product_offers(gpu, request, "");
+}
+
+}  // namespace tilewise::opencl

@@ -1,0 +1,85 @@
+// What the host tells the kernels of pooling, reduction and normalisation, by the rules of
+// parameters.h.
+#ifndef TILEWISE_FOLD_PARAMETERS_H
+#define TILEWISE_FOLD_PARAMETERS_H
+
+#include "opencl/kernels/parameters.h"
+
+// NOLINTBEGIN(modernize-use-using)
+#ifdef __cplusplus
+namespace tilewise::opencl::abi {
+#endif
+
+/// A work-group falls into teams, each of which folds one run of elements.
+typedef struct {
+  int size;         ///< a power of 2
+  int interleaved;  ///< whether neighbouring work-items are in different teams
+} Teams;
+
+/// As Window.
+typedef struct {
+  int input;
+  Divisor output;
+  int taps;
+  int stride;
+  Divisor dilation;
+  int pad_before;
+  int pad_after;
+} PoolAxis;
+
+typedef struct {
+  int count;
+  int channels;
+  Divisor channel_items;
+  PoolAxis y;
+  PoolAxis x;
+  Strides input;
+  Strides output;
+  int is_average;
+  int counts_pads;
+} PoolParameters;
+
+typedef struct {
+  Loops starts;  ///< of the runs, in the input, the output and the centres
+  Loops within;  ///< a run of the input
+  Teams teams;
+  Divisor runs;
+  int splits;
+  int split_length;
+  int function;    ///< binary_add, binary_min or binary_max
+  int has_centre;  ///< whether to fold the squares of the distances from it
+  float divisor;
+  Type output;
+} ReduceParameters;
+
+/// For softmax and layer_norm. Both nests are of the input, the output, the scale and the shift.
+typedef struct {
+  Loops starts;
+  Loops within;
+  Teams teams;
+  float epsilon;
+  int has_shift;
+} RunParameters;
+
+typedef struct {
+  Loops starts;  ///< of the runs, in the input and the output
+  Teams teams;
+  Type element;
+  int size;  ///< of a run
+  int stride;
+  int largest;
+  int nan_first;
+} BestIndexParameters;
+
+typedef struct {
+  Loops elements;  ///< the output, the input, the scale and shift, and the mean and variance
+  float epsilon;
+  Activation activation;
+} NormalizeParameters;
+
+#ifdef __cplusplus
+}  // namespace tilewise::opencl::abi
+#endif
+// NOLINTEND(modernize-use-using)
+
+#endif

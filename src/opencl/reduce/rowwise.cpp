@@ -1,0 +1,53 @@
+// Softmax and LayerNorm, in each of which one team takes a whole run.
+#include "core/arithmetic.h"
+#include "opencl/reduce/runs.h"
+
+namespace tilewise::opencl {
+namespace {
+
+void add_runs(Launches& launches, const std::string& kernel, const Runs& runs, abi::RunParameters p,
+              std::vector<Slot> tensors) {
+  const Recipe recipe = launches.for_types({kernel}, tensors);
+  const int64_t group_size = launches.group_size(recipe);
+  p.starts = argument(runs.starts);
+  p.within = argument(runs.within);
+  p.teams = teams_for(runs, group_size);
+  launches.add_groups(recipe, p, std::move(tensors),
+                      ceil_div(p.starts.count, group_size / p.teams.size), group_size);
+}
+
+void build_softmax(Launches& launches, const Request& request) {
+  const TensorInfo& input = request.input(0);
+  Dims starts = input.shape;
+  starts[normalize_axis(std::get<Softmax>(request.op).axis, input.rank())] = 1;
+  const Runs runs = runs_of(input.shape, starts, {input.strides, request.output().strides});
+  add_runs(launches, "softmax", runs, {}, {Slot::input(0), Slot::output()});
+}
+
+void build_layer_norm(Launches& launches, const Request& request) {
+  const auto& op = std::get<LayerNorm>(request.op);
+  const TensorInfo& input = request.input(0);
+  Dims starts = input.shape;
+  std::fill(starts.begin() + normalize_axis(op.axis, input.rank()), starts.end(), 1);
+  std::vector<Dims> strides{input.strides, request.output().strides};
+  for (size_t i = 1; i < request.inputs.size(); ++i) {
+    strides.push_back(broadcast_to(request.input(i), input.shape).strides);
+  }
+  abi::RunParameters p{};
+  p.epsilon = op.epsilon;
+  p.has_shift = request.inputs.size() > 2;
+  add_runs(launches, "layer_norm", runs_of(input.shape, starts, strides), p,
+           {Slot::input(0), Slot::output(), Slot::input(1), p.has_shift ? Slot::input(2) : Slot{}});
+}
+
+}  // namespace
+
+Offers offers(const Gpu& gpu, const Softmax& /*op*/, const Request& /*request*/) {
+  return sole_offer(gpu, {"rows"}, build_softmax);
+}
+
+Offers offers(const Gpu& gpu, const LayerNorm& /*op*/, const Request& /*request*/) {
+  return sole_offer(gpu, {"rows"}, build_layer_norm);
+}
+
+}  // namespace tilewise::opencl

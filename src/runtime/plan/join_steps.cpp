@@ -1,0 +1,88 @@
+#include <algorithm>
+
+#include "ops/describe.h"
+#include "reference/reference.h"
+#include "runtime/plan/schedule.h"
+
+namespace tilewise {
+namespace {
+
+constexpr size_t most_steps = 3;
+
+std::vector<int> count_readers(const Schedule& schedule) {
+  std::vector<int> readers(schedule.program.tensors.size());
+  for (const ScheduledStep& scheduled : schedule.steps) {
+    for (const TensorId input : scheduled.step.inputs) ++readers[input];
+  }
+  for (const TensorId output : schedule.program.outputs) ++readers[output];
+  return readers;
+}
+
+bool is_tuned(const ScheduledStep& scheduled) {
+  return scheduled.offer && !scheduled.is_transfer() &&
+         scheduled.offer->algorithm != reference::algorithm;
+}
+
+bool is_convolution(const ScheduledStep& scheduled) {
+  return std::holds_alternative<Conv2d>(scheduled.step.op);
+}
+
+/// The requests of the first step and of the convolutions after it, for as long as each hands its
+/// output to the next alone. None, if the first step stands by itself.
+std::vector<Request> leading_run(const Schedule& schedule, std::span<const ScheduledStep> steps,
+                                 const std::vector<int>& readers) {
+  std::vector<Request> run;
+  if (!is_tuned(steps[0])) return run;
+  for (size_t i = 1; i < std::min(steps.size(), most_steps); ++i) {
+    if (!is_convolution(steps[i]) || !is_tuned(steps[i])) break;
+    const TensorId input = steps[i].step.inputs[0];
+    if (input != steps[i - 1].step.output || readers[input] != 1) break;
+    if (i == 1) run.push_back(schedule.request_of(steps[0]));
+    run.push_back(schedule.request_of(steps[i]));
+  }
+  return run;
+}
+
+/// It goes by the name of its first convolution, and lists the rest as fused.
+ScheduledStep joined(std::span<const ScheduledStep> steps, std::span<const Request> requests,
+                     Offer offer) {
+  const ScheduledStep& main = *std::find_if(steps.begin(), steps.end(), is_convolution);
+  ScheduledStep whole{main.step, std::move(offer)};
+  Step& step = whole.step;
+  step.inputs = {steps[0].step.inputs[0]};
+  step.output = steps.back().step.output;
+  step.fused.clear();
+  for (const ScheduledStep& part : steps) {
+    step.inputs.insert(step.inputs.end(), part.step.inputs.begin() + 1, part.step.inputs.end());
+    if (&part != &main) step.fused.emplace_back(name_of(part.step.op));
+    step.fused.insert(step.fused.end(), part.step.fused.begin(), part.step.fused.end());
+  }
+  double flops = 0;
+  for (const Request& part : requests) {
+    if (!std::holds_alternative<Conv2d>(part.op)) continue;
+    flops += flops_of(part.op, std::array{part.input(0), part.input(1)}, part.output());
+  }
+  whole.flops = flops;
+  return whole;
+}
+
+}  // namespace
+
+void join_steps(Schedule& schedule, const Backend& backend) {
+  const std::vector<int> readers = count_readers(schedule);
+  std::vector<ScheduledStep> result;
+  for (std::span rest(schedule.steps); !rest.empty();) {
+    std::vector<Request> run = leading_run(schedule, rest, readers);
+    for (; run.size() > 1; run.pop_back()) {
+      std::optional<Offer> offer = backend.joint_offer(run);
+      if (!offer || offer->cost >= 0) continue;
+      result.push_back(joined(rest.first(run.size()), run, std::move(*offer)));
+      break;
+    }
+    if (run.size() <= 1) result.push_back(std::move(rest[0]));
+    rest = rest.subspan(std::max<size_t>(run.size(), 1));
+  }
+  schedule.steps = std::move(result);
+}
+
+}  // namespace tilewise

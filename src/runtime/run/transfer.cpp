@@ -1,0 +1,65 @@
+#include "runtime/run/transfer.h"
+
+#include "core/arithmetic.h"
+#include "core/memory.h"
+#include "core/strides.h"
+#include "runtime/plan/choose.h"
+
+namespace tilewise {
+
+bool is_on(const Tensor& tensor, const Accelerator* where) {
+  if (where == nullptr) return tensor.is_on_host();
+  return !tensor.is_on_host() && where->can_use(*Buffer::place_of(tensor).buffer);
+}
+
+Tensor allocate_on(const TensorInfo& info, const Accelerator* where) {
+  if (where == nullptr) return Tensor(info);
+  const TensorInfo strided = with_strides(info);
+  const auto bytes = static_cast<int64_t>(bytes_spanned(strided).size);
+  return Buffer::tensor(where->allocate(bytes), strided);
+}
+
+Tensor moved_to(const Tensor& tensor, const Accelerator* where) {
+  if (is_on(tensor, where)) return tensor;
+  if (where == nullptr) return tensor.to_host();
+  return Buffer::tensor(where->upload(tensor.to_host()), tensor.info());
+}
+
+Tensor compacted_for(const Tensor& tensor, const Accelerator* where) {
+  const bool is_sent = where != nullptr && !is_on(tensor, where);
+  const bool has_gaps = is_sent && footprint_of(tensor.info()).size() > tensor.info().elements();
+  return has_gaps ? tensor.clone() : tensor;
+}
+
+void copy_tensor(const Backend& backend, const Tensor& from, const Tensor& to) {
+  if (to.info().elements() == 0) return;
+  const Accelerator* where = to.is_on_host() ? nullptr : backend.accelerator();
+  const Tensor source = moved_to(compacted_for(from, where), where);
+  const Request request{Copy{}, {source.info()}, {to.info()}};
+  WeightCache unused;
+  const Routine routine = copy_offer(backend, request, where != nullptr).configure(request, unused);
+  run_and_wait(routine, where, {&source, 1}, to, {});
+}
+
+void run_and_wait(const Routine& routine, const Accelerator* where, std::span<const Tensor> inputs,
+                  const Tensor& output, const Tensor& workspace) {
+  if (where != nullptr) {
+    std::vector<Place> places;
+    for (const Tensor& input : inputs) places.push_back(Buffer::place_of(input));
+    Place scratch = Buffer::place_of(workspace);
+    scratch.offset = round_up(scratch.offset, cache_line);
+    const std::shared_ptr<Stream> stream = where->stream();
+    routine.enqueue({stream.get(), places, Buffer::place_of(output), scratch});
+    stream->finish();
+    return;
+  }
+  const auto address_of = [](const Tensor& t) { return static_cast<std::byte*>(t.raw_data()); };
+  std::vector<const std::byte*> addresses;
+  for (const Tensor& input : inputs) addresses.push_back(address_of(input));
+  std::byte* target = address_of(output);
+  std::byte* scratch =
+      routine.workspace_bytes > 0 ? align_up(workspace.raw_data(), cache_line) : nullptr;
+  routine.run({addresses, {&target, 1}, scratch});
+}
+
+}  // namespace tilewise

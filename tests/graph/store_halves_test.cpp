@@ -1,0 +1,178 @@
+// Which tensors a model stores as float16 on OpenCL. Nothing here compiles a kernel.
+#include "core/strides.h"
+#include "graph/passes/passes.h"
+#include "harness/devices.h"
+#include "harness/expect.h"
+#include "harness/random.h"
+#include "runtime/open_backend.h"
+
+namespace tilewise::test {
+namespace {
+
+using testing::Each;
+using testing::ElementsAre;
+
+class StoreHalves : public OnOpencl {
+ protected:
+  static constexpr DType f16 = DType::f16;
+  static constexpr DType f32 = DType::f32;
+
+  TensorId input(DType type, const Dims& shape = {4, 8}) {
+    return program.inputs.emplace_back(program.add_tensor(dense({type, shape})));
+  }
+
+  TensorId constant(float value, const Dims& shape = {1}) {
+    const std::vector<float> values(TensorInfo{.shape = shape}.elements(), value);
+    return program.add_constant(Tensor::from(shape, values));
+  }
+
+  TensorId add(const Operator& op, const std::vector<TensorId>& inputs) {
+    std::vector<TensorInfo> infos;
+    for (const TensorId id : inputs) infos.push_back(program[id].info);
+    const TensorId output = program.add_tensor(dense(validate(op, infos).outputs.at(0)));
+    program.steps.push_back({"", op, inputs, output});
+    return output;
+  }
+
+  TensorId product(TensorId x, float weight = 0.5) {
+    return add(MatMul{}, {x, constant(weight, {8, 8})});
+  }
+
+  void optimize_for(TensorId output, const Options& options = {"opencl", 1, Precision::f16}) {
+    program.outputs.push_back(output);
+    optimize(program, *open_backend(options), cache);
+  }
+
+  std::vector<DType> types(const std::vector<TensorId>& ids) const {
+    std::vector<DType> result;
+    for (const TensorId id : ids) result.push_back(program[id].info.type);
+    return result;
+  }
+
+  std::vector<DType> types_of_steps() const {
+    std::vector<TensorId> outputs;
+    for (const Step& step : program.steps) outputs.push_back(step.output);
+    return types(outputs);
+  }
+
+  Program program;
+  WeightCache cache;
+};
+
+TEST_F(StoreHalves, AllBetweenTheFirstProductAndTheLast) {
+  const TensorId first = add(Relu{}, {product(input(f32))});
+  const TensorId joined = add(Concat{0}, {first, constant(2, {1, 8})});
+  const TensorId normal = add(LayerNorm{}, {joined, constant(1, {8})});
+  optimize_for(add(Reduce{.axes = {0}}, {product(normal)}));
+  EXPECT_THAT(types_of_steps(), ElementsAre(f16, f16, f16, f32, f32));
+  EXPECT_THAT(types(program.steps[1].inputs), Each(f16));
+}
+
+TEST_F(StoreHalves, NotAMaskThatIsFusedIntoTheScores) {
+  const TensorId mask = add(Binary{}, {input(f32), input(f32)});
+  optimize_for(product(add(Softmax{}, {add(Binary{}, {product(input(f32)), mask})})));
+  EXPECT_TRUE(program.steps.at(1).fusion.residual);
+  EXPECT_EQ(program[mask].info.type, f32);
+}
+
+TEST_F(StoreHalves, NotAQuotientByAnyTinyConstant) {
+  const TensorId divisors = program.add_constant(Tensor::from<float>({4, 1}, {1, 1, 1e-6F, 1}));
+  const TensorId quotient = add(Binary{Binary::Function::divide}, {product(input(f32)), divisors});
+  optimize_for(product(quotient));
+  EXPECT_EQ(program[quotient].info.type, f32);
+}
+
+TEST_F(StoreHalves, NothingUnlessItIsAskedFor) {
+  optimize_for(product(product(input(f32))), {"opencl"});
+  EXPECT_THAT(types_of_steps(), Each(f32));
+}
+
+TEST_F(StoreHalves, NothingOnTheCpu) {
+  optimize_for(product(product(input(f32))), {"cpu", 1, Precision::f16});
+  EXPECT_THAT(types_of_steps(), Each(f32));
+}
+
+TEST_F(StoreHalves, OnlyWhatAMixedModelHasAsFloat16) {
+  const TensorId wide = product(product(input(f32)));
+  const TensorId weights = program.add_constant(Random(0).tensor({f16, {8, 8}}));
+  const TensorId narrow = add(MatMul{}, {add(Cast{f16}, {wide}), weights});
+  optimize_for(add(MatMul{}, {narrow, weights}), {"opencl"});
+  // The Cast stays, and what would widen its result or narrow the last one becomes a view.
+  EXPECT_THAT(types_of_steps(), ElementsAre(f32, f32, f16, f16, f16, f16, f16));
+  EXPECT_EQ(program.steps[4].inputs[1], weights);
+}
+
+TEST_F(StoreHalves, NotTheScoresOfASoftmaxNorTheirMask) {
+  const TensorId query = product(input(f32));
+  const TensorId mask =
+      add(Binary{Binary::Function::multiply}, {input(f32, {8}), constant(-1e30F)});
+  const TensorId scores = add(Binary{}, {product(query), mask});
+  const TensorId shares = add(Softmax{}, {scores});
+  optimize_for(product(shares));
+  EXPECT_THAT(types({query, mask, scores, shares}), ElementsAre(f16, f32, f32, f16));
+}
+
+TEST_F(StoreHalves, NotTheStatisticsOfANormalisationThatIsSpelledOut) {
+  const TensorId x = product(input(f32));
+  const TensorId squares = add(Binary{Binary::Function::multiply}, {x, x});
+  const TensorId mean = add(Reduce{.axes = {1}, .keep_dims = true}, {squares});
+  const TensorId root = add(Unary{Unary::Function::sqrt}, {mean});
+  const TensorId normal = add(Binary{Binary::Function::divide}, {x, root});
+  optimize_for(product(normal));
+  EXPECT_THAT(types({squares, mean, root, normal}), ElementsAre(f32, f32, f32, f16));
+}
+
+TEST_F(StoreHalves, NotAProductThatIsScaledLater) {
+  const TensorId sums = product(input(f32));
+  const TensorId turned = add(Reshape{{2, 2, 8}}, {sums});
+  const TensorId scaled = add(Binary{Binary::Function::multiply}, {turned, constant(0.125)});
+  optimize_for(product(scaled));
+  EXPECT_THAT(types({sums, scaled}), ElementsAre(f32, f16));
+}
+
+TEST_F(StoreHalves, AProductThatIsGatedOrFollowsANormalisation) {
+  const Binary times{Binary::Function::multiply};
+  const TensorId features = product(input(f32));
+  const TensorId gate = add(Unary{Unary::Function::sigmoid}, {product(features)});
+  const TensorId x = product(add(times, {features, gate}));
+  const TensorId squares = add(times, {x, x});
+  const TensorId mean = add(Reduce{.axes = {1}, .keep_dims = true}, {squares});
+  const TensorId root = add(Unary{Unary::Function::sqrt}, {mean});
+  const TensorId normal =
+      add(times, {x, add(Binary{Binary::Function::divide}, {constant(1), root})});
+  const TensorId query = product(normal);
+  optimize_for(product(add(times, {query, constant(0.125, {4, 1})})));
+  EXPECT_THAT(types({features, query}), Each(f16));
+}
+
+TEST_F(StoreHalves, NotCoordinatesOrWhatBecomesAnInteger) {
+  const TensorId features = product(input(f32));
+  const TensorId image = add(Reshape{{1, 1, 4, 8}}, {features});
+  const TensorId grid = add(Reshape{{1, 2, 8, 2}}, {product(features)});
+  const TensorId sizes = product(features);
+  program.outputs.push_back(add(Cast{DType::i64}, {sizes}));
+  optimize_for(product(add(GridSample{}, {image, grid})));
+  EXPECT_THAT(types({image, grid, sizes}), ElementsAre(f16, f32, f32));
+}
+
+TEST_F(StoreHalves, NotAroundWeightsThatAreOutOfRange) {
+  for (const float weight : {1e5F, 1e-6F}) {
+    program = {};
+    const TensorId before = product(input(f32));
+    const TensorId after = product(before, weight);
+    const TensorId tamed = add(Unary{Unary::Function::tanh}, {product(after)});
+    const TensorId later = product(tamed);
+    optimize_for(product(later));
+    EXPECT_THAT(types({before, after, later}), ElementsAre(f32, f32, f16)) << weight;
+  }
+}
+
+TEST_F(StoreHalves, NotAroundAStepOnTheCpu) {
+  const TensorId terms = product(input(f32));
+  const TensorId sums = add(CumulativeSum{}, {terms});
+  optimize_for(product(sums));
+  EXPECT_THAT(types({terms, sums}), Each(f32));
+}
+
+}  // namespace
+}  // namespace tilewise::test

@@ -1,0 +1,77 @@
+// Private copies of a model's files.
+#include "os/snapshot.h"
+
+#include <sys/resource.h>
+
+#include "harness/expect.h"
+#include "harness/process.h"
+#include "harness/temporary_folder.h"
+#include "onnx/format/files.h"
+
+namespace tilewise::test {
+namespace {
+
+class Snapshot : public testing::Test {
+ protected:
+  const std::string contents = std::string(1 << 20, 'a') + "end";
+  const TemporaryFolder folder;
+  const TemporaryFolder copies;
+  const std::filesystem::path path = folder.write("model", contents);
+  /// A disk; one after a folder that does not exist; a tmpfs; one that takes no files; none.
+  const std::vector<std::vector<std::filesystem::path>> choices{
+      {copies.path()}, {copies.path() / "missing", copies.path()}, {"/dev/shm"}, {"/proc"}, {}};
+};
+
+TEST_F(Snapshot, OutlastsItsFileAndLeavesNoOther) {
+  for (const auto& folders : choices) {
+    const SharedBytes copy = snapshot(InputFile(folder.write("model", contents)), folders);
+    folder.write("model", std::string(contents.size(), 'b'));
+    EXPECT_TRUE(copy.view == contents);
+    folder.write("model", "");
+    EXPECT_TRUE(copy.view == contents);
+    EXPECT_TRUE(is_empty(copies.path()));
+  }
+}
+
+TEST_F(Snapshot, RefusesAFileThatChangesWhileItIsRead) {
+  for (const auto& folders : choices) {
+    for (const size_t size : {size_t{10}, contents.size(), 2 * contents.size()}) {
+      folder.write("model", contents);
+      last_write_time(path, last_write_time(path) - std::chrono::seconds(10));
+      const InputFile file(path);
+      folder.write("model", std::string(size, 'b'));
+      EXPECT_THAT([&] { snapshot(file, folders); }, fails_with("changed while it was being read"));
+    }
+  }
+}
+
+TEST_F(Snapshot, TakesTheFileThatWasOpenedIfAnotherIsRenamedOverIt) {
+  const InputFile file(path);
+  std::filesystem::rename(folder.write("new", "b"), path);
+  EXPECT_TRUE(snapshot(file).view == contents);
+}
+
+TEST_F(Snapshot, RaisesNoSignalUnderALimitOnTheSizeOfFiles) {
+  EXPECT_TRUE(holds_in_child([&] {
+    const rlimit limit{4096, 4096};
+    return setrlimit(RLIMIT_FSIZE, &limit) == 0 && snapshot(InputFile(path)).view == contents;
+  }));
+}
+
+TEST_F(Snapshot, IsTakenOnceOfAFileWithSeveralNames) {
+  folder.write("data", contents);
+  onnx::Files files(path, /*map=*/false);
+  const void* first = files.external("data").view.data();
+  EXPECT_EQ(first, static_cast<const void*>(files.external("./data").view.data()));
+}
+
+TEST_F(Snapshot, NeverJoinsAGraphToTheDataOfALaterModel) {
+  onnx::Files files(path, /*map=*/false);
+  folder.write("data", "new weights");
+  folder.write("model", "new graph");
+  files.external("data");
+  EXPECT_THAT([&] { files.expect_consistent(); }, fails_with("model\" changed while the model"));
+}
+
+}  // namespace
+}  // namespace tilewise::test
