@@ -11,7 +11,7 @@ namespace tilewise {
 namespace {
 
 void time_matmul(const Device& device, int64_t size) {
-  const cpu::Kernels* kernels = cpu::usable_variants().front().kernels;
+  const cpu::Kernels* kernels = cpu::usable_instruction_sets().front().kernels;
   if (kernels == nullptr) return;
   const Tensor a = random_tensor({size, size});
   const Tensor c({.shape = {size, size}});

@@ -51,14 +51,14 @@ ForkSafeMutex::~ForkSafeMutex() {
   Forks::get().guarded.erase(&mutex_);
 }
 
-Turnstile::Turn::Turn(Turnstile& turnstile) {
+SingleFlight::Turn::Turn(SingleFlight& flight) {
   const int here = process_epoch();
   if (std::exchange(has_a_turn, true)) return;
-  held_ = &turnstile;
+  held_ = &flight;
   while (held_->held_in_.exchange(here) == here) held_->held_in_.wait(here);
 }
 
-Turnstile::Turn::~Turn() {
+SingleFlight::Turn::~Turn() {
   if (held_ == nullptr) return;
   has_a_turn = false;
   held_->held_in_ = no_process;

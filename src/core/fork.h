@@ -29,17 +29,17 @@ class ForkSafeMutex {
 /// Guards no data, and only keeps threads from doing the same long work at once. So it need not
 /// always stop them: a child finds it free, and a thread that is within one passes any other. That
 /// happens if a host's executor takes up another run while it waits for our jobs.
-class Turnstile {
+class SingleFlight {
  public:
   class Turn {
    public:
-    explicit Turn(Turnstile& turnstile);
+    explicit Turn(SingleFlight& flight);
     ~Turn();
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
 
    private:
-    Turnstile* held_ = nullptr;
+    SingleFlight* held_ = nullptr;
   };
 
  private:

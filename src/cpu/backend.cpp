@@ -76,7 +76,7 @@ std::shared_ptr<const Backend> open(std::string_view variant, const Options& opt
   info.description = this_processor().name;
   info.threads = options.threads > 0 ? options.threads : usable_threads(cgroup_limits());
   const Kernels* kernels = nullptr;
-  for (const Variant& usable : usable_variants()) {
+  for (const InstructionSet& usable : usable_instruction_sets()) {
     info.variants.push_back(usable.name);
     if (info.variant.empty() && (variant.empty() || variant == usable.name)) {
       info.variant = usable.name;

@@ -11,7 +11,7 @@ namespace tilewise::cpu {
 namespace {
 
 struct Compiled {
-  Variant variant;
+  InstructionSet isa;
   bool runs_here;
 };
 
@@ -39,16 +39,16 @@ Processor detect() {
 
 }  // namespace
 
-std::vector<Variant> usable_variants() {
+std::vector<InstructionSet> usable_instruction_sets() {
   const char* setting = std::getenv("TILEWISE_ISA");
   const std::string cap = setting != nullptr ? setting : "";
-  std::vector<Variant> usable;
+  std::vector<InstructionSet> usable;
   std::vector<std::string> names;
   bool allowed = cap.empty();
   for (const Compiled& compiled : compiled_variants()) {
-    names.push_back(compiled.variant.name);
-    allowed = allowed || compiled.variant.name == cap;
-    if (allowed && compiled.runs_here) usable.push_back(compiled.variant);
+    names.push_back(compiled.isa.name);
+    allowed = allowed || compiled.isa.name == cap;
+    if (allowed && compiled.runs_here) usable.push_back(compiled.isa);
   }
   require(allowed, "TILEWISE_ISA is \"{}\", but must be one of {}", cap, comma_separated(names));
   return usable;

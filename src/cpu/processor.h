@@ -9,14 +9,14 @@
 
 namespace tilewise::cpu {
 
-struct Variant {
+struct InstructionSet {
   std::string name;
   const Kernels* kernels = nullptr;  ///< null for "reference"
 };
 
 /// Those that the CPU can run and TILEWISE_ISA allows, fastest first. "reference" is the last.
 /// Throws if TILEWISE_ISA names none.
-std::vector<Variant> usable_variants();
+std::vector<InstructionSet> usable_instruction_sets();
 
 /// The table for integers that needs no more than that one for floats does.
 const IntegerKernels& plain_integer_kernels(const Kernels& kernels);

@@ -44,13 +44,13 @@ bool spin_until(const Ready& ready) {
 /// Each thread starts on a contiguous share of the tasks, so that from layer to layer it tends to
 /// meet the data that it wrote, and then helps with the others' shares. The caller waits only for
 /// workers that have entered the job, never for one that is still waking up.
-class ThreadPool::Crew {
+class ThreadPool::WorkerGroup {
  public:
-  explicit Crew(int threads) : shares_(threads) {}
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
+  explicit WorkerGroup(int threads) : shares_(threads) {}
+  WorkerGroup(const WorkerGroup&) = delete;
+  WorkerGroup& operator=(const WorkerGroup&) = delete;
 
-  ~Crew() {
+  ~WorkerGroup() {
     stopping_ = true;
     announce();
     for (std::thread& worker : workers_) worker.join();
@@ -58,7 +58,7 @@ class ThreadPool::Crew {
 
   bool is_of_this_process() const { return epoch_ == process_epoch(); }
 
-  /// False, with nothing done, if another caller has the crew.
+  /// False, with nothing done, if another caller has the workers.
   bool try_run(int64_t count, const Task& task) {
     const std::unique_lock caller(caller_mutex_, std::try_to_lock);
     if (!caller) return false;
@@ -142,18 +142,18 @@ class ThreadPool::Crew {
   std::condition_variable wake_;
 };
 
-// A crew that a child inherits is abandoned: its threads are gone, and its locks may be held.
+// A group that a child inherits is abandoned: its threads are gone, and its locks may be held.
 
 ThreadPool::~ThreadPool() {
-  const Crew* crew = crew_;
-  if (crew != nullptr && crew->is_of_this_process()) delete crew;
+  const WorkerGroup* workers = group_;
+  if (workers != nullptr && workers->is_of_this_process()) delete workers;
 }
 
-ThreadPool::Crew& ThreadPool::crew() const {
-  Crew* current = crew_;
+ThreadPool::WorkerGroup& ThreadPool::workers() const {
+  WorkerGroup* current = group_;
   if (current != nullptr && current->is_of_this_process()) return *current;
-  auto fresh = std::make_unique<Crew>(threads_);
-  return crew_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
+  auto fresh = std::make_unique<WorkerGroup>(threads_);
+  return group_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
 
 void ThreadPool::run_on_executor(int64_t count, Task task) const {
@@ -169,7 +169,7 @@ void ThreadPool::parallel_for(int64_t count, Task task) const {
   const bool is_shared = threads_ > 1 && count > 1;
   if (is_shared && executor_) return run_on_executor(count, task);
   const FloatMode mode;
-  if (is_shared && crew().try_run(count, task)) return;
+  if (is_shared && workers().try_run(count, task)) return;
   for (int64_t index = 0; index < count; ++index) task(index, 0);
 }
 

@@ -32,13 +32,13 @@ class ThreadPool {
   void parallel_for(int64_t count, Task task) const;
 
  private:
-  class Crew;
-  Crew& crew() const;
+  class WorkerGroup;
+  WorkerGroup& workers() const;
   void run_on_executor(int64_t count, Task task) const;
 
   int threads_;
   Executor executor_;
-  mutable std::atomic<Crew*> crew_ = nullptr;
+  mutable std::atomic<WorkerGroup*> group_ = nullptr;
 };
 
 }  // namespace tilewise::cpu

@@ -67,10 +67,9 @@ abi::Type argument(DType type) {
   return {range_of(type).lowest < 0 ? abi::kind_signed : abi::kind_unsigned, bytes};
 }
 
-Recipe for_activation(Recipe recipe, const Unary& function) {
-  if (argument(function).function <= abi::unary_clip)
-    recipe.constants.emplace_back("CLIPS_ONLY", "");
-  return recipe;
+KernelSpec for_activation(KernelSpec spec, const Unary& function) {
+  if (argument(function).function <= abi::unary_clip) spec.constants.emplace_back("CLIPS_ONLY", "");
+  return spec;
 }
 
 abi::Strides image_strides(const TensorInfo& info) {

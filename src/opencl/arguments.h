@@ -34,8 +34,8 @@ abi::Type argument(DType type);
 constexpr bool has_arithmetic(DType type) { return type != DType::u64 && type != DType::f64; }
 /// Whether the kernels of kernels/floats.clh take it.
 constexpr bool is_kernel_float(DType type) { return type == DType::f16 || type == DType::f32; }
-/// The recipe of a kernel that is given no activation but this one.
-Recipe for_activation(Recipe recipe, const Unary& function);
+/// The spec of a kernel that is given no activation but this one.
+KernelSpec for_activation(KernelSpec spec, const Unary& function);
 /// Of an [N,C,H,W] tensor.
 abi::Strides image_strides(const TensorInfo& info);
 

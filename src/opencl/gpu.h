@@ -16,9 +16,9 @@ struct Gpu {
   const Accelerator* accelerator = nullptr;
 
   /// Where the driver's division is not exact, it is built with that of kernels/arithmetic.clh.
-  const Program& program(Recipe recipe) const {
-    if (limits.exact_division == 0) recipe.constants.emplace_back("INEXACT_DIVISION", "1");
-    return context->program(recipe);
+  const CompiledProgram& program(KernelSpec spec) const {
+    if (limits.exact_division == 0) spec.constants.emplace_back("INEXACT_DIVISION", "1");
+    return context->program(spec);
   }
 
   /// Whether a launch can reach all of it.

@@ -18,9 +18,9 @@ Place place_of(const Slot& slot, const DeviceCall& call) {
 
 }  // namespace
 
-int64_t Launches::group_size(const Recipe& recipe) const {
+int64_t Launches::group_size(const KernelSpec& spec) const {
   const int64_t largest =
-      std::min({group_size_, gpu_->limits.work_group, gpu_->program(recipe).largest_group});
+      std::min({group_size_, gpu_->limits.work_group, gpu_->program(spec).largest_group});
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(largest)));
 }
 
@@ -29,13 +29,13 @@ DType Launches::type_of(const Slot& slot) const {
   return slot.kind == Slot::Kind::output ? request_->output().type : slot.type;
 }
 
-Recipe Launches::for_types(Recipe recipe, const std::vector<Slot>& tensors) const {
+KernelSpec Launches::for_types(KernelSpec spec, const std::vector<Slot>& tensors) const {
   unsigned halves = 0;
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (type_of(tensors[i]) == DType::f16) halves |= 1U << i;
   }
-  if (halves != 0) recipe.constants.emplace_back("HALVES", std::to_string(halves));
-  return recipe;
+  if (halves != 0) spec.constants.emplace_back("HALVES", std::to_string(halves));
+  return spec;
 }
 
 Slot Launches::scratch(int64_t elements, DType type) {

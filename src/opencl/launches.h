@@ -33,11 +33,11 @@ class Launches {
 
   const Gpu& gpu() const { return *gpu_; }
   /// The work-items in each group of that kernel. It compiles the kernel.
-  int64_t group_size(const Recipe& recipe) const;
+  int64_t group_size(const KernelSpec& spec) const;
 
   DType type_of(const Slot& slot) const;
-  /// The recipe of a kernel that takes float16 or float32, for these tensors.
-  Recipe for_types(Recipe recipe, const std::vector<Slot>& tensors) const;
+  /// The spec of a kernel that takes float16 or float32, for these tensors.
+  KernelSpec for_types(KernelSpec spec, const std::vector<Slot>& tensors) const;
 
   Slot scratch(int64_t elements, DType type = DType::f32);
   /// Keeps packed weights for as long as the routine lives.
@@ -54,25 +54,25 @@ class Launches {
 
   /// For at least that many work-items.
   template <typename Parameters>
-  void add(const Recipe& recipe, const Parameters& parameters, std::vector<Slot> tensors,
+  void add(const KernelSpec& spec, const Parameters& parameters, std::vector<Slot> tensors,
            int64_t items) {
-    const int64_t size = group_size(recipe);
-    add_groups(recipe, parameters, std::move(tensors), (items + size - 1) / size, size);
+    const int64_t size = group_size(spec);
+    add_groups(spec, parameters, std::move(tensors), (items + size - 1) / size, size);
   }
 
   /// The same for a kernel that takes float16 or float32.
   template <typename Parameters>
-  void add_for_types(const Recipe& recipe, const Parameters& parameters,
+  void add_for_types(const KernelSpec& spec, const Parameters& parameters,
                      const std::vector<Slot>& tensors, int64_t items) {
-    add(for_types(recipe, tensors), parameters, tensors, items);
+    add(for_types(spec, tensors), parameters, tensors, items);
   }
 
   template <typename Parameters>
-  void add_groups(const Recipe& recipe, const Parameters& parameters, std::vector<Slot> tensors,
+  void add_groups(const KernelSpec& spec, const Parameters& parameters, std::vector<Slot> tensors,
                   int64_t groups, int64_t group_size) {
     const std::span bytes = std::as_bytes(std::span(&parameters, 1));
     if (groups == 0) return;
-    const Program& program = gpu_->program(recipe);
+    const CompiledProgram& program = gpu_->program(spec);
     launches_.push_back(
         {std::make_shared<BoundKernel>(program, bytes, groups, group_size), std::move(tensors)});
     names_.push_back(program.name);

@@ -12,7 +12,7 @@
 #include "runtime/run/check_inputs.h"
 #include "runtime/run/context_pool.h"
 #include "runtime/run/transfer.h"
-#include "runtime/variants.h"
+#include "runtime/specializations.h"
 
 namespace tilewise {
 namespace {
@@ -58,7 +58,7 @@ struct Model::State {
       : backend(open_backend(options)),
         memory_limit(limit),
         files(std::move(model.files)),
-        variants(std::move(model.network)) {}
+        specializations(std::move(model.network)) {}
 
   /// With a plan, if the shapes are fixed.
   static std::shared_ptr<const State> make(const Options& options,
@@ -68,7 +68,7 @@ struct Model::State {
       const MemoryLimit limit(bytes);
       const FloatMode mode;
       auto state = std::make_shared<const State>(import_model(), options, bytes);
-      const Variant& plain = state->variants.plain();
+      const Specialization& plain = state->specializations.plain();
       const std::optional<Inputs> inputs = fixed_inputs(plain.network);
       if (inputs && !plain.needs_elements_to_plan()) {
         state->take_segments(*inputs, {.runs_last_segment = false});
@@ -104,8 +104,8 @@ struct Model::State {
 
   /// The results are on the accelerator, if there is one.
   std::vector<Tensor> take_segments(const Inputs& inputs, const Goal& goal) const {
-    const std::shared_ptr<Variant> variant = variants.for_inputs(inputs);
-    const Network& network = variant->network;
+    const std::shared_ptr<Specialization> specialization = specializations.for_inputs(inputs);
+    const Network& network = specialization->network;
     check_inputs(network, inputs);
     std::map<int, Tensor> values;
     for (size_t i = 0; i < network.inputs.size(); ++i) {
@@ -115,9 +115,9 @@ struct Model::State {
     ContextPool::Loan loan(contexts);
     std::optional<std::chrono::steady_clock::time_point> origin;
     std::vector<Tensor> results;
-    for (PlanCache& plans : variant->segments) {
+    for (PlanCache& plans : specialization->segments) {
       const Segment& segment = plans.segment();
-      const bool last = &plans == &variant->segments.back();
+      const bool last = &plans == &specialization->segments.back();
       std::vector<Tensor> arguments = arguments_of(segment, values);
       const auto schedule = [&] {
         weights.drop_unused();
@@ -151,7 +151,7 @@ struct Model::State {
   int64_t memory_limit;
   onnx::Files files;
   mutable WeightCache weights;
-  mutable Variants variants;
+  mutable Specializations specializations;
   mutable ContextPool contexts;
 };
 
@@ -173,10 +173,10 @@ Model Model::from_files(const ModelFiles& files, const Options& options) {
 }
 
 const std::vector<Port>& Model::inputs() const {
-  return state_->variants.plain().network.input_ports;
+  return state_->specializations.plain().network.input_ports;
 }
 const std::vector<Port>& Model::outputs() const {
-  return state_->variants.plain().network.output_ports;
+  return state_->specializations.plain().network.output_ports;
 }
 DeviceInfo Model::device() const { return state_->backend->info(); }
 
@@ -207,7 +207,7 @@ void Model::tune(const Inputs& inputs,
   Tuner tuner(*state_->backend);
   state_->execute(inputs, {.runs_last_segment = false, .tuner = &tuner});
   tuner.run(progress);
-  state_->variants.clear_plans();
+  state_->specializations.clear_plans();
 }
 
 }  // namespace tilewise

@@ -131,7 +131,7 @@ def write(folder: Path, seeds: list[bytes]) -> None:
 
 def main() -> None:
     folder = Path(sys.argv[1])
-    sys.path += [str(ROOT / "tests" / "python"), str(ROOT / "tools" / "operators")]
+    sys.path += [str(ROOT / "tests" / "python" / "support"), str(ROOT / "tools" / "operators")]
     library = sys.modules["tilewise"] = mock.Mock(Error=RuntimeError)
     write(folder / "npy", [*arrays()])
     models = [*models_of_tests(library), *samples_of_operators()]

@@ -53,7 +53,7 @@ class Writer {
   int64_t row_bytes_;
   Range part_;
   int64_t position_;
-  Stream stream_;
+  LineWriter stream_;
 };
 
 /// `write_rows(call, first_row, writer)` gives rows to the writer until that is done.

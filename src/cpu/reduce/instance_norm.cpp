@@ -37,17 +37,17 @@ class Moments {
                            rows_.offsets(index / strips_per_row_)[0] +
                            index % strips_per_row_ * strip * pixels_.strides[0];
       float* means = partial_.in(workspace, task);
-      Fold fold{.input = {first, 0, pixels_.strides[0]},
-                .rows = 1,
-                .columns = length_of(index),
-                .channels = input_.shape[1],
-                .output = means,
-                .divisor = static_cast<float>(length_of(index))};
-      machine_->kernels.fold(fold);
-      fold.function = FoldFunction::squared_deviation;
-      fold.means = means;
-      fold.output = means + fold.channels;
-      machine_->kernels.fold(fold);
+      PixelReduction job{.input = {first, 0, pixels_.strides[0]},
+                         .rows = 1,
+                         .columns = length_of(index),
+                         .channels = input_.shape[1],
+                         .output = means,
+                         .divisor = static_cast<float>(length_of(index))};
+      machine_->kernels.reduce(job);
+      job.function = ReduceFunction::squared_deviation;
+      job.means = means;
+      job.output = means + job.channels;
+      machine_->kernels.reduce(job);
     });
   }
 

@@ -47,22 +47,22 @@ Routine pool_each_window(const Machine& machine, const Pool2d& op, const Request
 /// The error of a sum in float grows with its terms, and after 2^24 it may take in no more.
 constexpr int64_t most_float_terms = 1 << 12;
 
-/// As Kernels::fold for a sum, of which short stretches are added up in double.
-void sum_large_window(const Kernels& kernels, const Fold& whole) {
+/// As Kernels::reduce for a sum, of which short stretches are added up in double.
+void sum_large_window(const Kernels& kernels, const PixelReduction& whole) {
   constexpr int64_t side = 256;
   for (int64_t first = 0; first < whole.channels; first += side) {
     std::array<float, side> parts;
     std::array<double, side> totals{};
-    Fold part{.input = whole.input,
-              .rows = 1,
-              .channels = std::min(side, whole.channels - first),
-              .output = parts.data()};
+    PixelReduction part{.input = whole.input,
+                        .rows = 1,
+                        .channels = std::min(side, whole.channels - first),
+                        .output = parts.data()};
     for (int64_t y = 0; y < whole.rows; ++y) {
       const float* row = whole.input.data + y * whole.input.row_stride + first;
       for (int64_t x = 0; x < whole.columns; x += side) {
         part.input.data = row + x * whole.input.pixel_stride;
         part.columns = std::min(side, whole.columns - x);
-        kernels.fold(part);
+        kernels.reduce(part);
         for (int64_t c = 0; c < part.channels; ++c) totals[c] += parts[c];
       }
     }
@@ -75,23 +75,24 @@ void sum_large_window(const Kernels& kernels, const Fold& whole) {
 Routine configure_pool(const Machine& machine, const Request& request) {
   const auto& op = std::get<Pool2d>(request.op);
   const auto function =
-      op.function == Pool2d::Function::average ? FoldFunction::sum : FoldFunction::max;
+      op.function == Pool2d::Function::average ? ReduceFunction::sum : ReduceFunction::max;
   const int64_t channels = request.output().shape[1];
-  const auto pool_with = [&](auto fold) {
+  const auto pool_with = [&](auto reduce) {
     return pool_each_window(machine, op, request, [=](const Call& call, const PoolWindow& window) {
-      fold({.function = function,
-            .input = {call.input(0) + window.input, window.row_stride, window.pixel_stride},
-            .rows = window.rows,
-            .columns = window.columns,
-            .channels = channels,
-            .output = call.output() + window.output,
-            .divisor = static_cast<float>(window.divisor)});
+      reduce({.function = function,
+              .input = {call.input(0) + window.input, window.row_stride, window.pixel_stride},
+              .rows = window.rows,
+              .columns = window.columns,
+              .channels = channels,
+              .output = call.output() + window.output,
+              .divisor = static_cast<float>(window.divisor)});
     });
   };
-  if (function == FoldFunction::sum && op.kernel.height * op.kernel.width > most_float_terms) {
-    return pool_with([&machine](const Fold& fold) { sum_large_window(machine.kernels, fold); });
+  if (function == ReduceFunction::sum && op.kernel.height * op.kernel.width > most_float_terms) {
+    return pool_with(
+        [&machine](const PixelReduction& job) { sum_large_window(machine.kernels, job); });
   }
-  return pool_with(machine.kernels.fold);
+  return pool_with(machine.kernels.reduce);
 }
 
 Routine configure_quantized_pool(const Machine& machine, const Request& request) {

@@ -14,14 +14,14 @@ constexpr int64_t longest_run = 16 * stretch;
 
 struct Reduction {
   const Machine* machine;
-  FoldFunction function;
+  ReduceFunction function;
   double divisor;
   LoopNest kept;     ///< over the input and the output
   LoopNest reduced;  ///< over the input
 
   double merge(double total, double part) const {
-    if (function == FoldFunction::sum) return total + part;
-    const bool better = function == FoldFunction::min ? part < total : part > total;
+    if (function == ReduceFunction::sum) return total + part;
+    const bool better = function == ReduceFunction::min ? part < total : part > total;
     return better || std::isnan(part) ? part : total;
   }
 };
@@ -39,7 +39,7 @@ Routine along_runs(const Reduction& r, int64_t run) {
           const float* values = call.input(0) + start[0] + r.reduced.offsets(j)[0];
           for (int64_t first = 0; first < run; first += longest_run) {
             const int64_t count = std::min(longest_run, run - first);
-            const float part = r.machine->kernels.fold_run(r.function, values + first, count, 0);
+            const float part = r.machine->kernels.reduce_run(r.function, values + first, count, 0);
             total = j == 0 && first == 0 ? part : r.merge(total, part);
           }
         }
@@ -62,12 +62,13 @@ Routine across_outputs(const Reduction& r, const Loop& channels, const Loop& pix
       for (int64_t j = 0; j < r.reduced.count(); ++j) {
         const float* row = call.input(0) + start[0] + first + r.reduced.offsets(j)[0];
         for (int64_t pixel = 0; pixel < pixels.size; pixel += stretch) {
-          r.machine->kernels.fold({.function = r.function,
-                                   .input = {row + pixel * pixels.strides[0], 0, pixels.strides[0]},
-                                   .rows = 1,
-                                   .columns = std::min(stretch, pixels.size - pixel),
-                                   .channels = count,
-                                   .output = parts.data()});
+          r.machine->kernels.reduce(
+              {.function = r.function,
+               .input = {row + pixel * pixels.strides[0], 0, pixels.strides[0]},
+               .rows = 1,
+               .columns = std::min(stretch, pixels.size - pixel),
+               .channels = count,
+               .output = parts.data()});
           for (int64_t c = 0; c < count; ++c) {
             totals[c] = j == 0 && pixel == 0 ? parts[c] : r.merge(totals[c], parts[c]);
           }
@@ -91,9 +92,9 @@ Routine configure_reduction(const Machine& machine, const Request& request) {
   const int64_t count = input.elements() / request.output().elements();
   Reduction reduction{
       .machine = &machine,
-      .function = op.function == Reduce::Function::min   ? FoldFunction::min
-                  : op.function == Reduce::Function::max ? FoldFunction::max
-                                                         : FoldFunction::sum,
+      .function = op.function == Reduce::Function::min   ? ReduceFunction::min
+                  : op.function == Reduce::Function::max ? ReduceFunction::max
+                                                         : ReduceFunction::sum,
       .divisor = op.function == Reduce::Function::mean ? static_cast<double>(count) : 1,
       .kept = {kept, {input.strides, spread_over_input(op, request.output(), input.shape).strides}},
       .reduced = {reduced, {input.strides}}};

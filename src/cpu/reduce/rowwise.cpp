@@ -31,13 +31,14 @@ Routine for_each_row(const Machine& machine, const Request& request, int first, 
 /// The kernels sum in float, which beyond this many terms is too coarse.
 constexpr int64_t longest_float_row = 1 << 20;
 
-/// As Kernels::fold_run for a sum, of which short runs are added up in double.
-double sum_long_row(const Kernels& kernels, FoldFunction function, std::span<const float> row,
+/// As Kernels::reduce_run for a sum, of which short runs are added up in double.
+double sum_long_row(const Kernels& kernels, ReduceFunction function, std::span<const float> row,
                     float mean = 0) {
   constexpr int64_t run = 4096;
   double total = 0;
   for (int64_t first = 0; first < std::ssize(row); first += run) {
-    total += kernels.fold_run(function, &row[first], std::min(run, std::ssize(row) - first), mean);
+    total +=
+        kernels.reduce_run(function, &row[first], std::min(run, std::ssize(row) - first), mean);
   }
   return total;
 }
@@ -46,7 +47,7 @@ Map::Operand everywhere(const float& value) { return {.data = &value, .broadcast
 
 /// The kernel's results are off by the error of its sum, so they are divided by their own.
 void rescale_long_softmax(const Kernels& kernels, std::span<float> row) {
-  const auto total = static_cast<float>(sum_long_row(kernels, FoldFunction::sum, row));
+  const auto total = static_cast<float>(sum_long_row(kernels, ReduceFunction::sum, row));
   kernels.map({.function = MapFunction::divide,
                .rows = 1,
                .columns = std::ssize(row),
@@ -57,8 +58,8 @@ void rescale_long_softmax(const Kernels& kernels, std::span<float> row) {
 void normalize_long_row(const Kernels& kernels, const LayerNormRow& row) {
   const std::span<const float> input(row.input, row.count);
   const auto count = static_cast<double>(row.count);
-  const auto mean = static_cast<float>(sum_long_row(kernels, FoldFunction::sum, input) / count);
-  const double squares = sum_long_row(kernels, FoldFunction::squared_deviation, input, mean);
+  const auto mean = static_cast<float>(sum_long_row(kernels, ReduceFunction::sum, input) / count);
+  const double squares = sum_long_row(kernels, ReduceFunction::squared_deviation, input, mean);
   const auto deviation = static_cast<float>(std::sqrt(squares / count + row.epsilon));
   Map map{.rows = 1, .columns = row.count, .output = row.output};
   const auto apply = [&](MapFunction function, const float* x, Map::Operand operand) {

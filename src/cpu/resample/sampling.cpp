@@ -168,11 +168,11 @@ struct BoxPooler {
     if (average && rows.size() * columns.size() > most_float_samples) {
       return average_in_double(image, y, row, x, column, samples, cell);
     }
-    const auto fold = average ? add_sample : keep_largest;
+    const auto combine = average ? add_sample : keep_largest;
     for (int64_t i = rows.begin; i < rows.end; ++i) {
       const Taps taps = y.taps(row, i);
       for (int64_t j = columns.begin; j < columns.end; ++j) {
-        fold(corners_of(taps, x.taps(column, j), input.strides), image, input.shape[1], cell);
+        combine(corners_of(taps, x.taps(column, j), input.strides), image, input.shape[1], cell);
       }
     }
     if (!average) return;

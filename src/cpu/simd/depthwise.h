@@ -71,7 +71,7 @@ class Sliding {
       weights[tap] = Whole::load(rows.weights + tap * lanes);
     }
     uint32_t inside = inside_;
-    conceal(inside);
+    optimization_barrier(inside);
     TILEWISE_UNROLL for (int i = 0; i < reach; ++i, step(rows.pixels, job.input_pixel_stride)) {
       if (HWY_UNLIKELY(((SurelyInside | inside) >> i & 1) == 0)) continue;
       const Vector pixel = read(rows.pixels);
@@ -103,7 +103,7 @@ class TapByTap {
         }
         step(pixel, leap);
         x += job.stride;
-        conceal(x);
+        optimization_barrier(x);
       }
     }
   }
@@ -116,8 +116,8 @@ template <typename Access>
 HWY_INLINE void store_strip(const DepthwiseRow& job, const Activation* activation, int64_t x,
                             int64_t channel, Access access, Vector (&sums)[strip]) {
   int64_t outputs = job.output_width - x;
-  conceal(outputs);
-  conceal(activation);  // or its bounds would hold two registers that the weights need
+  optimization_barrier(outputs);
+  optimization_barrier(activation);  // or its bounds would hold two registers that the weights need
   const Vector low = splat(activation->low);
   const Vector high = splat(activation->high);
   float* output = job.output.data + x * job.output.pixel_stride + channel;

@@ -92,7 +92,7 @@ struct Tile {
   /// the last vector of each.
   template <typename Row, typename Access, typename Body>
   void visit(const Row* rows, int64_t offset, Access last, const Body& body) {
-    conceal(rows);
+    optimization_barrier(rows);
     TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
       Row start = rows[r] + offset;
       TILEWISE_UNROLL for (int v = 0; v + 1 < Vectors; ++v) {
@@ -129,7 +129,7 @@ struct Tile {
 /// Has the rows of a tile of c or of the addend on their way while the tile is computed.
 template <int Rows, int Vectors>
 HWY_INLINE void prefetch_tile(const float* const* rows, int64_t offset) {
-  conceal(rows);
+  optimization_barrier(rows);
   TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
     TILEWISE_UNROLL for (int i = 0; i < Vectors * lanes; i += line_floats) {
       __builtin_prefetch(rows[r] + offset + i);
@@ -145,7 +145,7 @@ TILEWISE_KERNEL void multiply_tiles(const Gemm& gemm, Panel& panel, int64_t row,
   const int64_t prefetch_step = panel.prefetch_step;
   const char* prefetch = panel.prefetch;
   for (; row < end; row += Rows) {
-    conceal(row);
+    optimization_barrier(row);
     prefetch_tile<Rows, Vectors>(gemm.c + row, offset);
     if (gemm.addend != nullptr) prefetch_tile<Rows, Vectors>(gemm.addend + row, offset);
 

@@ -134,11 +134,11 @@ struct DepthwiseRow {
   Activation activation{};
 };
 
-enum class FoldFunction : uint8_t { sum, min, max, squared_deviation };
+enum class ReduceFunction : uint8_t { sum, min, max, squared_deviation };
 
 /// Reduces a rectangle of pixels to one, channel by channel, and divides that by `divisor`.
-struct Fold {
-  FoldFunction function = FoldFunction::sum;
+struct PixelReduction {
+  ReduceFunction function = ReduceFunction::sum;
   Pixels<const float> input{};
   int64_t rows = 0;
   int64_t columns = 0;
@@ -217,8 +217,8 @@ struct MatrixCopy {
 
 /// Output that is written in order, past the caches. That works on whole lines only, so a line that
 /// has several sources is put together in a buffer.
-struct Stream {
-  explicit Stream(std::byte* start)
+struct LineWriter {
+  explicit LineWriter(std::byte* start)
       : foreign(reinterpret_cast<intptr_t>(start) % 64), target(start - foreign), held(foreign) {}
 
   int64_t foreign;    ///< the bytes of the line that lie before the stream's start
@@ -272,17 +272,17 @@ struct Kernels {
   bool (*exceeds_energy)(const float* values, const float* gains, int64_t count, float energy);
   bool (*are_zeros)(const float* values, int64_t count);
   void (*depthwise)(const DepthwiseRow&);
-  void (*fold)(const Fold&);
+  void (*reduce)(const PixelReduction&);
   /// Reduces contiguous values to one. `mean` is for squared_deviation.
-  float (*fold_run)(FoldFunction function, const float* values, int64_t count, float mean);
+  float (*reduce_run)(ReduceFunction function, const float* values, int64_t count, float mean);
   void (*map)(const Map&);
   void (*interleave)(const Interleave&);
   void (*softmax)(const float* input, float* output, int64_t count);
   void (*layer_norm)(const LayerNormRow&);
   void (*copy_matrix)(const MatrixCopy&);
   /// Appends rows to a stream. Nothing is sure to have arrived until the stream is finished.
-  void (*stream)(Stream& stream, const StreamRows& rows);
-  void (*finish_stream)(Stream& stream);
+  void (*stream)(LineWriter& stream, const StreamRows& rows);
+  void (*finish_stream)(LineWriter& stream);
   void (*requantize)(const Requantize&);
   /// Runs nothing but independent multiply-adds, to measure their peak rate. Returns their count.
   int64_t (*multiply_add_burst)(int64_t rounds, float* sink);

@@ -18,7 +18,7 @@ HWY_INLINE void send_line(std::byte* target, const std::byte* source) {
   }
 }
 
-TILEWISE_KERNEL void stream_rows(Stream& stream, const StreamRows& arguments) {
+TILEWISE_KERNEL void stream_rows(LineWriter& stream, const StreamRows& arguments) {
   const StreamRows job = arguments;
   std::byte* const line = stream.buffer + line_bytes;
   std::byte* target = stream.target;
@@ -66,7 +66,7 @@ TILEWISE_KERNEL void stream_rows(Stream& stream, const StreamRows& arguments) {
   stream.held = held;
 }
 
-void finish_stream(Stream& stream) {
+void finish_stream(LineWriter& stream) {
   copy_short(stream.target + stream.foreign, stream.buffer + line_bytes + stream.foreign,
              stream.held - stream.foreign);
   hwy::FlushStream();

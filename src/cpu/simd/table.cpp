@@ -2,9 +2,9 @@
 #include "cpu/simd/copy.h"
 #include "cpu/simd/depthwise.h"
 #include "cpu/simd/dot_products.h"
-#include "cpu/simd/fold.h"
 #include "cpu/simd/gemm.h"
 #include "cpu/simd/map.h"
+#include "cpu/simd/reduce.h"
 #include "cpu/simd/stream.h"
 #include "cpu/simd/winograd.h"
 
@@ -28,8 +28,8 @@ constinit const Kernels TILEWISE_TABLE{
     .exceeds_energy = exceeds_energy,
     .are_zeros = are_zeros,
     .depthwise = depthwise_row,
-    .fold = fold_pixels,
-    .fold_run = fold_run,
+    .reduce = reduce_pixels,
+    .reduce_run = reduce_run,
     .map = map_matrix,
     .interleave = interleave,
     .softmax = softmax_row,

@@ -34,7 +34,7 @@ HWY_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 /// Keeps the compiler from working out, ahead of a loop, all that follows from a value. In an
 /// unrolled kernel it would, and then have too few registers to hold the results.
 template <typename T>
-HWY_INLINE void conceal(T& value) {
+HWY_INLINE void optimization_barrier(T& value) {
   asm volatile("" : "+r"(value));
 }
 
@@ -42,7 +42,7 @@ HWY_INLINE void conceal(T& value) {
 template <typename T>
 HWY_INLINE void step(T*& pointer, int64_t stride) {
   pointer += stride;
-  conceal(pointer);
+  optimization_barrier(pointer);
 }
 
 /// sum += a * b, in the register of `sum`. Given the choice among x86's three forms of the

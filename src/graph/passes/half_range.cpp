@@ -62,14 +62,15 @@ bool fills_beyond_halves(const Operator& op) {
 Growth growth_of(const Program& program, const Step& step) {
   using enum Unary::Function;
   const auto [last, low, high] = last_function(step.op);
-  if (last == clip && low >= -largest_half && high <= largest_half) return Growth::tames;
+  if (last == clip && low >= -largest_half && high <= largest_half) return Growth::bounds;
   if (is_among(last, {exp, reciprocal})) return Growth::enlarges;
-  if (is_among(last, {sigmoid, hard_sigmoid, tanh, erf, sin, cos, log, sqrt})) return Growth::tames;
-  if (is_any<Softmax, BatchNorm, InstanceNorm, LayerNorm>(step.op)) return Growth::tames;
+  if (is_among(last, {sigmoid, hard_sigmoid, tanh, erf, sin, cos, log, sqrt}))
+    return Growth::bounds;
+  if (is_any<Softmax, BatchNorm, InstanceNorm, LayerNorm>(step.op)) return Growth::bounds;
   if (const auto* binary = std::get_if<Binary>(&step.op)) {
     using enum Binary::Function;
     // To divide by a computed number is to normalise.
-    if (binary->function == divide && !program[step.inputs[1]].constant) return Growth::tames;
+    if (binary->function == divide && !program[step.inputs[1]].constant) return Growth::bounds;
     const bool squares = binary->function == multiply && step.inputs[0] == step.inputs[1];
     return squares || binary->function == power ? Growth::enlarges : Growth::keeps;
   }

@@ -7,7 +7,7 @@
 namespace tilewise {
 
 /// What a step does to the magnitude of its inputs.
-enum class Growth : uint8_t { keeps, enlarges, tames };
+enum class Growth : uint8_t { keeps, enlarges, bounds };
 
 Growth growth_of(const Program& program, const Step& step);
 

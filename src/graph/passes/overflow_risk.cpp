@@ -85,7 +85,7 @@ class RiskFinder {
     const Magnitude inputs = largest_input(step);
     if (is_any<Cast>(step.op)) return std::min(inputs, Magnitude::given);
     if (only_moves_data(step.op)) return inputs;
-    if (growth_of(*program_, step) == Growth::tames) {
+    if (growth_of(*program_, step) == Growth::bounds) {
       const bool is_quotient = is_binary(step.op, Binary::Function::divide);
       const bool divides_by_input = is_quotient && !is_constant(step.inputs[1]) &&
                                     magnitudes_[step.inputs[1]] == Magnitude::given;
@@ -121,7 +121,7 @@ class RiskFinder {
     }
     if (is_binary(step.op, Binary::Function::divide)) return true;
     if (is_binary(step.op, Binary::Function::multiply) && !has_gate(step)) return true;
-    return is_rescaled_[step.output] && growth_of(*program_, step) != Growth::tames;
+    return is_rescaled_[step.output] && growth_of(*program_, step) != Growth::bounds;
   }
 
   /// Notes whether that input is rescaled, and gives whether it is at risk.

@@ -14,10 +14,10 @@ void build_direct(Launches& launches, const Request& request, WeightCache& cache
                                 input_has_vectors(conv, 4)};
   const std::vector<Slot> tensors{conv.input,    weights,   conv.output,
                                   conv.residual, conv.bias, arguments.parts};
-  const Recipe recipe = launches.for_types({"direct"}, tensors);
-  const int64_t group_size = launches.group_size(recipe);
+  const KernelSpec spec = launches.for_types({"direct"}, tensors);
+  const int64_t group_size = launches.group_size(spec);
   const int64_t groups = ceil_div(conv.rows_of(conv.parts[0]) * all_columns, group_size);
-  launches.add_groups(recipe, p, tensors, groups * std::ssize(conv.parts), group_size);
+  launches.add_groups(spec, p, tensors, groups * std::ssize(conv.parts), group_size);
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 // The weights are packed as [depth][columns], and filled up with zeros to whole steps and vectors.
 #include "opencl/conv/gemm_source.clh"
 
-// Each defines seat_of(), row_in_tile(), column_in_tile(), sum_products() and LOOP_QUADS.
+// Each defines position_of(), row_in_tile(), column_in_tile(), sum_products() and LOOP_QUADS.
 #if STAGES > 0
 #include "opencl/conv/gemm_tensor_cores.clh"
 #else
@@ -65,12 +65,12 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const GemmPa
   aim(&from, p.input_access, first_row, rows, first_column, begin);
 
   float4 sums[ITEM_ROWS][ITEM_QUADS] = {{0}};
-  const Seat seat = seat_of(item);
-  sum_products(sums, &from, begin, end, memory, seat);
+  const ItemPosition position = position_of(item);
+  sum_products(sums, &from, begin, end, memory, position);
   if (STAGES > 0) locate(pixels, conv, &part, first_row, rows);
 #if SLICES > 1
   join_slices(sums, memory, item);
-  if (seat.slice > 0) return;
+  if (position.slice > 0) return;
 #elif STAGES > 0
   barrier(CLK_LOCAL_MEM_FENCE);
 #endif
@@ -83,8 +83,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const GemmPa
                      .residual = advanced(residual, batch.of[of_residual]),
                      .bias = advanced(bias, batch.of[of_bias])};
   if (p.output_has_quads && begins_vector(to.output, 4) && begins_vector(to.residual, 4)) {
-    store_vectors(sums, &to, seat);
+    store_vectors(sums, &to, position);
   } else {
-    store_singly(sums, &to, seat);
+    store_singly(sums, &to, position);
   }
 }

@@ -21,10 +21,10 @@ void add_tiles(Launches& launches, const Convolution& conv, const GemmWeights& w
       arguments_of(launches, conv, weights.padded_columns, gemm_depth_step);
   const std::vector<Slot> tensors{conv.input,    weights.slot, conv.output,
                                   conv.residual, conv.bias,    arguments.parts};
-  const auto recipe_of = [&](const GemmTile& tile) {
-    return launches.for_types(tile.recipe(conv), tensors);
+  const auto spec_of = [&](const GemmTile& tile) {
+    return launches.for_types(tile.spec(conv), tensors);
   };
-  const GemmTile& tile = runnable(launches.gpu(), *tiling.tile, recipe_of);
+  const GemmTile& tile = runnable(launches.gpu(), *tiling.tile, spec_of);
   const abi::GemmParameters p{.conv = arguments.conv,
                               .batches = argument(conv.batches),
                               .column_tiles = divisor(ceil_div(conv.columns, tile.columns)),
@@ -36,7 +36,7 @@ void add_tiles(Launches& launches, const Convolution& conv, const GemmWeights& w
                               .output_has_quads = output_has_quads(conv)};
   const int64_t groups = p.batches.count * tiling.splits * p.row_tiles.value *
                          std::ssize(conv.parts) * p.column_tiles.value;
-  launches.add_groups(recipe_of(tile), p, tensors, groups, tile.items());
+  launches.add_groups(spec_of(tile), p, tensors, groups, tile.items());
 }
 
 /// The same convolution with no epilogue, into a tensor with no gaps.

@@ -12,7 +12,7 @@ namespace {
 // whole warps of 32 work-items. The speeds are fitted to timings on an H100.
 // clang-format off
 constexpr GemmTile known_tiles[] = {
-    //   tile         item  slices   speed           hurdle  stages
+    //   tile         item  slices   speed      compile_cost  stages
     {128, 128,  32,  8, 16,   1,    {0.47,   2, 6},       0,  3},
     {128,  64,  32,  4, 16,   1,    {0.39,   4, 5},       0,  3},
     {128,  32,  32,  4,  8,   1,    {0.24,   4, 2},       0,  3},
@@ -106,7 +106,7 @@ double cost_of(const Gpu& gpu, const Convolution& conv, const GemmTile& tile, in
   const double share_of_memory = tile.uses_tensor_cores() ? 0.5 : 0.1;
   const double summing = Gpu::launch_cycles +
                          share_of_memory * gpu.memory_cycles(static_cast<double>(outputs * splits));
-  return Gpu::launch_cycles + tile.hurdle + std::hypot(arithmetic, waiting, memory) +
+  return Gpu::launch_cycles + tile.compile_cost + std::hypot(arithmetic, waiting, memory) +
          (splits > 1 ? summing : 0);
 }
 
@@ -125,17 +125,17 @@ bool GemmTile::reads_vectors(const Convolution& conv) const {
   return conv.input_type == DType::f16 && input_has_vectors(conv, 8);
 }
 
-Recipe GemmTile::recipe(const Convolution& conv) const {
-  const Recipe recipe{"gemm",
-                      {{"ROWS", std::to_string(rows)},
-                       {"COLUMNS", std::to_string(columns)},
-                       {"DEPTH", std::to_string(depth)},
-                       {"ITEM_ROWS", std::to_string(item_rows)},
-                       {"ITEM_COLUMNS", std::to_string(item_columns)},
-                       {"SLICES", std::to_string(slices)},
-                       {"STAGES", std::to_string(stages)},
-                       {"GATHERS", uses_tensor_cores() && !reads_vectors(conv) ? "1" : "0"}}};
-  return for_activation(recipe, conv.activation);
+KernelSpec GemmTile::spec(const Convolution& conv) const {
+  const KernelSpec spec{"gemm",
+                        {{"ROWS", std::to_string(rows)},
+                         {"COLUMNS", std::to_string(columns)},
+                         {"DEPTH", std::to_string(depth)},
+                         {"ITEM_ROWS", std::to_string(item_rows)},
+                         {"ITEM_COLUMNS", std::to_string(item_columns)},
+                         {"SLICES", std::to_string(slices)},
+                         {"STAGES", std::to_string(stages)},
+                         {"GATHERS", uses_tensor_cores() && !reads_vectors(conv) ? "1" : "0"}}};
+  return for_activation(spec, conv.activation);
 }
 
 std::string Tiling::name() const {
@@ -164,17 +164,16 @@ std::vector<Tiling> tilings_for(const Gpu& gpu, const Convolution& conv, bool ma
 }
 
 const GemmTile& runnable(const Gpu& gpu, const GemmTile& tile,
-                         FunctionRef<Recipe(const GemmTile&)> recipe_of) {
+                         FunctionRef<KernelSpec(const GemmTile&)> spec_of) {
   // A GPU with tensor cores has the registers for 256 work-items of any kernel.
   if (tile.uses_tensor_cores()) return tile;
-  const int64_t largest = gpu.program(recipe_of(tile)).largest_group;
+  const int64_t largest = gpu.program(spec_of(tile)).largest_group;
   if (tile.items() <= largest) return tile;
   const auto is_smaller = [&](const GemmTile& other) {
     return !other.uses_tensor_cores() && other.items() <= largest && is_allowed(gpu, other);
   };
-  return runnable(gpu,
-                  *std::find_if(std::begin(known_tiles), std::end(known_tiles) - 1, is_smaller),
-                  recipe_of);
+  return runnable(
+      gpu, *std::find_if(std::begin(known_tiles), std::end(known_tiles) - 1, is_smaller), spec_of);
 }
 
 int64_t split_depth(const Convolution& conv, const GemmTile& tile, int64_t splits) {

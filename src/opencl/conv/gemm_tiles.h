@@ -20,7 +20,7 @@ struct GemmTile {
     double idle_steps;  ///< what is lost at the ends of a work-group, if the others cannot hide it
   } speed;
   /// The cycles that it must save to be chosen, so that most models need only the same few tiles.
-  double hurdle;
+  double compile_cost;
   int64_t stages = 0;  ///< of the main loop for tensor cores. With none, it has the portable one
 
   bool uses_tensor_cores() const { return stages > 0; }
@@ -28,7 +28,7 @@ struct GemmTile {
   int64_t local_bytes() const;
   bool reads_vectors(const Convolution& conv) const;
   /// But for the types of the tensors.
-  Recipe recipe(const Convolution& conv) const;
+  KernelSpec spec(const Convolution& conv) const;
 };
 
 struct Tiling {
@@ -45,7 +45,7 @@ std::vector<Tiling> tilings_for(const Gpu& gpu, const Convolution& conv, bool ma
 
 /// The tile itself, or a smaller one if the compiled kernel cannot have that many work-items.
 const GemmTile& runnable(const Gpu& gpu, const GemmTile& tile,
-                         FunctionRef<Recipe(const GemmTile&)> recipe_of);
+                         FunctionRef<KernelSpec(const GemmTile&)> spec_of);
 
 /// The depth that each split takes.
 int64_t split_depth(const Convolution& conv, const GemmTile& tile, int64_t splits);

@@ -101,7 +101,7 @@ double transform_cost(const Gpu& gpu, const Convolution& conv, const Schemes& sc
 
 /// The cycles that a scheme must save to be chosen, since each is two more programs to compile.
 /// Six points serve nearly every size, and are more accurate than eight.
-double hurdle_of(const Schemes& schemes) {
+double compile_cost_of(const Schemes& schemes) {
   const int points = std::max(schemes.y.points(), schemes.x.points());
   return points == 8 ? 20000 : points == 4 ? 3000 : 0;
 }
@@ -123,7 +123,7 @@ void offer_winograd(const Gpu& gpu, const Convolution& conv, Algorithm layouts, 
     const double transforms = transform_cost(gpu, conv, schemes, round);
     layouts.name = winograd_name(tile, {y.kernel, x.kernel});
     for (const Tiling& tiling : tilings_for(gpu, products_of(conv, schemes, round), false)) {
-      const double cost = hurdle_of(schemes) + rounds * (transforms + tiling.cost);
+      const double cost = compile_cost_of(schemes) + rounds * (transforms + tiling.cost);
       offers.push_back(make_offer(gpu, layouts, tiling.name(), cost,
                                   std::bind_front(build_winograd, schemes, tiling),
                                   abi::winograd_group_size));

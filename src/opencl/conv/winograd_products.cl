@@ -33,15 +33,15 @@ INLINE void store_sums(float4 sums[ITEM_ROWS][ITEM_QUADS], const WinogradProduct
 #if SLICES > 1
   join_slices(sums, memory, get_local_id(0));
 #endif
-  const Seat seat = seat_of(get_local_id(0));
+  const ItemPosition position = position_of(get_local_id(0));
   const int columns = p->direct.weight_stride;
   UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
-    int tile = rows.first + row_in_tile(seat, i);
-    const bool is_mine = seat.slice == 0 && tile < rows.end;
+    int tile = rows.first + row_in_tile(position, i);
+    const bool is_mine = position.slice == 0 && tile < rows.end;
     const uint element = rows.first_element + take(&tile, rows.per_tile);
     const uint row = element * p->tiles.stored.count + share.first_tile + tile;
     UNROLLED for (int j = 0; j < ITEM_QUADS; ++j) {
-      const int column = share.first_column + column_in_tile(seat, j);
+      const int column = share.first_column + column_in_tile(position, j);
       if (!is_mine || column >= columns) continue;
       global float4* product = (global float4*)(products + (row * columns + column));
       *product = adds ? *product + sums[i][j] : sums[i][j];
@@ -75,7 +75,7 @@ INLINE void convolve_directly(const WinogradProductsParameters p, Share share, F
   const int end = min(begin + p.split_depth, p.direct.only_part.depth);
   aim_at_weights(&from, share.first_column, begin);
   float4 sums[ITEM_ROWS][ITEM_QUADS] = {{0}};
-  sum_products(sums, &from, begin, end, memory, seat_of(get_local_id(0)));
+  sum_products(sums, &from, begin, end, memory, position_of(get_local_id(0)));
   store_sums(sums, &p, share, rows, false, products, memory);
 }
 
@@ -139,14 +139,14 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winograd_products
 
   const Rows rows = {{1, 0, 0}, 0, share.tiles, element};
   float4 sums[ITEM_ROWS][ITEM_QUADS] = {{0}};
-  sum_steps(sums, &fetched, &from, 0, min(p.pass_depth, p.channels), memory, seat_of(item));
+  sum_steps(sums, &fetched, &from, 0, min(p.pass_depth, p.channels), memory, position_of(item));
   store_sums(sums, &p, share, rows, false, products, memory);
 #if HAS_PASSES
   // Each further pass sums from zero, and is added to those before it.
   for (int k = p.pass_depth; k < p.channels; k += p.pass_depth) {
     float4 more[ITEM_ROWS][ITEM_QUADS] = {{0}};
     barrier(CLK_LOCAL_MEM_FENCE);
-    sum_products(more, &from, k, min(k + p.pass_depth, p.channels), memory, seat_of(item));
+    sum_products(more, &from, k, min(k + p.pass_depth, p.channels), memory, position_of(item));
     store_sums(more, &p, share, rows, true, products, memory);
   }
 #endif

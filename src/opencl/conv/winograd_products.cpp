@@ -15,12 +15,12 @@ void add_products(Launches& launches, const Schemes& schemes, const GemmTile& ti
   const std::vector<Slot> tensors{conv.input,   weights.plain, inputs.slot,   weights.filters,
                                   inputs.flags, products.slot, products.flags};
   const int64_t pass_depth = winograd::channels_per_pass(schemes);
-  const auto recipe_of = [&](const GemmTile& each) {
-    Recipe recipe{"winograd_products", each.recipe({}).constants};
-    recipe.constants.emplace_back("HAS_PASSES", inputs.stored_channels > pass_depth ? "1" : "0");
-    return launches.for_types(recipe, tensors);
+  const auto spec_of = [&](const GemmTile& each) {
+    KernelSpec spec{"winograd_products", each.spec({}).constants};
+    spec.constants.emplace_back("HAS_PASSES", inputs.stored_channels > pass_depth ? "1" : "0");
+    return launches.for_types(spec, tensors);
   };
-  const GemmTile& chosen = runnable(launches.gpu(), tile, recipe_of);
+  const GemmTile& chosen = runnable(launches.gpu(), tile, spec_of);
   const TensorInfo filters = transformed_filters(conv, schemes);
   const int64_t outputs = int64_t{schemes.y.tile} * schemes.x.tile;
   const int64_t splits = schemes.elements() / outputs;
@@ -39,7 +39,7 @@ void add_products(Launches& launches, const Schemes& schemes, const GemmTile& ti
       .split_depth = narrow(split_depth(conv, chosen, splits)),
       .input_access = chosen.reads_vectors(conv) ? abi::by_vector_of_window : abi::by_element};
   const int64_t groups = schemes.elements() * p.row_tiles.value * p.column_tiles.value;
-  launches.add_groups(recipe_of(chosen), p, tensors, groups, chosen.items());
+  launches.add_groups(spec_of(chosen), p, tensors, groups, chosen.items());
 }
 
 }  // namespace tilewise::opencl

@@ -22,7 +22,7 @@ std::string text_of(const Matrix& matrix, int rows, int columns) {
   return text + "}";
 }
 
-Recipe recipe_for(std::string name, const Schemes& schemes) {
+KernelSpec spec_for(std::string name, const Schemes& schemes) {
   return {std::move(name),
           {{"POINTS_Y", std::to_string(schemes.y.points())},
            {"POINTS_X", std::to_string(schemes.x.points())},
@@ -30,15 +30,14 @@ Recipe recipe_for(std::string name, const Schemes& schemes) {
            {"TILE_X", std::to_string(schemes.x.tile)}}};
 }
 
-Recipe input_recipe(const Schemes& schemes, bool is_guarded) {
+KernelSpec input_spec(const Schemes& schemes, bool is_guarded) {
   const auto& [y, x] = schemes;
-  Recipe recipe = recipe_for("winograd_input", schemes);
-  recipe.constants.insert(
-      recipe.constants.end(),
-      {{"MATRIX_Y", text_of(winograd::matrices(y).input, y.points(), y.points())},
-       {"MATRIX_X", text_of(winograd::matrices(x).input, x.points(), x.points())},
-       {"GUARDED", is_guarded ? "1" : "0"}});
-  return recipe;
+  KernelSpec spec = spec_for("winograd_input", schemes);
+  spec.constants.insert(spec.constants.end(),
+                        {{"MATRIX_Y", text_of(winograd::matrices(y).input, y.points(), y.points())},
+                         {"MATRIX_X", text_of(winograd::matrices(x).input, x.points(), x.points())},
+                         {"GUARDED", is_guarded ? "1" : "0"}});
+  return spec;
 }
 
 Chunks chunks_for(int64_t channels, int64_t group_size) {
@@ -61,17 +60,17 @@ abi::Tiles tiles_of(const Schemes& schemes, Size2d output, const Transformed& tr
 }
 
 Chunks chunks_of(const Launches& launches, const Schemes& schemes, const Convolution& conv) {
-  const Recipe recipe = launches.for_types(input_recipe(schemes, true), {conv.input});
-  return chunks_for(in_vectors(conv.channels), launches.group_size(recipe));
+  const KernelSpec spec = launches.for_types(input_spec(schemes, true), {conv.input});
+  return chunks_for(in_vectors(conv.channels), launches.group_size(spec));
 }
 
 void add_input_transform(Launches& launches, const Schemes& schemes, const Convolution& conv,
                          const Transformed& to, const Slot& gains) {
   const Window& down = conv.parts[0].y.window;
   const Window& across = conv.parts[0].x.window;
-  const Recipe recipe =
-      launches.for_types(input_recipe(schemes, static_cast<bool>(to.flags)), {conv.input, to.slot});
-  const Chunks chunks = chunks_for(to.stored_channels, launches.group_size(recipe));
+  const KernelSpec spec =
+      launches.for_types(input_spec(schemes, static_cast<bool>(to.flags)), {conv.input, to.slot});
+  const Chunks chunks = chunks_for(to.stored_channels, launches.group_size(spec));
   const abi::WinogradInputParameters p{
       .tiles = tiles_of(schemes, conv.output_size, to),
       .teams = {narrow(chunks.team_size), false},
@@ -84,18 +83,17 @@ void add_input_transform(Launches& launches, const Schemes& schemes, const Convo
       .input = conv.input_strides,
       .guard = {winograd::least_tile_energy, winograd::most_tile_energy,
                 winograd::least_energy_share(schemes)}};
-  launches.add(recipe, p, {conv.input, to.slot, gains, to.flags},
+  launches.add(spec, p, {conv.input, to.slot, gains, to.flags},
                count_of(to.tiles) * chunks.count * chunks.team_size);
 }
 
 void add_output_transform(Launches& launches, const Schemes& schemes, const Transformed& from,
                           const Convolution& conv) {
   const auto& [y, x] = schemes;
-  Recipe recipe = recipe_for("winograd_output", schemes);
-  recipe.constants.insert(
-      recipe.constants.end(),
-      {{"MATRIX_Y", text_of(winograd::matrices(y).output, y.tile, y.points())},
-       {"MATRIX_X", text_of(winograd::matrices(x).output, x.tile, x.points())}});
+  KernelSpec spec = spec_for("winograd_output", schemes);
+  spec.constants.insert(spec.constants.end(),
+                        {{"MATRIX_Y", text_of(winograd::matrices(y).output, y.tile, y.points())},
+                         {"MATRIX_X", text_of(winograd::matrices(x).output, x.tile, x.points())}});
   const abi::WinogradOutputParameters p{
       .tiles = tiles_of(schemes, conv.output_size, from),
       .size = point(conv.output_size.height, conv.output_size.width),
@@ -103,7 +101,7 @@ void add_output_transform(Launches& launches, const Schemes& schemes, const Tran
       .residual = conv.residual_strides,
       .epilogue = conv.epilogue(),
       .is_guarded = static_cast<bool>(from.flags)};
-  launches.add_for_types(for_activation(recipe, conv.activation), p,
+  launches.add_for_types(for_activation(spec, conv.activation), p,
                          {from.slot, conv.output, conv.residual, conv.bias, from.flags},
                          count_of(from.tiles) * from.channels);
 }

@@ -4,7 +4,7 @@
 
 namespace tilewise::opencl {
 
-BoundKernel::BoundKernel(const Program& program, std::span<const std::byte> parameters,
+BoundKernel::BoundKernel(const CompiledProgram& program, std::span<const std::byte> parameters,
                          int64_t groups, int64_t group_size)
     : kernel_(create("make a kernel", api().clCreateKernel, program.handle.get(),
                      program.name.c_str())),

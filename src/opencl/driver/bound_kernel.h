@@ -11,7 +11,7 @@ namespace tilewise::opencl {
 class BoundKernel {
  public:
   /// Every kernel takes a struct, and then a buffer and an offset for each of its tensors.
-  BoundKernel(const Program& program, std::span<const std::byte> parameters, int64_t groups,
+  BoundKernel(const CompiledProgram& program, std::span<const std::byte> parameters, int64_t groups,
               int64_t group_size);
 
   void launch(Queue& queue, std::span<const Place> tensors);

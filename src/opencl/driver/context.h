@@ -19,7 +19,7 @@ class Context : public std::enable_shared_from_this<Context> {
 
   cl_context handle() const { return handle_.get(); }
   const Hardware& hardware() const { return hardware_; }
-  const Program& program(const Recipe& recipe) { return programs_.get(recipe); }
+  const CompiledProgram& program(const KernelSpec& spec) { return programs_.get(spec); }
 
   // As the members of Accelerator.
   std::shared_ptr<Queue> queue(bool timed = false);
@@ -51,7 +51,7 @@ class Context : public std::enable_shared_from_this<Context> {
   Hardware hardware_;
   Handle<cl_context> handle_;
   Handle<cl_command_queue> callers_queue_;
-  Programs programs_;
+  ProgramCache programs_;
   std::mutex mutex_;
   std::list<Queue> idle_queues_;
   std::list<Queue> lent_queues_;

@@ -41,26 +41,26 @@ std::string binary_of(cl_program program, cl_device_id device) {
 
 }  // namespace
 
-const Program& Programs::get(const Recipe& recipe) {
+const CompiledProgram& ProgramCache::get(const KernelSpec& spec) {
   std::string definitions;
-  for (const auto& [name, value] : recipe.constants) {
+  for (const auto& [name, value] : spec.constants) {
     definitions += fmt::format("#define {} {}\n", name, value);
   }
-  const std::string key = definitions + recipe.name;
+  const std::string key = definitions + spec.name;
   const auto lock = lock_unless_forked(mutex_);
   if (const auto found = programs_.find(key); found != programs_.end()) return found->second;
-  const std::string source = definitions.append(kernel_source(recipe.name));
-  return programs_[key] = build(recipe.name, source);
+  const std::string source = definitions.append(kernel_source(spec.name));
+  return programs_[key] = build(spec.name, source);
 }
 
-std::string Programs::options() const {
+std::string ProgramCache::options() const {
   // Some drivers print their warnings.
   const std::string always = "-cl-std=CL1.2 -w";
   return always +
          (hardware_->limits.exact_division != 0 ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
-Program Programs::build(const std::string& name, const std::string& source) const {
+CompiledProgram ProgramCache::build(const std::string& name, const std::string& source) const {
   const CacheFile file("program",
                        fmt::format("{}\n{}\n{}", hardware_->identity, options(), source));
   try {
@@ -69,7 +69,7 @@ Program Programs::build(const std::string& name, const std::string& source) cons
     }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refused binary costs a compile
   }
-  Program program = link(name, from_source(context_, source));
+  CompiledProgram program = link(name, from_source(context_, source));
   try {
     file.write(binary_of(program.handle.get(), hardware_->device));
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): so does one that was never stored
@@ -77,7 +77,7 @@ Program Programs::build(const std::string& name, const std::string& source) cons
   return program;
 }
 
-Program Programs::link(const std::string& name, Handle<cl_program> handle) const {
+CompiledProgram ProgramCache::link(const std::string& name, Handle<cl_program> handle) const {
   cl_device_id device = hardware_->device;
   const cl_int status =
       api().clBuildProgram(handle.get(), 1, &device, options().c_str(), nullptr, nullptr);

@@ -10,35 +10,35 @@ namespace tilewise::opencl {
 
 /// The kernel NAME of NAME.cl. Sizes are never among its constants, but are arguments, so
 /// that a new shape needs no new program.
-struct Recipe {
+struct KernelSpec {
   std::string name;
   std::vector<std::pair<std::string, std::string>> constants{};
 };
 
-struct Program {
+struct CompiledProgram {
   std::string name;
   Handle<cl_program> handle;
   int64_t largest_group = 0;  ///< which its use of registers may put below the device's limit
 };
 
 /// It is thread-safe.
-class Programs {
+class ProgramCache {
  public:
-  Programs(cl_context context, const Hardware& hardware)
+  ProgramCache(cl_context context, const Hardware& hardware)
       : context_(context), hardware_(&hardware) {}
 
   /// It lives for as long as this does. Throws with the compiler's log if it does not compile.
-  const Program& get(const Recipe& recipe);
+  const CompiledProgram& get(const KernelSpec& spec);
 
  private:
-  Program build(const std::string& name, const std::string& source) const;
-  Program link(const std::string& name, Handle<cl_program> handle) const;
+  CompiledProgram build(const std::string& name, const std::string& source) const;
+  CompiledProgram link(const std::string& name, Handle<cl_program> handle) const;
   std::string options() const;
 
   cl_context context_;
   const Hardware* hardware_;
   std::mutex mutex_;
-  std::map<std::string, Program> programs_;
+  std::map<std::string, CompiledProgram> programs_;
 };
 
 }  // namespace tilewise::opencl

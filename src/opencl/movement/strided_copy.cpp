@@ -64,10 +64,9 @@ bool try_transposing(Launches& launches, Loops loops, int64_t bytes,
                                    .tiles_down = divisor(ceil_div(y.size, side)),
                                    .target_row_stride = narrow(y.strides[target]),
                                    .source_column_stride = narrow(x.strides[source])};
-  const Recipe recipe{"transpose", {{"UNIT", unit_of(bytes)}}};
-  launches.add_groups(recipe, p, tensors,
-                      p.planes.count * p.tiles_across.value * p.tiles_down.value,
-                      launches.group_size(recipe));
+  const KernelSpec spec{"transpose", {{"UNIT", unit_of(bytes)}}};
+  launches.add_groups(spec, p, tensors, p.planes.count * p.tiles_across.value * p.tiles_down.value,
+                      launches.group_size(spec));
   return true;
 }
 

@@ -109,15 +109,15 @@ std::pair<abi::Product, std::vector<Slot>> product_arguments(Launches& launches,
            has_scales ? Slot::input(3) : Slot{}, arguments.parts}};
 }
 
-Recipe byte_gemm_recipe(const Gpu& gpu, const ByteTile& tile) {
-  Recipe recipe{"quantized_gemm",
-                {{"ROWS", std::to_string(tile.rows)},
-                 {"COLUMNS", std::to_string(tile.columns)},
-                 {"DEPTH", std::to_string(tile.depth)},
-                 {"ITEMS", std::to_string(tile.items)}}};
+KernelSpec byte_gemm_spec(const Gpu& gpu, const ByteTile& tile) {
+  KernelSpec spec{"quantized_gemm",
+                  {{"ROWS", std::to_string(tile.rows)},
+                   {"COLUMNS", std::to_string(tile.columns)},
+                   {"DEPTH", std::to_string(tile.depth)},
+                   {"ITEMS", std::to_string(tile.items)}}};
   // The instruction is older than any tensor core.
-  if (gpu.limits.tensor_cores > 0) recipe.constants.emplace_back("HAS_DP4A", "");
-  return recipe;
+  if (gpu.limits.tensor_cores > 0) spec.constants.emplace_back("HAS_DP4A", "");
+  return spec;
 }
 
 int64_t byte_gemm_groups(const Convolution& conv, const ByteTile& tile) {
@@ -141,15 +141,14 @@ void build_byte_gemm(ByteTile tile, Launches& launches, const Request& request,
                      WeightCache& cache) {
   const Gpu& gpu = launches.gpu();
   // A compiled kernel may allow fewer work-items than the device does.
-  if (launches.group_size(byte_gemm_recipe(gpu, tile)) < tile.items)
-    tile = *std::rbegin(byte_tiles);
+  if (launches.group_size(byte_gemm_spec(gpu, tile)) < tile.items) tile = *std::rbegin(byte_tiles);
   Convolution conv = quantized_convolution(gpu, request).value();
   const ByteMatrices matrices = by_column(conv);
   const auto [product, tensors] = product_arguments(launches, request, cache, conv, matrices);
   const abi::QuantizedGemmParameters p{product, argument(conv.batches),
                                        divisor(ceil_div(conv.columns, tile.columns)),
                                        divisor(ceil_div(conv.rows_of(conv.parts[0]), tile.rows))};
-  launches.add_groups(byte_gemm_recipe(gpu, tile), p, tensors, byte_gemm_groups(conv, tile),
+  launches.add_groups(byte_gemm_spec(gpu, tile), p, tensors, byte_gemm_groups(conv, tile),
                       tile.items);
 }
 

@@ -12,8 +12,8 @@ void build_best_index(Launches& launches, const Request& request) {
   const TensorInfo& output = request.output();
   const int axis = normalize_axis(op.axis, input.rank());
   const Runs runs = runs_of(input.shape, output.shape, {input.strides, output.strides});
-  const Recipe recipe{"best_index"};
-  const int64_t group_size = launches.group_size(recipe);
+  const KernelSpec spec{"best_index"};
+  const int64_t group_size = launches.group_size(spec);
   const abi::BestIndexParameters p{.starts = argument(runs.starts),
                                    .teams = teams_for(runs, group_size),
                                    .element = argument(input.type),
@@ -21,7 +21,7 @@ void build_best_index(Launches& launches, const Request& request) {
                                    .stride = narrow(input.strides[axis]),
                                    .largest = op.largest,
                                    .nan_first = ranking_of(op).nan_first};
-  launches.add_groups(recipe, p, {Slot::input(0), Slot::output()},
+  launches.add_groups(spec, p, {Slot::input(0), Slot::output()},
                       ceil_div(p.starts.count, group_size / p.teams.size), group_size);
 }
 

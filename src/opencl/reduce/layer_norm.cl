@@ -16,14 +16,14 @@ kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
   float sum = 0;
   for (int i = team.member; i < length; i += team.size)
     sum += load(from, offsets_at(&p.within, i).of[0]);
-  const float mean = divide(fold_team(team, binary_add, sum, scratch), length);
+  const float mean = divide(reduce_team(team, binary_add, sum, scratch), length);
 
   float squares = 0;
   for (int i = team.member; i < length; i += team.size) {
     const float distance = load(from, offsets_at(&p.within, i).of[0]) - mean;
     squares = fma(distance, distance, squares);
   }
-  const float variance = divide(fold_team(team, binary_add, squares, scratch), length);
+  const float variance = divide(reduce_team(team, binary_add, squares, scratch), length);
   const float deviation = square_root(variance + p.epsilon);
 
   if (team.is_spare) return;

@@ -1,14 +1,14 @@
-// Folds runs of elements. A long run is split, and then the output is [split][run].
+// Reduces runs of elements. A long run is split, and then the output is [split][run].
 #include "opencl/kernels/elements.clh"
 #include "opencl/reduce/team.clh"
 
-/// Folds `count` elements into a result, or else the squares of their distances from a centre.
+/// Reduces `count` elements into a result, or else the squares of their distances from a centre.
 /// Those from `existing` on are left out.
 INLINE float take_in(const ReduceParameters* p, float result, float* values, int count,
                      int existing, float centre) {
   if (p->function != binary_add) {
     UNROLLED for (int i = 0; i < count; ++i) {
-      if (i < existing) result = fold(p->function, result, values[i]);
+      if (i < existing) result = combine(p->function, result, values[i]);
     }
     return result;
   }
@@ -52,7 +52,7 @@ kernel void reduce(const ReduceParameters p, IN(input), OUT(output), IN(centres)
     }
   }
 
-  result = fold_team(team, p.function, result, scratch);
+  result = reduce_team(team, p.function, result, scratch);
   if (team.member == 0 && !team.is_spare) {
     store_float(p.divisor == 1 ? result : divide(result, p.divisor), output,
                 at.of[1] + split * p.runs.value, p.output);

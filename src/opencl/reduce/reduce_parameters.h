@@ -10,7 +10,7 @@
 namespace tilewise::opencl::abi {
 #endif
 
-/// A work-group falls into teams, each of which folds one run of elements.
+/// A work-group falls into teams, each of which reduces one run of elements.
 typedef struct {
   int size;         ///< a power of 2
   int interleaved;  ///< whether neighbouring work-items are in different teams
@@ -47,7 +47,7 @@ typedef struct {
   int splits;
   int split_length;
   int function;    ///< binary_add, binary_min or binary_max
-  int has_centre;  ///< whether to fold the squares of the distances from it
+  int has_centre;  ///< whether to reduce the squares of the distances from it
   float divisor;
   Type output;
 } ReduceParameters;

@@ -7,12 +7,12 @@ namespace {
 
 void add_runs(Launches& launches, const std::string& kernel, const Runs& runs, abi::RunParameters p,
               std::vector<Slot> tensors) {
-  const Recipe recipe = launches.for_types({kernel}, tensors);
-  const int64_t group_size = launches.group_size(recipe);
+  const KernelSpec spec = launches.for_types({kernel}, tensors);
+  const int64_t group_size = launches.group_size(spec);
   p.starts = argument(runs.starts);
   p.within = argument(runs.within);
   p.teams = teams_for(runs, group_size);
-  launches.add_groups(recipe, p, std::move(tensors),
+  launches.add_groups(spec, p, std::move(tensors),
                       ceil_div(p.starts.count, group_size / p.teams.size), group_size);
 }
 

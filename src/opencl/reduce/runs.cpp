@@ -42,8 +42,8 @@ abi::Teams teams_for(const Runs& runs, int64_t group_size) {
 }
 
 void add_reduction(Launches& launches, const Reduction& reduction) {
-  const Recipe recipe = launches.for_types({"reduce"}, {reduction.input});
-  const int64_t group_size = launches.group_size(recipe);
+  const KernelSpec spec = launches.for_types({"reduce"}, {reduction.input});
+  const int64_t group_size = launches.group_size(spec);
   const abi::Teams teams = teams_for(reduction.runs, group_size);
   const int64_t teams_in_group = group_size / teams.size;
   const int64_t runs = count_of(reduction.runs.starts);
@@ -70,7 +70,7 @@ void add_reduction(Launches& launches, const Reduction& reduction) {
       .has_centre = static_cast<bool>(reduction.centres),
       .divisor = is_last ? reduction.divisor : 1,
       .output = argument(launches.type_of(output))};
-  launches.add_groups(recipe, p, {reduction.input, output, reduction.centres},
+  launches.add_groups(spec, p, {reduction.input, output, reduction.centres},
                       ceil_div(runs * splits, teams_in_group), group_size);
   if (is_last) return;
   const Runs partials{with_dense(reduction.runs.starts, 0), {{splits, {runs}}}};

@@ -1,4 +1,4 @@
-// Kernels in which teams of work-items fold runs of elements.
+// Kernels in which teams of work-items reduce runs of elements.
 #pragma once
 
 #include "opencl/offers.h"

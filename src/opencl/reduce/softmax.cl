@@ -15,13 +15,13 @@ kernel void softmax(const RunParameters p, IN(input), OUT(output)) {
   for (int i = team.member; i < p.within.count; i += team.size) {
     largest = greater(largest, load(from, i * steps[0]));
   }
-  largest = fold_team(team, binary_max, largest, scratch);
+  largest = reduce_team(team, binary_max, largest, scratch);
 
   float sum = 0;
   for (int i = team.member; i < p.within.count; i += team.size) {
     sum += exp(load(from, i * steps[0]) - largest);
   }
-  sum = fold_team(team, binary_add, sum, scratch);
+  sum = reduce_team(team, binary_add, sum, scratch);
 
   if (team.is_spare) return;
   for (int i = team.member; i < p.within.count; i += team.size) {

@@ -30,5 +30,5 @@ kernel void grid_sample(const GridSampleParameters p, OUT(output), IN(input), IN
   const Offsets at = offsets_at(&p.elements, get_global_id(0));
   const Taps x = taps_at(&p, load(grid, at.of[2]), p.size.x);
   const Taps y = taps_at(&p, load(grid, at.of[2] + p.coordinate_stride), p.size.y);
-  store(output, at.of[0], fold_taps(advanced(input, at.of[1]), p.strides, y, x, true));
+  store(output, at.of[0], reduce_taps(advanced(input, at.of[1]), p.strides, y, x, true));
 }

@@ -1,4 +1,4 @@
-// A work-item folds the samples of one cell of a box, in one channel.
+// A work-item reduces the samples of one cell of a box, in one channel.
 #include "opencl/kernels/bad_index.clh"
 #include "opencl/kernels/elements.clh"
 #include "opencl/resample/sampling.clh"
@@ -68,7 +68,7 @@ kernel void roi_align(const RoiAlignParameters p, OUT(output), IN(input), IN(box
     for (int j = 0; j < columns.count; ++j) {
       const Taps x = taps_at(columns, j, p.size.x);
       const bool is_outside = y.indices[0] < 0 || x.indices[0] < 0;
-      const float sample = is_outside ? 0 : fold_taps(plane, p.strides, y, x, p.is_average);
+      const float sample = is_outside ? 0 : reduce_taps(plane, p.strides, y, x, p.is_average);
       line = p.is_average ? line + sample : j == 0 ? sample : greater(line, sample);
     }
     result = p.is_average ? result + line : greater(result, line);

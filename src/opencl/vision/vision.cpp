@@ -81,8 +81,8 @@ constexpr int64_t summary_bytes = sizeof(abi::Summary);
 void build_statistics(Launches& launches, const Request& request) {
   constexpr int64_t pixels_per_item = 8;
   constexpr int64_t most_parts = 1024;
-  const Recipe recipe{"statistics"};
-  const int64_t size = launches.group_size(recipe);
+  const KernelSpec spec{"statistics"};
+  const int64_t size = launches.group_size(spec);
   const auto [height, width, channels] = image_shape(request.input(0));
   const int64_t parts = std::min(ceil_div(height * width, size * pixels_per_item), most_parts);
   const Slot summaries = launches.scratch(channels * parts * summary_bytes, DType::u8);
@@ -90,9 +90,9 @@ void build_statistics(Launches& launches, const Request& request) {
                               .parts = narrow(parts),
                               .is_last_pass = false,
                               .wants_extrema = std::holds_alternative<vision::Extrema>(request.op)};
-  launches.add_groups(recipe, p, {summaries, Slot::input(0), {}}, channels * parts, size);
+  launches.add_groups(spec, p, {summaries, Slot::input(0), {}}, channels * parts, size);
   p.is_last_pass = true;
-  launches.add_groups(recipe, p, {Slot::output(), Slot::input(0), summaries}, channels, size);
+  launches.add_groups(spec, p, {Slot::output(), Slot::input(0), summaries}, channels, size);
 }
 
 Offers statistics_offers(const Gpu& gpu) {
@@ -134,8 +134,8 @@ void build_flow(Launches& launches, const Request& request) {
   const std::vector<Level> previous =
       add_pyramid(launches, {Slot::input(0), request.input(0)}, shapes);
   const std::vector<Level> next = add_pyramid(launches, {Slot::input(1), request.input(1)}, shapes);
-  const Recipe recipe{"optical_flow"};
-  const int64_t size = std::min<int64_t>(launches.group_size(recipe), abi::flow_group_size);
+  const KernelSpec spec{"optical_flow"};
+  const int64_t size = std::min<int64_t>(launches.group_size(spec), abi::flow_group_size);
   const int64_t points = request.output().shape[0];
   Slot above;
   for (int level = narrow(std::ssize(shapes)) - 1; level >= 0; --level) {
@@ -149,7 +149,7 @@ void build_flow(Launches& launches, const Request& request) {
         .epsilon = op.epsilon,
         .least_texture = static_cast<float>(least_texture(op, request.input(0)))};
     const Slot flow = level == 0 ? Slot::output() : launches.scratch(2 * points);
-    launches.add_groups(recipe, p,
+    launches.add_groups(spec, p,
                         {flow, previous[level].slot, next[level].slot, Slot::input(2), above},
                         points, size);
     above = flow;

@@ -18,7 +18,7 @@ std::vector<int> count_readers(const Schedule& schedule) {
   return readers;
 }
 
-bool is_tuned(const ScheduledStep& scheduled) {
+bool has_fast_kernel(const ScheduledStep& scheduled) {
   return scheduled.offer && !scheduled.is_transfer() &&
          scheduled.offer->algorithm != reference::algorithm;
 }
@@ -32,9 +32,9 @@ bool is_convolution(const ScheduledStep& scheduled) {
 std::vector<Request> leading_run(const Schedule& schedule, std::span<const ScheduledStep> steps,
                                  const std::vector<int>& readers) {
   std::vector<Request> run;
-  if (!is_tuned(steps[0])) return run;
+  if (!has_fast_kernel(steps[0])) return run;
   for (size_t i = 1; i < std::min(steps.size(), most_steps); ++i) {
-    if (!is_convolution(steps[i]) || !is_tuned(steps[i])) break;
+    if (!is_convolution(steps[i]) || !has_fast_kernel(steps[i])) break;
     const TensorId input = steps[i].step.inputs[0];
     if (input != steps[i - 1].step.output || readers[input] != 1) break;
     if (i == 1) run.push_back(schedule.request_of(steps[0]));

@@ -154,11 +154,11 @@ class LayoutPass {
   TensorId as_output(TensorId id) {
     id = in_layout(id, {}, backend_->accelerator() != nullptr, "");
     const TensorInfo& info = schedule_.info(id);
-    const auto [owner, offset] = schedule_.place_of(id);
+    const auto [owner, offset] = schedule_.root_of(id);
     const bool whole =
         info.is_dense() && offset == 0 && info.elements() == schedule_.info(owner).elements();
     if (!whole || schedule_.storage(owner).is_external) id = add_copy(id, dense(info), "");
-    schedule_.storage(schedule_.place_of(id).owner).is_external = true;
+    schedule_.storage(schedule_.root_of(id).owner).is_external = true;
     return id;
   }
 

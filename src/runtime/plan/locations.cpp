@@ -8,13 +8,13 @@ Locations::Locations(const Schedule& schedule, int64_t largest_block) : schedule
     owners_[program.inputs[i]] = {Location::Region::input, i};
   }
   for (size_t i = 0; i < program.outputs.size(); ++i) {
-    owners_[schedule.place_of(program.outputs[i]).owner] = {Location::Region::output, i};
+    owners_[schedule.root_of(program.outputs[i]).owner] = {Location::Region::output, i};
   }
 
   std::map<TensorId, Lifetime> on_host;
   std::map<TensorId, Lifetime> on_device;
   const auto touch = [&](TensorId id, int step) {
-    const TensorId owner = schedule.place_of(id).owner;
+    const TensorId owner = schedule.root_of(id).owner;
     if (owners_.contains(owner)) return;
     if (const std::optional<Tensor>& constant = program[owner].constant) {
       owners_[owner] = {Location::Region::constant, constants.size()};
@@ -51,7 +51,7 @@ Arena Locations::place(const std::map<TensorId, Lifetime>& lifetimes, Location::
 }
 
 Location Locations::of(TensorId id) const {
-  const auto [owner, offset] = schedule_->place_of(id);
+  const auto [owner, offset] = schedule_->root_of(id);
   const TensorInfo& info = schedule_->info(id);
   Location location = owners_.at(owner);
   if (info.elements() > 0) location.offset += offset * size_of(info.type);

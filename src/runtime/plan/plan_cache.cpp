@@ -34,7 +34,7 @@ std::shared_ptr<const Plan> PlanCache::get(const std::vector<Tensor>& inputs,
   }
   if (auto plan = find(inputs, entry.elements)) return plan;
 
-  const Turnstile::Turn one_at_a_time(planning_);
+  const SingleFlight::Turn one_at_a_time(planning_);
   if (auto plan = find(inputs, entry.elements)) return plan;
   entry.plan = std::make_shared<const Plan>(make());
   for (const Tensor& input : inputs) entry.infos.push_back(input.info());
@@ -46,7 +46,7 @@ std::shared_ptr<const Plan> PlanCache::get(const std::vector<Tensor>& inputs,
 }
 
 void PlanCache::clear() {
-  const Turnstile::Turn one_at_a_time(planning_);
+  const SingleFlight::Turn one_at_a_time(planning_);
   std::list<Entry> dropped;
   const std::lock_guard lock(mutex_);
   dropped.swap(entries_);

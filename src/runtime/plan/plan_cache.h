@@ -32,7 +32,7 @@ class PlanCache {
   std::shared_ptr<const Plan> find(const std::vector<Tensor>& inputs, const std::string& elements);
 
   Segment segment_;
-  Turnstile planning_;
+  SingleFlight planning_;
   ForkSafeMutex mutex_;
   std::list<Entry> entries_;  // the most recent first
 };

@@ -58,7 +58,7 @@ bool Schedule::try_alias(TensorId id, const Alias& alias) {
   }
   for (const auto& [changed, changed_info] : changes) program[changed].info = changed_info;
   storage_[id].alias = alias;
-  places_.clear();
+  roots_.clear();
   storage_[alias.parent].children.push_back(id);
   return true;
 }
@@ -71,17 +71,17 @@ TensorId Schedule::container_of(TensorId id) const {
   return absent;
 }
 
-Schedule::Place Schedule::place_of(TensorId id) const {
+Schedule::Root Schedule::root_of(TensorId id) const {
   std::vector<TensorId> aliases;
-  for (; storage_[id].alias && !places_.contains(id); id = storage_[id].alias->parent)
+  for (; storage_[id].alias && !roots_.contains(id); id = storage_[id].alias->parent)
     aliases.push_back(id);
-  Place place = storage_[id].alias ? places_.at(id) : Place{id, 0};
+  Root root = storage_[id].alias ? roots_.at(id) : Root{id, 0};
   for (; !aliases.empty(); aliases.pop_back()) {
     const Alias& alias = *storage_[aliases.back()].alias;
-    place.offset += view_through(aliases.back(), alias, info(alias.parent)).value().offset;
-    places_[aliases.back()] = place;
+    root.offset += view_through(aliases.back(), alias, info(alias.parent)).value().offset;
+    roots_[aliases.back()] = root;
   }
-  return place;
+  return root;
 }
 
 Schedule schedule_of(Program program, const Backend& backend, WeightCache& cache) {

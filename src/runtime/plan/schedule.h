@@ -51,11 +51,11 @@ class Schedule {
   /// False, with nothing changed, if one of them would then fail a demand or have no strides.
   bool try_alias(TensorId id, const Alias& alias);
 
-  struct Place {
+  struct Root {
     TensorId owner;  ///< the tensor that has the memory
     int64_t offset;  ///< in elements
   };
-  Place place_of(TensorId id) const;
+  Root root_of(TensorId id) const;
   /// The nearest tensor that this one has been placed in, or `absent`.
   TensorId container_of(TensorId id) const;
 
@@ -66,7 +66,7 @@ class Schedule {
   std::optional<View> view_through(TensorId id, const Alias& alias, const TensorInfo& parent) const;
 
   std::deque<Storage> storage_;
-  mutable std::map<TensorId, Place> places_;  // as found so far, since a chain of views may be long
+  mutable std::map<TensorId, Root> roots_;  // as found so far, since a chain of views may be long
 };
 
 /// Optimises a program, and takes it through the three passes below.

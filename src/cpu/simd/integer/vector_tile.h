@@ -40,7 +40,7 @@ TILEWISE_KERNEL void sum_tile(const IntegerGemm& gemm, const int32_t* a, int64_t
   const int32_t* starts[Rows];
   TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
     starts[r] = a + r * gemm.a_stride;
-    conceal(starts[r]);
+    optimization_barrier(starts[r]);
     TILEWISE_UNROLL for (Words& sum : sums[r]) sum = hn::Zero(integers);
   }
   for (int64_t k = 0; k != gemm.words; k += word_step) {

@@ -6,98 +6,99 @@
 namespace tilewise::cpu {
 namespace {
 
-template <FoldFunction Function>
-struct Folder {
+template <ReduceFunction Function>
+struct Reducer {
   static Vector neutral() {
-    if constexpr (Function == FoldFunction::min) return splat(infinity);
-    if constexpr (Function == FoldFunction::max) return splat(-infinity);
+    if constexpr (Function == ReduceFunction::min) return splat(infinity);
+    if constexpr (Function == ReduceFunction::max) return splat(-infinity);
     return hn::Zero(floats);
   }
   /// What a value contributes.
   static Vector term(Vector x, Vector mean) {
-    return Function == FoldFunction::squared_deviation ? (x - mean) * (x - mean) : x;
+    return Function == ReduceFunction::squared_deviation ? (x - mean) * (x - mean) : x;
   }
   static Vector merge(Vector a, Vector b) {
-    if constexpr (Function == FoldFunction::min) return minimum(a, b);
-    if constexpr (Function == FoldFunction::max) return maximum(a, b);
+    if constexpr (Function == ReduceFunction::min) return minimum(a, b);
+    if constexpr (Function == ReduceFunction::max) return maximum(a, b);
     return a + b;
   }
   static float merge_lanes(Vector v) {
-    if constexpr (Function == FoldFunction::min || Function == FoldFunction::max) {
+    if constexpr (Function == ReduceFunction::min || Function == ReduceFunction::max) {
       if (!hn::AllFalse(floats, hn::IsNaN(v))) return __builtin_nanf("");
-      return hn::GetLane(Function == FoldFunction::min ? hn::MinOfLanes(floats, v)
-                                                       : hn::MaxOfLanes(floats, v));
+      return hn::GetLane(Function == ReduceFunction::min ? hn::MinOfLanes(floats, v)
+                                                         : hn::MaxOfLanes(floats, v));
     }
     return hn::GetLane(hn::SumOfLanes(floats, v));
   }
 };
 
 template <typename Body>
-HWY_INLINE auto with_folder(FoldFunction function, const Body& body) {
+HWY_INLINE auto with_reducer(ReduceFunction function, const Body& body) {
   switch (function) {
-    case FoldFunction::sum: return body(Folder<FoldFunction::sum>{});
-    case FoldFunction::min: return body(Folder<FoldFunction::min>{});
-    case FoldFunction::max: return body(Folder<FoldFunction::max>{});
-    default: return body(Folder<FoldFunction::squared_deviation>{});
+    case ReduceFunction::sum: return body(Reducer<ReduceFunction::sum>{});
+    case ReduceFunction::min: return body(Reducer<ReduceFunction::min>{});
+    case ReduceFunction::max: return body(Reducer<ReduceFunction::max>{});
+    default: return body(Reducer<ReduceFunction::squared_deviation>{});
   }
 }
 
 /// Independent results in flight, to hide the latency of merging.
-constexpr int fold_chains = 4;
+constexpr int reduce_chains = 4;
 
 template <int Vectors, typename F, typename Access>
-HWY_INLINE void fold_channels(const Fold& fold, int64_t channel, F /*folder*/, Access access) {
+HWY_INLINE void reduce_channels(const PixelReduction& job, int64_t channel, F /*reducer*/,
+                                Access access) {
   Vector results[Vectors];
   Vector means[Vectors];
   TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
     results[v] = F::neutral();
-    means[v] = fold.means != nullptr ? access.load(fold.means + channel + v * lanes) : results[v];
+    means[v] = job.means != nullptr ? access.load(job.means + channel + v * lanes) : results[v];
   }
-  for (int64_t y = 0; y < fold.rows; ++y) {
-    const float* pixel = fold.input.data + y * fold.input.row_stride + channel;
-    for (int64_t x = 0; x < fold.columns; ++x, pixel += fold.input.pixel_stride) {
+  for (int64_t y = 0; y < job.rows; ++y) {
+    const float* pixel = job.input.data + y * job.input.row_stride + channel;
+    for (int64_t x = 0; x < job.columns; ++x, pixel += job.input.pixel_stride) {
       TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
         results[v] = F::merge(results[v], F::term(access.load(pixel + v * lanes), means[v]));
       }
     }
   }
   TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
-    if (fold.divisor != 1) results[v] /= splat(fold.divisor);
-    access.store(results[v], fold.output + channel + v * lanes);
+    if (job.divisor != 1) results[v] /= splat(job.divisor);
+    access.store(results[v], job.output + channel + v * lanes);
   }
 }
 
-TILEWISE_KERNEL void fold_pixels(const Fold& fold) {
-  with_folder(fold.function, [&](auto folder) {
+TILEWISE_KERNEL void reduce_pixels(const PixelReduction& job) {
+  with_reducer(job.function, [&](auto reducer) {
     int64_t first = 0;
-    for (; first + fold_chains * lanes <= fold.channels; first += fold_chains * lanes) {
-      fold_channels<fold_chains>(fold, first, folder, Whole{});
+    for (; first + reduce_chains * lanes <= job.channels; first += reduce_chains * lanes) {
+      reduce_channels<reduce_chains>(job, first, reducer, Whole{});
     }
-    for_each_vector(fold.channels - first, [&](int64_t c, auto access) {
-      fold_channels<1>(fold, first + c, folder, access);
+    for_each_vector(job.channels - first, [&](int64_t c, auto access) {
+      reduce_channels<1>(job, first + c, reducer, access);
     });
   });
 }
 
 template <typename F>
-HWY_INLINE float fold_values(const float* values, int64_t count, float mean = 0) {
+HWY_INLINE float reduce_values(const float* values, int64_t count, float mean = 0) {
   const auto term = [&](int64_t i, auto access) {
     return F::term(access.load(values + i), splat(mean));
   };
   // Sums go block by block, so that their error grows slowly with the count.
-  constexpr int64_t stride = fold_chains * lanes;
+  constexpr int64_t stride = reduce_chains * lanes;
   const int64_t whole = count / stride * stride;
   Vector total = F::neutral();
   for (int64_t block = 0; block < whole; block += 64 * stride) {
-    Vector chains[fold_chains];
+    Vector chains[reduce_chains];
     TILEWISE_UNROLL for (Vector& chain : chains) chain = F::neutral();
     const int64_t end = smaller(block + 64 * stride, whole);
     for (int64_t first = block; first < end; first += stride) {
-      TILEWISE_UNROLL for (int i = 0; i < fold_chains; ++i) {
+      TILEWISE_UNROLL for (int i = 0; i < reduce_chains; ++i) {
         chains[i] = F::merge(chains[i], term(first + i * lanes, Whole{}));
       }
     }
-    TILEWISE_UNROLL for (int i = 1; i < fold_chains; ++i) {
+    TILEWISE_UNROLL for (int i = 1; i < reduce_chains; ++i) {
       chains[0] = F::merge(chains[0], chains[i]);
     }
     total = F::merge(total, chains[0]);
@@ -108,9 +109,10 @@ HWY_INLINE float fold_values(const float* values, int64_t count, float mean = 0)
   return F::merge_lanes(total);
 }
 
-TILEWISE_KERNEL float fold_run(FoldFunction function, const float* values, int64_t count,
-                               float mean) {
-  return with_folder(function, [&]<typename F>(F) { return fold_values<F>(values, count, mean); });
+TILEWISE_KERNEL float reduce_run(ReduceFunction function, const float* values, int64_t count,
+                                 float mean) {
+  return with_reducer(function,
+                      [&]<typename F>(F) { return reduce_values<F>(values, count, mean); });
 }
 
 /// A maximum that may miss a NaN, and is the quicker for it.
@@ -124,7 +126,7 @@ struct LooseMax {
 /// A NaN reaches every output through the sum. The powers are 2^32 times too large until the last
 /// product, so that a denormal result is right. A masked score gives a power of exactly 0.
 TILEWISE_KERNEL void softmax_row(const float* input, float* output, int64_t count) {
-  const Vector largest = splat(fold_values<LooseMax>(input, count));
+  const Vector largest = splat(reduce_values<LooseMax>(input, count));
   const auto power = [&](const auto& x) {
     return decay<32>(each([&](Vector v) { return at_most(splat(110.2F), largest - v); }, x),
                      [](Vector mantissa, Vector scale) { return mantissa * scale; });
@@ -136,7 +138,7 @@ TILEWISE_KERNEL void softmax_row(const float* input, float* output, int64_t coun
   for_each_vector(count - done, [&](int64_t i, auto access) {
     access.store(power(access.load(input + done + i)), output + done + i);
   });
-  const Vector scale = splat(1 / fold_values<Folder<FoldFunction::sum>>(output, count));
+  const Vector scale = splat(1 / reduce_values<Reducer<ReduceFunction::sum>>(output, count));
   for_each_vector(count, [&](int64_t i, auto access) {
     access.store(access.load(output + i) * scale, output + i);
   });
@@ -163,9 +165,9 @@ class Divider {
 TILEWISE_KERNEL void layer_norm_row(const LayerNormRow& arguments) {
   const LayerNormRow row = arguments;  // a copy, which no store can alias
   const auto count = static_cast<float>(row.count);
-  const float mean = fold_values<Folder<FoldFunction::sum>>(row.input, row.count) / count;
+  const float mean = reduce_values<Reducer<ReduceFunction::sum>>(row.input, row.count) / count;
   const float variance =
-      fold_values<Folder<FoldFunction::squared_deviation>>(row.input, row.count, mean) / count;
+      reduce_values<Reducer<ReduceFunction::squared_deviation>>(row.input, row.count, mean) / count;
   const Divider over_deviation(hn::Sqrt(splat(variance + row.epsilon)));
   for_each_vector(row.count, [&](int64_t i, auto access) {
     const Vector standard = over_deviation(access.load(row.input + i) - splat(mean));

@@ -1,5 +1,5 @@
 // A network's defaults are constants, to be folded and packed like any others. So a caller who
-// feeds some of them gets another variant of the network, in which those are inputs.
+// feeds some of them gets another specialisation of the network, in which those are inputs.
 #pragma once
 
 #include <tilewise/model.h>
@@ -13,8 +13,8 @@
 namespace tilewise {
 
 /// A network that is folded and cut into segments.
-struct Variant {
-  explicit Variant(Network source);
+struct Specialization {
+  explicit Specialization(Network source);
 
   bool needs_elements_to_plan() const;
 
@@ -22,27 +22,28 @@ struct Variant {
   std::deque<PlanCache> segments;
 };
 
-/// The variant in which no default is fed, and the most recently used others. It is thread-safe.
-class Variants {
+/// The specialisation in which no default is fed, and the most recently used others. It is
+/// thread-safe.
+class Specializations {
  public:
-  explicit Variants(Network network);
+  explicit Specializations(Network network);
 
-  const Variant& plain() const { return *plain_; }
-  std::shared_ptr<Variant> for_inputs(const Inputs& inputs);
+  const Specialization& plain() const { return *plain_; }
+  std::shared_ptr<Specialization> for_inputs(const Inputs& inputs);
 
   void clear_plans();
 
  private:
   struct Entry {
     std::vector<std::string> fed;
-    std::shared_ptr<Variant> variant;
+    std::shared_ptr<Specialization> specialization;
   };
 
-  std::shared_ptr<Variant> find(const std::vector<std::string>& fed);
+  std::shared_ptr<Specialization> find(const std::vector<std::string>& fed);
 
   Network source_;  // empty, if there are no defaults
-  std::shared_ptr<Variant> plain_;
-  Turnstile folding_;
+  std::shared_ptr<Specialization> plain_;
+  SingleFlight folding_;
   ForkSafeMutex mutex_;
   std::list<Entry> others_;  // the most recent first
 };
