@@ -28,10 +28,7 @@ bool has_no_empty_tensor(const Request& request) {
 }
 
 /// add_copy() takes tensors of any size.
-bool is_made_of_copies(const Operator& op) {
-  return is_view(op) || std::holds_alternative<Copy>(op) || std::holds_alternative<Fill>(op) ||
-         std::holds_alternative<Concat>(op);
-}
+bool is_made_of_copies(const Operator& op) { return is_view(op) || is_any<Copy, Fill, Concat>(op); }
 
 DeviceInfo describe(const Hardware& hardware, std::string name) {
   return {std::move(name), hardware.name, 0, "opencl", {"opencl"}, /*has_own_memory=*/true};

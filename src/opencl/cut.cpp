@@ -143,7 +143,7 @@ bool gives_its_output(const Request& request) {
 
 }  // namespace
 
-bool is_elementwise(const Operator& op) {
+bool works_by_position(const Operator& op) {
   const auto of_operator = []<typename Op>(const Op& /*op*/) {
     return Broadcasting<Op> || OneOf<Op, Quantized<Binary>, Lookup, BatchNorm>;
   };

@@ -22,7 +22,7 @@ struct Cut {
 };
 
 /// Whether each output depends only on the inputs at its own place, so that any cut will do.
-bool is_elementwise(const Operator& op);
+bool works_by_position(const Operator& op);
 
 /// Nothing, if the operator cannot be cut there. The request must have no fusion.
 std::optional<Piece> piece_of(Piece whole, const Cut& cut);

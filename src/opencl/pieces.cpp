@@ -45,7 +45,7 @@ std::vector<Piece> pieces_of(const Gpu& gpu, const Request& request) {
 
 /// The cuts depend on the strides, so this leaves the runtime no choice that could spoil them.
 void fix_layouts(Offer& offer, const Operator& op) {
-  if (offer.output == Layout{} && !is_elementwise(op)) offer.output = Layout::dense();
+  if (offer.output == Layout{} && !works_by_position(op)) offer.output = Layout::dense();
   // An input that was placed with gaps would be out of the reach of the step that writes it.
   if (std::holds_alternative<Pad>(op)) offer.inputs = {Layout::dense()};
 }

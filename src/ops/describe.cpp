@@ -3,62 +3,12 @@
 #include "core/fail.h"
 #include "core/strides.h"
 #include "ops/quantized.h"
+#include "ops/traits.h"
 
 namespace tilewise {
 namespace {
 
-// Each list is in the order of its enumeration or variant.
-constexpr std::string_view operator_names[] = {"Unary",
-                                               "Binary",
-                                               "Where",
-                                               "Cast",
-                                               "Conv2d",
-                                               "Deconv2d",
-                                               "MatMul",
-                                               "WinogradInputTransform",
-                                               "WinogradFilterTransform",
-                                               "WinogradOutputTransform",
-                                               "Pool2d",
-                                               "Reduce",
-                                               "Softmax",
-                                               "BatchNorm",
-                                               "InstanceNorm",
-                                               "LayerNorm",
-                                               "Copy",
-                                               "Fill",
-                                               "Pad",
-                                               "Concat",
-                                               "Gather",
-                                               "Reshape",
-                                               "Transpose",
-                                               "Slice",
-                                               "Expand",
-                                               "Resize",
-                                               "CumulativeSum",
-                                               "TopIndices",
-                                               "GridSample",
-                                               "RoiAlign",
-                                               "NonMaxSuppression",
-                                               "GatherElements",
-                                               "ScatterElements",
-                                               "Reinterpret",
-                                               "Quantize",
-                                               "Dequantize",
-                                               "Lookup",
-                                               "QuantizedConv2d",
-                                               "QuantizedDeconv2d",
-                                               "QuantizedMatMul",
-                                               "QuantizedBinary",
-                                               "QuantizedPool2d",
-                                               "Warp",
-                                               "NonlinearFilter",
-                                               "Gradient",
-                                               "Polar",
-                                               "MeanAndDeviation",
-                                               "Extrema",
-                                               "PyramidDown",
-                                               "OpticalFlow",
-                                               "Preprocess"};
+// Each list is in the order of its enumeration.
 constexpr std::string_view unary_names[] = {
     "Identity",   "Relu",   "Clip", "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid",
     "Silu",       "Tanh",   "Gelu", "GeluTanh",  "Erf",         "Exp",       "Sqrt",
@@ -71,7 +21,6 @@ constexpr std::string_view pool_names[] = {"MaxPool2d", "AveragePool2d"};
 constexpr std::string_view reduce_names[] = {"ReduceMean", "ReduceSum", "ReduceMin", "ReduceMax",
                                              "ReduceProduct"};
 
-static_assert(std::size(operator_names) == std::variant_size_v<Operator>);
 static_assert(std::size(unary_names) == static_cast<size_t>(Unary::Function::mish) + 1);
 static_assert(std::size(binary_names) == static_cast<size_t>(Binary::Function::prelu) + 1);
 
@@ -88,7 +37,7 @@ std::string_view name_of(const Operator& op) {
   if (const auto* binary = std::get_if<Binary>(&op)) return function_name(*binary, binary_names);
   if (const auto* pool = std::get_if<Pool2d>(&op)) return function_name(*pool, pool_names);
   if (const auto* reduce = std::get_if<Reduce>(&op)) return function_name(*reduce, reduce_names);
-  return operator_names[op.index()];
+  return traits_of(op).name;
 }
 
 std::string label_of(std::string_view kind, std::string_view name) {

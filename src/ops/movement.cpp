@@ -25,12 +25,6 @@ bool holds(DType type, T value) {
 
 }  // namespace
 
-bool is_view(const Operator& op) {
-  return std::holds_alternative<Reshape>(op) || std::holds_alternative<Transpose>(op) ||
-         std::holds_alternative<Slice>(op) || std::holds_alternative<Expand>(op) ||
-         std::holds_alternative<Reinterpret>(op);
-}
-
 std::optional<View> view_of(const Operator& op, const TensorInfo& input) {
   if (const auto* s = std::get_if<Slice>(&op)) {
     return sliced(input, s->axis, s->start, s->stop, s->step);

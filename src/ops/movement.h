@@ -8,13 +8,11 @@
 #include <utility>
 
 #include "core/strides.h"
+#include "ops/traits.h"
 
 namespace tilewise {
 
-/// True for Reshape, Transpose, Slice, Expand and Reinterpret.
-bool is_view(const Operator& op);
-
-/// The output of one of those as a view of its input. Only a Reshape may have none.
+/// The output of a view operator, in terms of its input. Only a Reshape may have none.
 std::optional<View> view_of(const Operator& op, const TensorInfo& input);
 
 /// The same of a tensor on the host, through a copy where there is none.
@@ -22,8 +20,8 @@ Tensor constant_view(const Operator& op, const Tensor& input);
 /// A view with a size of 1 wherever the stride is 0.
 Tensor without_broadcast(const Tensor& tensor);
 
-/// The views of the input and of the output, of one shape, between which a Copy or one of those
-/// five copies. The output of a Reshape must be dense.
+/// The views of the input and of the output, of one shape, between which a Copy or a view
+/// operator copies. The output of a Reshape must be dense.
 std::pair<View, View> copy_views(const Operator& op, const TensorInfo& input,
                                  const TensorInfo& output);
 

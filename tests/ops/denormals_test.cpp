@@ -190,7 +190,7 @@ TEST(Denormals, AreNotMadeOfMaskedScoresOrSaturatedFunctions) {
   while (scores.size() < 100) scores.insert(scores.end(), masked.begin(), masked.end());
   std::vector<float> results(values.size());
 
-  for (const cpu::Variant& variant : cpu::usable_variants()) {
+  for (const cpu::InstructionSet& variant : cpu::usable_instruction_sets()) {
     if (variant.kernels == nullptr) continue;
     for (const auto function : {exp, sigmoid, silu, tanh, erf, gelu, elu, softplus, mish}) {
       std::feclearexcept(FE_UNDERFLOW);

@@ -3,7 +3,7 @@
 
 #include "graph/passes/passes.h"
 #include "graph/passes/rewriter.h"
-#include "graph/passes/step_traits.h"
+#include "ops/traits.h"
 #include "reference/numbers.h"
 
 namespace tilewise {

@@ -4,10 +4,6 @@
 namespace tilewise {
 namespace {
 
-bool is_elementwise(const Step& step) {
-  return std::holds_alternative<Unary>(step.op) || std::holds_alternative<Binary>(step.op);
-}
-
 /// The step as a link after whatever makes its input `operand`.
 Link link_of(const Step& step, size_t operand) {
   if (const auto* unary = std::get_if<Unary>(&step.op)) return {.activation = *unary};
@@ -21,11 +17,11 @@ void fuse_chains(Program& program, const Backend& backend) {
   if (backend.longest_chain() == 0) return;
   Rewriter rewriter(program, backend);
   for (Step& step : program.steps) {
-    if (!is_elementwise(step) || !rewriter.backend_fuses(step)) continue;
+    if (!is_elementwise(step.op) || !rewriter.backend_fuses(step)) continue;
     for (size_t operand = 0; operand < step.inputs.size(); ++operand) {
       const TensorId input = step.inputs[operand];
       Step* producer = rewriter.sole_producer(input);
-      if (producer == nullptr || !is_elementwise(*producer)) continue;
+      if (producer == nullptr || !is_elementwise(producer->op)) continue;
       // A result that is broadcast would be computed many times over.
       if (program[input].info.shape != program[step.output].info.shape) continue;
       if (producer->fusion.chain.size() == backend.longest_chain()) continue;

@@ -54,7 +54,7 @@ struct Factors {
 
 class ProductFuser {
  public:
-  explicit ProductFuser(Rebuilder& steps) : steps_(&steps) {}
+  explicit ProductFuser(Rewriter& steps) : steps_(&steps) {}
 
   void add(const Step& step) {
     const bool is_done = multiply_integers<Conv2d>(step) || multiply_integers<Deconv2d>(step) ||
@@ -293,12 +293,12 @@ class ProductFuser {
     return Tensor::from({std::ssize(sums)}, sums);
   }
 
-  Rebuilder* steps_;
+  Rewriter* steps_;
 };
 
 }  // namespace
 
-void fuse_products(Rebuilder& steps) {
+void fuse_products(Rewriter& steps) {
   ProductFuser fuser(steps);
   steps.rebuild([&](const Step& step) { fuser.add(step); });
 }

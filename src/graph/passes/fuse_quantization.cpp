@@ -3,19 +3,18 @@
 #include <algorithm>
 
 #include "graph/passes/passes.h"
-#include "graph/passes/rewriter.h"
 #include "ops/quantized.h"
 
 namespace tilewise {
 
-std::optional<Dequantized> dequantized_from(const Rebuilder& steps, TensorId id) {
+std::optional<Dequantized> dequantized_from(const Rewriter& steps, TensorId id) {
   const Step* step = steps.producer<Dequantize>(id);
   if (step == nullptr || !is_byte(steps.info(step->inputs[0]).type)) return std::nullopt;
   const auto input = [&](size_t i) { return i < step->inputs.size() ? step->inputs[i] : absent; };
   return Dequantized{input(0), input(1), input(2)};
 }
 
-TensorId integers_of(const Rebuilder& steps, TensorId id) {
+TensorId integers_of(const Rewriter& steps, TensorId id) {
   const std::optional<Dequantized> source = dequantized_from(steps, id);
   return source && source->scales == absent ? source->values : absent;
 }
@@ -30,7 +29,7 @@ std::optional<ProductParts> parts_of_product(Operator& op) {
   return std::nullopt;
 }
 
-std::optional<Step> open_product(const Rebuilder& steps, TensorId id) {
+std::optional<Step> open_product(const Rewriter& steps, TensorId id) {
   if (steps.producer(id) == nullptr || !steps.has_one_reader(id)) return std::nullopt;
   Step product = *steps.producer(id);
   const std::optional<ProductParts> parts = parts_of_product(product.op);
@@ -44,7 +43,7 @@ void fuse_quantization(Program& program, const Backend& backend) {
   if (std::none_of(program.tensors.begin(), program.tensors.end(), is_quantized)) return;
   for (const auto walk : {sink_dequantize, fuse_products, fuse_quantize}) {
     remove_dead_steps(program);  // they would count as readers
-    Rebuilder steps(program, backend);
+    Rewriter steps(program, backend);
     walk(steps);
   }
 }

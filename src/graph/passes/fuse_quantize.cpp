@@ -34,7 +34,7 @@ bool keeps_ties(const Quantize& as, const Pool2d& op) {
 }
 
 /// The quantised form of a step whose inputs are all dequantised, or `absent`.
-TensorId from_integers(Rebuilder& steps, const Step& step, const Unary& clamp, const Quantize& as) {
+TensorId from_integers(Rewriter& steps, const Step& step, const Unary& clamp, const Quantize& as) {
   std::vector<TensorId> inputs = step.inputs;
   for (TensorId& input : inputs) {
     input = integers_of(steps, input);
@@ -63,7 +63,7 @@ TensorId from_integers(Rebuilder& steps, const Step& step, const Unary& clamp, c
 }
 
 /// What Quantize would make of a tensor after a clamp, if integer operators can make that.
-TensorId stored_as(Rebuilder& steps, TensorId id, const Unary& clamp, const Quantize& as,
+TensorId stored_as(Rewriter& steps, TensorId id, const Unary& clamp, const Quantize& as,
                    int depth = 0) {
   constexpr int furthest_back = 16;
   if (steps.producer(id) == nullptr || depth > furthest_back) return absent;
@@ -91,7 +91,7 @@ TensorId stored_as(Rebuilder& steps, TensorId id, const Unary& clamp, const Quan
 
 }  // namespace
 
-void fuse_quantize(Rebuilder& steps) {
+void fuse_quantize(Rewriter& steps) {
   steps.rebuild([&](const Step& step) {
     const auto* op = std::get_if<Quantize>(&step.op);
     const bool gives_bytes = op != nullptr && is_byte(op->type);

@@ -6,8 +6,8 @@
 
 #include "core/element.h"
 #include "graph/passes/rewriter.h"
-#include "graph/passes/step_traits.h"
 #include "ops/movement.h"
+#include "ops/traits.h"
 #include "reference/numbers.h"
 
 namespace tilewise {
@@ -66,7 +66,7 @@ Growth growth_of(const Program& program, const Step& step) {
   if (is_among(last, {exp, reciprocal})) return Growth::enlarges;
   if (is_among(last, {sigmoid, hard_sigmoid, tanh, erf, sin, cos, log, sqrt}))
     return Growth::bounds;
-  if (is_any<Softmax, BatchNorm, InstanceNorm, LayerNorm>(step.op)) return Growth::bounds;
+  if (is(OperatorKind::normalization, step.op)) return Growth::bounds;
   if (const auto* binary = std::get_if<Binary>(&step.op)) {
     using enum Binary::Function;
     // To divide by a computed number is to normalise.

@@ -20,7 +20,7 @@ Tensor every_value_of(const TensorInfo& x) {
   return values;
 }
 
-std::optional<LookupTable> table_of(const Rebuilder& steps, TensorId id, int depth) {
+std::optional<LookupTable> table_of(const Rewriter& steps, TensorId id, int depth) {
   const Step* step = steps.producer(id);
   if (step == nullptr || depth > deepest_formula || steps.info(id).type != DType::f32)
     return std::nullopt;
@@ -28,7 +28,7 @@ std::optional<LookupTable> table_of(const Rebuilder& steps, TensorId id, int dep
   std::vector<Tensor> operands;
   if (source != absent) {
     operands.push_back(every_value_of(steps.info(source)));
-  } else if (std::holds_alternative<Unary>(step->op) || std::holds_alternative<Binary>(step->op)) {
+  } else if (is_elementwise(step->op)) {
     for (const TensorId input : step->inputs) {
       if (steps.constant(input) != nullptr && steps.info(input).elements() == 1) {
         operands.push_back(steps.constant(input)->reshape({}));
@@ -48,11 +48,11 @@ std::optional<LookupTable> table_of(const Rebuilder& steps, TensorId id, int dep
 
 }  // namespace
 
-std::optional<LookupTable> tabulate(const Rebuilder& steps, TensorId id) {
+std::optional<LookupTable> tabulate(const Rewriter& steps, TensorId id) {
   return table_of(steps, id, 0);
 }
 
-TensorId look_up(Rebuilder& steps, const std::string& name, const LookupTable& table,
+TensorId look_up(Rewriter& steps, const std::string& name, const LookupTable& table,
                  const Unary& clamp, const Quantize& as) {
   const Tensor clamped(table.results.info());
   const Tensor elements({as.type, {table_size}, {}, as.quantization});

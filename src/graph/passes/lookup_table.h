@@ -1,7 +1,7 @@
 // Any elementwise formula of one 8-bit tensor has only 256 results.
 #pragma once
 
-#include "graph/passes/rebuilder.h"
+#include "graph/passes/rewriter.h"
 
 namespace tilewise {
 
@@ -11,11 +11,11 @@ struct LookupTable {
 };
 
 /// Nothing, unless the tensor follows from one Dequantize and single numbers, element by element.
-std::optional<LookupTable> tabulate(const Rebuilder& steps, TensorId id);
+std::optional<LookupTable> tabulate(const Rewriter& steps, TensorId id);
 
 /// The results, clamped and quantised: the output of a new Lookup; or the source itself, if that
 /// would change nothing; or `absent`, if the back end has no kernel.
-TensorId look_up(Rebuilder& steps, const std::string& name, const LookupTable& table,
+TensorId look_up(Rewriter& steps, const std::string& name, const LookupTable& table,
                  const Unary& clamp, const Quantize& as);
 
 }  // namespace tilewise

@@ -3,7 +3,7 @@
 #include "graph/passes/half_range.h"
 #include "graph/passes/rewriter.h"
 #include "graph/passes/sensitivity.h"
-#include "graph/passes/step_traits.h"
+#include "ops/traits.h"
 
 namespace tilewise {
 namespace {

@@ -3,44 +3,42 @@
 #include <utility>
 
 #include "ops/describe.h"
+#include "ops/movement.h"
 
 namespace tilewise {
-namespace {
-
-/// Null for an operator that has none.
-Unary* activation_of(Operator& op) {
-  const auto find = [](auto& each) -> Unary* {
-    if constexpr (requires { each.activation; }) return &each.activation;
-    return nullptr;
-  };
-  return std::visit(find, op);
-}
-
-}  // namespace
 
 Rewriter::Rewriter(Program& program, const Backend& backend)
-    : program_(&program),
-      backend_(&backend),
-      producers_(program.tensors.size()),
-      readers_(program.tensors.size()) {
-  for (Step& step : program.steps) {
-    producers_[step.output] = &step;
-    for (const TensorId input : step.inputs) ++readers_[input];
+    : program_(&program), backend_(&backend), uses_(program.tensors.size()) {
+  for (int index = 0; index < std::ssize(program.steps); ++index) {
+    uses_[program.steps[index].output].producer = index;
+    for (const TensorId input : program.steps[index].inputs) ++uses_[input].readers;
   }
-  for (const TensorId output : program.outputs) ++readers_[output];
+  for (const TensorId output : program.outputs) ++uses_[output].readers;
+}
+
+Rewriter::Use& Rewriter::edit(TensorId id) {
+  uses_.resize(program_->tensors.size());
+  return uses_[id];
+}
+
+const Tensor* Rewriter::constant(TensorId id) const {
+  const std::optional<Tensor>& tensor = (*program_)[id].constant;
+  return tensor ? &*tensor : nullptr;
 }
 
 const Step* Rewriter::producer(TensorId id) const {
-  return id < std::ssize(producers_) ? producers_[id] : nullptr;
+  const int index = use_of(id).producer;
+  return index == no_step ? nullptr : &program_->steps[index];
 }
 
 Step* Rewriter::sole_producer(TensorId id) {
-  if (producer(id) == nullptr || readers_[id] != 1) return nullptr;
-  return backend_fuses(*producers_[id]) ? producers_[id] : nullptr;
+  if (producer(id) == nullptr || !has_one_reader(id)) return nullptr;
+  return backend_fuses(*producer(id)) ? &program_->steps[uses_[id].producer] : nullptr;
 }
 
 Step* Rewriter::fusable_producer(TensorId id) {
-  const Unary* activation = producer(id) != nullptr ? activation_of(producers_[id]->op) : nullptr;
+  if (producer(id) == nullptr) return nullptr;
+  const Unary* activation = activation_of(program_->steps[uses_[id].producer].op);
   const bool open = activation != nullptr && activation->function == Unary::Function::identity;
   return open ? sole_producer(id) : nullptr;
 }
@@ -58,9 +56,49 @@ void Rewriter::merge(Step& producer, Step& consumer) {
 void Rewriter::replace(Step& producer, Step& consumer) {
   producer.fused.emplace_back(name_of(consumer.op));
   producer.fused.insert(producer.fused.end(), consumer.fused.begin(), consumer.fused.end());
-  producers_[producer.output] = nullptr;
+  uses_[producer.output].producer = no_step;
   producer.output = consumer.output;
   consumer = std::exchange(producer, Step{});
+}
+
+void Rewriter::rebuild(FunctionRef<void(const Step&)> visit) {
+  for (Use& use : uses_) use.producer = no_step;
+  for (Step& step : std::exchange(program_->steps, {})) {
+    for (TensorId& input : step.inputs) input = renamed(input);
+    visit(step);
+  }
+  for (TensorId& output : program_->outputs) output = renamed(output);
+}
+
+void Rewriter::append(const Step& step) {
+  edit(step.output).producer = static_cast<int>(program_->steps.size());
+  program_->steps.push_back(step);
+}
+
+TensorId Rewriter::try_emit(const std::string& name, const Operator& op,
+                            const std::vector<TensorId>& inputs,
+                            std::optional<Quantization> quantization) {
+  if (is_view(op) && constant(inputs[0]) != nullptr)
+    return add_constant(constant_view(op, *constant(inputs[0])));
+  std::vector<TensorInfo> infos;
+  for (const TensorId input : inputs) infos.push_back(info(input));
+  Validation checked = validate(op, infos);
+  if (!checked) return absent;
+  if (quantization) checked.outputs[0].quantization = quantization;
+  const Step step{name, op, inputs, add_tensor(checked.outputs[0])};
+  if (!is_view(op) && backend_->offers(program_->request_of(step)).empty()) return absent;
+  append(step);
+  return step.output;
+}
+
+void Rewriter::rename(TensorId from, TensorId to) {
+  edit(from).new_name = to;
+  edit(to).readers += std::max(uses_[from].readers, 1);
+}
+
+TensorId Rewriter::renamed(TensorId id) const {
+  const TensorId name = use_of(id).new_name;
+  return name == absent ? id : name;
 }
 
 void remove_dead_steps(Program& program) {
@@ -77,10 +115,8 @@ void remove_dead_steps(Program& program) {
 }
 
 std::optional<int> channel_axis(const Program& program, const Step& step) {
-  if (std::holds_alternative<Conv2d>(step.op) || std::holds_alternative<Deconv2d>(step.op))
-    return 1;
-  if (std::holds_alternative<MatMul>(step.op)) return program[step.output].info.rank() - 1;
-  return std::nullopt;
+  if (!is(OperatorKind::product, step.op)) return std::nullopt;
+  return is_any<MatMul>(step.op) ? program[step.output].info.rank() - 1 : 1;
 }
 
 }  // namespace tilewise

@@ -1,8 +1,11 @@
-// The one guard of all rewrites: a step may be changed only for the sake of its sole reader, an
-// output of the program counts as a reader, and constants are never written to.
+// The one tool of all rewrites. It knows each tensor's producer and the number of its readers,
+// among which the program's outputs count. A step is changed only for the sake of its sole reader,
+// and constants are never written to. A step that is no longer needed stays until
+// remove_dead_steps().
 #pragma once
 
 #include "graph/program.h"
+#include "ops/traits.h"
 
 namespace tilewise {
 
@@ -10,26 +13,65 @@ class Rewriter {
  public:
   Rewriter(Program& program, const Backend& backend);
 
-  /// The step that makes a tensor, to look at. Null for an input or a constant.
+  const TensorInfo& info(TensorId id) const { return (*program_)[id].info; }
+  /// Null for any other tensor.
+  const Tensor* constant(TensorId id) const;
+  /// The step that makes a tensor, or null. It is valid until the next step is appended.
   const Step* producer(TensorId id) const;
-  /// The same, to change. Null also if the tensor has another reader, or if the back end does not
-  /// fuse into the step.
+  /// The same, and null also if the step is another operator.
+  template <typename Op>
+  const Step* producer(TensorId id) const {
+    const Step* step = producer(id);
+    return step != nullptr && is_any<Op>(step->op) ? step : nullptr;
+  }
+  /// A tensor that the pass has added counts as having one.
+  bool has_one_reader(TensorId id) const { return use_of(id).readers <= 1; }
+  bool backend_fuses(const Step& step) const;
+
+  // For a pass that changes the steps where they are:
+
+  /// The producer, to change. Null also if the tensor has another reader, or if the back end does
+  /// not fuse into the step.
   Step* sole_producer(TensorId id);
   /// The same, and null also if the step has no room left for an activation.
   Step* fusable_producer(TensorId id);
-  bool backend_fuses(const Step& step) const;
-
   /// `producer`, which now does the arithmetic of `consumer` too, takes its place, its output and
   /// its activation. A Unary is all activation.
   void merge(Step& producer, Step& consumer);
   /// The same for a producer that has the consumer's activation already.
   void replace(Step& producer, Step& consumer);
 
+  // For a pass that adds steps:
+
+  /// Empties the list of steps, and hands over each old one with its inputs renamed. `visit`
+  /// appends that step, or others in its place.
+  void rebuild(FunctionRef<void(const Step&)> visit);
+  TensorId add_tensor(const TensorInfo& info) { return program_->add_tensor(info); }
+  TensorId add_constant(const Tensor& tensor) { return program_->add_constant(tensor); }
+  void append(const Step& step);
+  /// Appends an operator and gives its output; or `absent`, if it is not valid or the back end has
+  /// no kernel for it. A view never fails for that reason, and that of a constant is a constant.
+  TensorId try_emit(const std::string& name, const Operator& op,
+                    const std::vector<TensorId>& inputs,
+                    std::optional<Quantization> quantization = std::nullopt);
+  /// From here on, `to` stands for `from`, and has its readers.
+  void rename(TensorId from, TensorId to);
+  TensorId renamed(TensorId id) const;
+
  private:
+  static constexpr int no_step = -1;
+  struct Use {
+    int producer = no_step;
+    int readers = 0;
+    TensorId new_name = absent;
+  };
+
+  Use use_of(TensorId id) const { return id >= 0 && id < std::ssize(uses_) ? uses_[id] : Use{}; }
+  Use& edit(TensorId id);
+
   Program* program_;
   const Backend* backend_;
-  std::vector<Step*> producers_;
-  std::vector<int> readers_;
+  std::vector<Use> uses_;
 };
 
 /// Removes the steps that no output needs, and those that a merge has emptied.

@@ -6,7 +6,7 @@
 
 #include "core/element.h"
 #include "core/strides.h"
-#include "graph/passes/step_traits.h"
+#include "ops/traits.h"
 
 namespace tilewise {
 namespace {
@@ -64,7 +64,7 @@ bool is_discontinuous(const Program& program, const Step& step) {
   if (const auto* sample = std::get_if<GridSample>(&step.op))
     return sample->mode == Resize::Mode::nearest;
   if (is_any<Cast>(step.op)) return !is_float(program[step.output].info.type);
-  return is_any<TopIndices, NonMaxSuppression, Quantize>(step.op);
+  return is(OperatorKind::ranking, step.op) || is_any<Quantize>(step.op);
 }
 
 bool tests_for_nan(const Step& step) {

@@ -6,7 +6,7 @@ namespace tilewise {
 namespace {
 
 /// ONNX's integers are plain, so a tensor loses its quantisation and is given it again.
-bool cancel_labels(Rebuilder& steps, const Step& step) {
+bool cancel_labels(Rewriter& steps, const Step& step) {
   if (!std::holds_alternative<Reinterpret>(step.op)) return false;
   const Step* before = steps.producer<Reinterpret>(step.inputs[0]);
   if (before == nullptr ||
@@ -41,13 +41,13 @@ std::optional<Operator> on_integers(const Operator& op, const TensorInfo& x) {
 }
 
 /// Scales and zero points for each channel follow only a view of weights, such as Gemm's transpose.
-bool can_move_scales(const Rebuilder& steps, const Dequantized& source, const Operator& op) {
+bool can_move_scales(const Rewriter& steps, const Dequantized& source, const Operator& op) {
   return is_view(op) && steps.constant(source.values) != nullptr &&
          steps.constant(source.scales) != nullptr &&
          (source.zero_points == absent || steps.constant(source.zero_points) != nullptr);
 }
 
-bool move_before_dequantize(Rebuilder& steps, const Step& step) {
+bool move_before_dequantize(Rewriter& steps, const Step& step) {
   const auto source = step.inputs.empty() ? std::nullopt : dequantized_from(steps, step.inputs[0]);
   if (!source) return false;
   const std::optional<Operator> op = on_integers(step.op, steps.info(source->values));
@@ -68,7 +68,7 @@ bool move_before_dequantize(Rebuilder& steps, const Step& step) {
 
 }  // namespace
 
-void sink_dequantize(Rebuilder& steps) {
+void sink_dequantize(Rewriter& steps) {
   steps.rebuild([&](const Step& step) {
     if (!cancel_labels(steps, step) && !move_before_dequantize(steps, step)) steps.append(step);
   });

@@ -20,11 +20,6 @@
 namespace tilewise {
 namespace {
 
-bool keeps_type(const Operator& op) {
-  return is_view(op) || std::holds_alternative<Copy>(op) || std::holds_alternative<Pad>(op) ||
-         std::holds_alternative<Concat>(op);
-}
-
 class Narrower {
  public:
   Narrower(Program& program, const Backend& backend, TensorId first_candidate)
@@ -106,7 +101,7 @@ class Narrower {
 
   void study_rounding(const Step& step) {
     if (std::holds_alternative<Cast>(step.op)) return study_cast(step);
-    if (keeps_type(step.op)) return study_movement(step);
+    if (is_view_or_copy(step.op)) return study_movement(step);
     const auto real = [&](TensorId id) { return is_real(id); };
     if (!std::all_of(step.inputs.begin(), step.inputs.end(), real) || !real(step.output) ||
         !backend_->fuses(program_->request_of(step))) {
@@ -142,7 +137,7 @@ class Narrower {
 
   void narrow_output(Step& step) {
     (*program_)[step.output].info.type = DType::f16;
-    if (!keeps_type(step.op)) return;
+    if (!is_view_or_copy(step.op)) return;
     for (TensorId& input : step.inputs) {
       if (!is_constant(input)) continue;
       const Tensor halves({DType::f16, (*program_)[input].info.shape});

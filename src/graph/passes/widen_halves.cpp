@@ -5,7 +5,7 @@
 #include "core/strides.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/rewriter.h"
-#include "graph/passes/step_traits.h"
+#include "ops/traits.h"
 
 namespace tilewise {
 namespace {
@@ -27,7 +27,7 @@ Tensor widened(const Tensor& constant, WeightCache& cache) {
 }
 
 bool works_by_element(const Step& step) {
-  return is_any<Unary, Binary>(step.op) || only_moves_data(step.op);
+  return is_elementwise(step.op) || only_moves_data(step.op);
 }
 
 /// The tensors that must hold float16 values although float32 kernels compute them: the inputs of a
@@ -62,12 +62,18 @@ class Widener {
       : program_(&program),
         backend_(&backend),
         cache_(&cache),
+        rewriter_(program, backend),
         twins_(program.tensors.size(), absent),
         is_born_wide_(program.tensors.size()),
         is_observed_(find_observed(program)) {}
 
+  void run() {
+    rewriter_.rebuild([&](const Step& step) { add(step); });
+  }
+
+ private:
   void add(Step step) {
-    if (!gains(step)) return program_->steps.push_back(std::move(step));
+    if (!gains(step)) return rewriter_.append(step);
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       if (i != 1 || !packs_halves(step)) step.inputs[i] = twin_of(step.inputs[i], step.name);
     }
@@ -76,18 +82,17 @@ class Widener {
         cast != nullptr && (cast->type == DType::f32 || is_half(result))) {
       step.op = Reshape{info(result).shape};
     }
-    if (!is_half(result)) return program_->steps.push_back(std::move(step));
+    if (!is_half(result)) return rewriter_.append(step);
     step.output = program_->add_tensor(widened(info(result)));
     if (!is_observed_[result]) {
       twins_[result] = step.output;
       is_born_wide_[result] = true;
     }
-    program_->steps.push_back(step);
+    rewriter_.append(step);
     // Dead-code removal drops this Cast if no step reads the float16 tensor.
-    program_->steps.push_back({step.name, Cast{DType::f16}, {step.output}, result});
+    rewriter_.append({step.name, Cast{DType::f16}, {step.output}, result});
   }
 
- private:
   const TensorInfo& info(TensorId id) const { return (*program_)[id].info; }
   bool is_half(TensorId id) const { return info(id).type == DType::f16; }
 
@@ -120,13 +125,14 @@ class Widener {
       return twins_[id] = program_->add_constant(widened(*constant, *cache_));
     }
     twins_[id] = program_->add_tensor(dense(widened(info(id))));
-    program_->steps.push_back({name, Cast{DType::f32}, {id}, twins_[id]});
+    rewriter_.append({name, Cast{DType::f32}, {id}, twins_[id]});
     return twins_[id];
   }
 
   Program* program_;
   const Backend* backend_;
   WeightCache* cache_;
+  Rewriter rewriter_;
   std::vector<TensorId> twins_;  // in float32, for the tensors of halves that have one
   std::vector<bool> is_born_wide_;
   std::vector<bool> is_observed_;
@@ -138,8 +144,7 @@ void widen_halves(Program& program, const Backend& backend, WeightCache& cache) 
   remove_dead_steps(program);
   const auto is_half = [](const ProgramTensor& tensor) { return tensor.info.type == DType::f16; };
   if (std::none_of(program.tensors.begin(), program.tensors.end(), is_half)) return;
-  Widener widener(program, backend, cache);
-  for (Step& step : std::exchange(program.steps, {})) widener.add(std::move(step));
+  Widener(program, backend, cache).run();
 }
 
 }  // namespace tilewise

@@ -1,0 +1,82 @@
+#include "ops/traits.h"
+
+namespace tilewise {
+
+const OperatorTraits& traits_of(const Operator& op) {
+  using enum OperatorKind;
+  // In the order of the variant.
+  static constexpr OperatorTraits table[] = {
+      {"Unary", elementwise},
+      {"Binary", elementwise},
+      {"Where", selection},
+      {"Cast", other},
+      {"Conv2d", product},
+      {"Deconv2d", product},
+      {"MatMul", product},
+      {"WinogradInputTransform", other},
+      {"WinogradFilterTransform", other},
+      {"WinogradOutputTransform", other},
+      {"Pool2d", other},
+      {"Reduce", other},
+      {"Softmax", normalization},
+      {"BatchNorm", normalization},
+      {"InstanceNorm", normalization},
+      {"LayerNorm", normalization},
+      {"Copy", copy},
+      {"Fill", other},
+      {"Pad", copy},
+      {"Concat", copy},
+      {"Gather", selection},
+      {"Reshape", view},
+      {"Transpose", view},
+      {"Slice", view},
+      {"Expand", view},
+      {"Resize", other},
+      {"CumulativeSum", other},
+      {"TopIndices", ranking},
+      {"GridSample", other},
+      {"RoiAlign", other},
+      {"NonMaxSuppression", ranking},
+      {"GatherElements", selection},
+      {"ScatterElements", other},
+      {"Reinterpret", view},
+      {"Quantize", other},
+      {"Dequantize", other},
+      {"Lookup", other},
+      {"QuantizedConv2d", other},
+      {"QuantizedDeconv2d", other},
+      {"QuantizedMatMul", other},
+      {"QuantizedBinary", other},
+      {"QuantizedPool2d", other},
+      {"Warp", other},
+      {"NonlinearFilter", other},
+      {"Gradient", other},
+      {"Polar", other},
+      {"MeanAndDeviation", other},
+      {"Extrema", other},
+      {"PyramidDown", other},
+      {"OpticalFlow", other},
+      {"Preprocess", other},
+  };
+  static_assert(std::size(table) == std::variant_size_v<Operator>);
+  return table[op.index()];
+}
+
+Unary* activation_of(Operator& op) {
+  const auto find = [](auto& each) -> Unary* {
+    if constexpr (requires { each.activation; }) return &each.activation;
+    return nullptr;
+  };
+  return std::visit(find, op);
+}
+
+Unary last_function(const Operator& op) {
+  const auto find = [](const auto& each) -> Unary {
+    if constexpr (requires { each.activation; }) return each.activation;
+    return {};
+  };
+  const auto* unary = std::get_if<Unary>(&op);
+  return unary != nullptr ? *unary : std::visit(find, op);
+}
+
+}  // namespace tilewise
