@@ -51,6 +51,9 @@ struct Request {
   Fusion fusion{};
   /// For Concat and Pad: the inputs that already lie where they belong in the output.
   std::vector<bool> in_place{};
+  /// On an accelerator: whether to set DeviceCall::overflow_flag if a finite number is stored as an
+  /// infinite float16.
+  bool reports_overflow = false;
 
   const TensorInfo& input(size_t index) const { return inputs[index].info; }
   const TensorInfo& output() const { return outputs[0]; }
@@ -107,6 +110,7 @@ struct DeviceCall {
   std::span<const Place> inputs;
   Place output;
   Place workspace;
+  Place overflow_flag{};  ///< an int32 at the start of its buffer, if there is one
 };
 
 /// A configured operator. Any number of threads may run it at once.

@@ -25,6 +25,8 @@ class Filters {
     }
   }
 
+  int64_t taps() const { return std::ssize(taps_); }
+
   /// Calls `visit(weight)` for each tap between two channels.
   template <typename Visit>
   void for_each_tap(int64_t output, int64_t input, const Visit& visit) const {
@@ -43,45 +45,85 @@ class Filters {
   std::vector<int64_t> taps_;
 };
 
+/// The sums of the squares of one filter's weights.
+struct Squares {
+  Squares(const Filters& filters, int64_t output, int64_t inputs)
+      : by_input(inputs), by_tap(filters.taps()) {
+    for (int64_t input = 0; input < inputs; ++input) {
+      double* tap = by_tap.data();
+      double sum = 0;
+      filters.for_each_tap(output, input, [&](double weight) {
+        sum += weight * weight;
+        *tap++ += weight * weight;
+      });
+      by_input[input] = sum;
+      total += sum;
+    }
+  }
+
+  bool is_sparse() const {
+    return std::ranges::count(by_tap, 0) > 0 ||
+           2 * std::ranges::count(by_input, 0) >= std::ssize(by_input);
+  }
+
+  std::vector<double> by_input;
+  std::vector<double> by_tap;
+  double total = 0;
+};
+
+/// The value of the lowest bit that is set.
+double lowest_bit(float weight) {
+  int exponent = 0;
+  const auto digits = static_cast<int32_t>(std::ldexp(std::frexp(weight, &exponent), 24));
+  return std::ldexp(digits & -digits, exponent - 24);
+}
+
 }  // namespace
 
 void channel_gains(const Tensor& weights, std::span<float> gains) {
-  constexpr double largest_squared_norm = 0x1p100;
   constexpr double least_gain = 0x1p-60;  // so that no channel's energy underflows for its gain
   const Filters filters(weights);
   const int64_t inputs = weights.shape()[1];
   std::vector<double> shares(inputs);
-  std::vector<double> squares(inputs);
+  double strongest = 0;  // of the filters' squared norms
+  double strongest_sparse = 0;
   for (int64_t output = 0; output < weights.shape()[0]; ++output) {
-    double squared_norm = 0;
+    const Squares squares(filters, output, inputs);
+    strongest = std::isnan(squares.total) ? HUGE_VAL : std::max(strongest, squares.total);
+    if (squares.is_sparse()) strongest_sparse = std::max(strongest_sparse, squares.total);
+    const double factor = squares.total > 0 ? 1 / squares.total : 0;
     for (int64_t input = 0; input < inputs; ++input) {
-      double sum = 0;
-      filters.for_each_tap(output, input, [&](double weight) { sum += weight * weight; });
-      squares[input] = sum;
-      squared_norm += sum;
+      shares[input] += squares.by_input[input] * factor;
     }
-    if (!(squared_norm <= largest_squared_norm)) return std::fill(gains.begin(), gains.end(), NAN);
-    const double factor = squared_norm > 0 ? 1 / squared_norm : 0;
-    for (int64_t input = 0; input < inputs; ++input) shares[input] += squares[input] * factor;
+  }
+  // Training leaves dead filters, most of whose weights have underflowed. Those do not count.
+  const bool is_sparse = strongest_sparse > 0x1p-30 * strongest;
+  if (is_sparse || strongest > 0x1p100 || strongest < 0x1p-60) {
+    return std::fill(gains.begin(), gains.end(), NAN);
   }
   const double mean = std::reduce(shares.begin(), shares.end()) / static_cast<double>(inputs);
   for (int64_t input = 0; input < inputs; ++input) {
-    gains[input] = static_cast<float>(mean > 0 ? std::max(shares[input] / mean, least_gain) : 1);
+    gains[input] = static_cast<float>(std::max(shares[input] / mean, least_gain));
   }
 }
 
-bool has_exact_sums(const Operand& weights) {
-  if (!weights.constant) return false;
+bool may_have_exact_sums(const Operand& weights) {
+  if (!weights.constant) return true;
+  constexpr double largest_multiple = 1 << 16;
   const Filters filters(*weights.constant);
-  bool all_are = true;
-  for (int64_t output = 0; all_are && output < weights.info.shape[0]; ++output) {
-    for (int64_t input = 0; all_are && input < weights.info.shape[1]; ++input) {
+  double largest = 0;
+  double unit = HUGE_VAL;
+  for (int64_t output = 0; output < weights.info.shape[0]; ++output) {
+    for (int64_t input = 0; input < weights.info.shape[1]; ++input) {
       filters.for_each_tap(output, input, [&](float weight) {
-        all_are = all_are && std::trunc(256 * weight) == 256 * weight;
+        if (weight == 0 || !std::isfinite(weight)) return;
+        largest = std::max<double>(largest, std::abs(weight));
+        unit = std::min(unit, lowest_bit(weight));
       });
+      if (largest > largest_multiple * unit) return false;
     }
   }
-  return all_are;
+  return true;
 }
 
 }  // namespace tilewise

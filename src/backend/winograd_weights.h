@@ -11,13 +11,18 @@ namespace tilewise {
 /// each filter's squared norm, summed over the filters, and scaled to a mean of 1. So a channel of
 /// large values and small weights cannot hide an outlier in another channel.
 ///
-/// If a weight is not finite, or so large that a transform could overflow, the gains are NaN, which
-/// makes every tile unsafe.
+/// The gains are NaN, which makes every tile unsafe, if the guard cannot judge these filters:
+///
+///   - A weight is not finite, or they are so large or so small that a transform could leave the
+///     range of floats.
+///   - A filter is zero at a whole tap, as a causal one is, or for half of the input channels. The
+///     guard counts all of a window as read.
 void channel_gains(const Tensor& weights, std::span<float> gains);
 
-/// Whether they are constant multiples of 1/256, as in filters that count or smooth by binomials. A
-/// direct convolution of whole numbers is then exact, and models round or compare its results. So
-/// Winograd's algorithms have an infinite cost: they run only if they are forced.
-bool has_exact_sums(const Operand& weights);
+/// Whether a direct convolution of whole numbers may be exact, so that models round or compare its
+/// results. The weights are then small multiples of one power of 2, as in filters that count or
+/// smooth by binomials, or they are not known. Winograd's algorithms have an infinite cost for
+/// those: they run only if they are forced.
+bool may_have_exact_sums(const Operand& weights);
 
 }  // namespace tilewise

@@ -14,7 +14,10 @@ TensorId Program::add_constant(const Tensor& tensor) {
 }
 
 Request Program::request_of(const Step& step) const {
-  Request request{.op = step.op, .outputs = {tensors[step.output].info}, .fusion = step.fusion};
+  Request request{.op = step.op,
+                  .outputs = {tensors[step.output].info},
+                  .fusion = step.fusion,
+                  .reports_overflow = may_overflow};
   for (const TensorId id : step.inputs) {
     const ProgramTensor& input = tensors[id];
     request.inputs.push_back(input.constant ? Operand(*input.constant) : Operand(input.info));

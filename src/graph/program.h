@@ -46,6 +46,9 @@ struct Program {
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
   bool feeds_later_segments = false;  ///< so its outputs have readers that it cannot see
+  /// Some tensors are stored as float16 although they may leave its range. A run that finds one
+  /// that does must be repeated with HalfStorage::wide.
+  bool may_overflow = false;
 };
 
 }  // namespace tilewise

@@ -7,11 +7,14 @@
 namespace tilewise::opencl {
 namespace {
 
+constexpr const char* overflow_constant = "REPORTS_OVERFLOW";
+
 Place place_of(const Slot& slot, const DeviceCall& call) {
   switch (slot.kind) {
     case Slot::Kind::input: return call.inputs[slot.input_index] + slot.offset;
     case Slot::Kind::output: return call.output + slot.offset;
     case Slot::Kind::scratch: return call.workspace + slot.offset;
+    case Slot::Kind::overflow_flag: return call.overflow_flag;
     default: return {slot.buffer.get(), slot.offset};
   }
 }
@@ -34,8 +37,17 @@ KernelSpec Launches::for_types(KernelSpec spec, const std::vector<Slot>& tensors
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (type_of(tensors[i]) == DType::f16) halves |= 1U << i;
   }
-  if (halves != 0) spec.constants.emplace_back("HALVES", std::to_string(halves));
+  if (halves == 0) return spec;
+  spec.constants.emplace_back("HALVES", std::to_string(halves));
+  if (request_ != nullptr && request_->reports_overflow) {
+    spec.constants.emplace_back(overflow_constant, "1");
+  }
   return spec;
+}
+
+bool Launches::reports_overflow(const KernelSpec& spec) {
+  return std::any_of(spec.constants.begin(), spec.constants.end(),
+                     [](const auto& constant) { return constant.first == overflow_constant; });
 }
 
 Slot Launches::scratch(int64_t elements, DType type) {

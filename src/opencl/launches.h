@@ -8,7 +8,7 @@ namespace tilewise::opencl {
 
 /// A tensor that a kernel takes, by where a run will find it.
 struct Slot {
-  enum class Kind : uint8_t { none, input, output, scratch, held };
+  enum class Kind : uint8_t { none, input, output, scratch, held, overflow_flag };
   Kind kind = Kind::none;
   size_t input_index = 0;
   std::shared_ptr<const Buffer> buffer{};
@@ -73,6 +73,7 @@ class Launches {
     const std::span bytes = std::as_bytes(std::span(&parameters, 1));
     if (groups == 0) return;
     const CompiledProgram& program = gpu_->program(spec);
+    if (reports_overflow(spec)) tensors.push_back({Slot::Kind::overflow_flag});
     launches_.push_back(
         {std::make_shared<BoundKernel>(program, bytes, groups, group_size), std::move(tensors)});
     names_.push_back(program.name);
@@ -90,6 +91,8 @@ class Launches {
     std::shared_ptr<BoundKernel> kernel;
     std::vector<Slot> tensors;
   };
+
+  static bool reports_overflow(const KernelSpec& spec);
 
   const Gpu* gpu_;
   int64_t group_size_;

@@ -77,8 +77,8 @@ Routine in_turn(std::vector<Piece> pieces, std::vector<Routine> routines) {
       const Piece& piece = pieces[index];
       std::transform(call.inputs.begin(), call.inputs.end(), piece.input_offsets.begin(),
                      inputs.begin(), std::plus());
-      routines[index].enqueue(
-          {call.stream, inputs, call.output + piece.output_offset, call.workspace});
+      routines[index].enqueue({call.stream, inputs, call.output + piece.output_offset,
+                               call.workspace, call.overflow_flag});
     }
   };
   return all;

@@ -119,28 +119,35 @@ struct Model::State {
       const Segment& segment = plans.segment();
       const bool last = &plans == &specialization->segments.back();
       std::vector<Tensor> arguments = arguments_of(segment, values);
-      const auto schedule = [&] {
+      const auto schedule = [&](HalfStorage storage) {
         weights.drop_unused();
-        return schedule_of(trace(segment, network.constants, arguments), *backend, weights);
+        Program program = trace(segment, network.constants, arguments);
+        return schedule_of(std::move(program), *backend, weights, storage);
       };
-      const std::shared_ptr<const Plan> plan =
-          plans.get(arguments, [&] { return Plan(schedule(), *backend, weights); });
-      if (goal.report != nullptr) append(*goal.report, plan->report());
-      if (goal.tuner != nullptr) goal.tuner->add(schedule());
+      const auto plan_for = [&](HalfStorage storage) {
+        std::shared_ptr<const Plan> plan = plans.get(
+            arguments, storage, [&] { return Plan(schedule(storage), *backend, weights); });
+        if (goal.report != nullptr) append(*goal.report, plan->report());
+        return plan;
+      };
+      const auto run = [&](const Plan& plan) {
+        if (!goal.timed) return plan.run(arguments, loan.context());
+        if (!origin) origin = std::chrono::steady_clock::now();
+        const Stopwatch stopwatch{std::span(goal.report->steps).last(plan.report().steps.size()),
+                                  *origin};
+        return plan.run(arguments, loan.context(), &stopwatch);
+      };
+      const std::shared_ptr<const Plan> plan = plan_for(HalfStorage::narrow);
+      if (goal.tuner != nullptr) goal.tuner->add(schedule(HalfStorage::narrow));
       if (last && !goal.runs_last_segment) break;
 
       for (size_t i = 0; i < arguments.size(); ++i) {
         if (segment.inputs[i].by_value) continue;
         arguments[i] = moved_to(arguments[i], backend->accelerator());
       }
-      if (goal.timed) {
-        if (!origin) origin = std::chrono::steady_clock::now();
-        const Stopwatch stopwatch{std::span(goal.report->steps).last(plan->report().steps.size()),
-                                  *origin};
-        results = plan->run(arguments, loan.context(), &stopwatch);
-      } else {
-        results = plan->run(arguments, loan.context());
-      }
+      std::optional<std::vector<Tensor>> outputs = run(*plan);
+      if (!outputs) outputs = run(*plan_for(HalfStorage::wide));
+      results = std::move(outputs).value();
       for (size_t i = 0; i < results.size() && !last; ++i)
         values[segment.outputs[i].id] = results[i];
     }

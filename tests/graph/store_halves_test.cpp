@@ -122,29 +122,6 @@ TEST_F(StoreHalves, NotTheStatisticsOfANormalisationThatIsSpelledOut) {
   EXPECT_THAT(types({squares, mean, root, normal}), ElementsAre(f32, f32, f32, f16));
 }
 
-TEST_F(StoreHalves, NotAProductThatIsScaledLater) {
-  const TensorId sums = product(input(f32));
-  const TensorId turned = add(Reshape{{2, 2, 8}}, {sums});
-  const TensorId scaled = add(Binary{Binary::Function::multiply}, {turned, constant(0.125)});
-  optimize_for(product(scaled));
-  EXPECT_THAT(types({sums, scaled}), ElementsAre(f32, f16));
-}
-
-TEST_F(StoreHalves, AProductThatIsGatedOrFollowsANormalisation) {
-  const Binary times{Binary::Function::multiply};
-  const TensorId features = product(input(f32));
-  const TensorId gate = add(Unary{Unary::Function::sigmoid}, {product(features)});
-  const TensorId x = product(add(times, {features, gate}));
-  const TensorId squares = add(times, {x, x});
-  const TensorId mean = add(Reduce{.axes = {1}, .keep_dims = true}, {squares});
-  const TensorId root = add(Unary{Unary::Function::sqrt}, {mean});
-  const TensorId normal =
-      add(times, {x, add(Binary{Binary::Function::divide}, {constant(1), root})});
-  const TensorId query = product(normal);
-  optimize_for(product(add(times, {query, constant(0.125, {4, 1})})));
-  EXPECT_THAT(types({features, query}), Each(f16));
-}
-
 TEST_F(StoreHalves, NotCoordinatesOrWhatBecomesAnInteger) {
   const TensorId features = product(input(f32));
   const TensorId image = add(Reshape{{1, 1, 4, 8}}, {features});

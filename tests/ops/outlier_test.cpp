@@ -165,6 +165,44 @@ TEST(Outliers, AnInfiniteWeightGivesInfinities) {
   }
 }
 
+/// Each filter reads a part of its window, and no-data values lie in the rest.
+TEST(Outliers, UnderWeightsOfZeroSpoilNothing) {
+  Random r(0);
+  const Tensor causal = r.floats({8, 8, 3, 3});
+  for (int i = 0; i < 64; ++i) std::fill_n(causal.data<float>() + 9 * i + 4, 5, 0);
+  const Tensor below = r.floats({1, 8, 8, 8});
+  for (int c = 0; c < 8; ++c) std::fill_n(below.data<float>() + 64 * c + 16, 48, 65535);
+
+  const Tensor blocks = r.floats({8, 8, 3, 3});
+  for (int k = 0; k < 8; ++k) std::fill_n(blocks.data<float>() + 72 * k + (k < 4 ? 36 : 0), 36, 0);
+  const Tensor beside = r.floats({1, 8, 8, 8});
+  std::fill_n(beside.data<float>() + 4 * 64, 4 * 64, 65535);
+  beside.data<float>()[4 * 8 + 4] = 65535;
+
+  for (const auto& [x, w] : {std::pair(below, causal), {beside, blocks}}) {
+    const auto clean = [](const Tensor& y) { return y.slice(1, 0, 4).slice(2, 0, 1); };
+    const Tensor expected = clean(on_reference(Conv2d{}, {x, w}));
+    for (const std::string& device : all_devices()) {
+      if (device == "cpu:reference") continue;
+      EXPECT_TRUE(agrees(clean(convolve(device, "winograd_f6x6_3x3", x, w)), expected, 4e-6))
+          << device;
+    }
+  }
+}
+
+TEST(Outliers, TinyWeightsKeepTheirDigits) {
+  Random r(0);
+  const Tensor x = r.floats({1, 8, 8, 8});
+  const Tensor w = r.floats({8, 8, 3, 3});
+  for (float& weight : std::span(w.data<float>(), 8 * 8 * 9)) weight = (weight + 2) * 1e-34F;
+  for (const std::string& device : all_devices()) {
+    if (device == "cpu:reference") continue;
+    EXPECT_TRUE(
+        agrees(convolve(device, "winograd_f6x6_3x3", x, w), on_reference(Conv2d{}, {x, w}), 1e-5))
+        << device;
+  }
+}
+
 /// An error above that of a direct product shows that a tile went through the transforms.
 TEST(Outliers, OrdinaryDataStaysOnWinograd) {
   Random r(0);
@@ -184,19 +222,22 @@ TEST(Outliers, OrdinaryDataStaysOnWinograd) {
   }
 }
 
-TEST(Conv2d, CountsExactlyWithWholeWeights) {
+TEST(Conv2d, CountsExactlyWithRoundOrFedWeights) {
   Random r(0);
   const auto whole = [&](const Dims& shape) {
     return on_reference(Unary{Unary::Function::round}, {r.floats(shape)});
   };
   const Tensor x = whole({1, 32, 30, 30});
-  const Tensor w = whole({32, 32, 4, 4});
+  const Tensor w = on_reference(Binary{Binary::Function::multiply},
+                                {whole({32, 32, 4, 4}), Tensor::from<float>({}, {0x1p-12F})});
   for (const Operator& op : {Operator(Conv2d{}), Operator(Deconv2d{.stride = {2, 2}})}) {
     const Tensor expected = on_reference(op, {x, w});
     for (const std::string& device : all_devices()) {
       if (device == "cpu:reference") continue;
-      EXPECT_THAT(Device::open(device).algorithms(op, {x.info(), w}).front(),
-                  Not(testing::HasSubstr("winograd")));
+      for (const Operand& weights : {Operand(w), Operand(w.info())}) {
+        EXPECT_THAT(Device::open(device).algorithms(op, {x.info(), weights}).front(),
+                    Not(testing::HasSubstr("winograd")));
+      }
       EXPECT_TRUE(agrees(compute(op, {x, w}, device, 1), expected, 1e-30)) << device;
     }
   }

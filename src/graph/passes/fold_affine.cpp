@@ -65,6 +65,9 @@ std::optional<Affine> affine_of(const Program& program, const Step& step, size_t
 
 /// Whether folding `step` leaves all that could be observed of its result as it is.
 bool may_fold(const Program& program, const Step& producer, const Step& step, Sensitivity result) {
+  const TensorId weights = producer.inputs[1];
+  const bool has_round_weights = program[weights].constant && !looks_trained(program, weights);
+  if (has_round_weights && is_binary(step.op, Binary::Function::divide)) return false;
   if (result == Sensitivity::none) return true;
   if (!may_reorder_sums(program, producer, result)) return false;
   if (is_any<BatchNorm>(step.op)) return result == Sensitivity::exact;
@@ -95,6 +98,9 @@ bool fold_into(Program& program, Step& producer, const Affine& affine, Sensitivi
     scale[c] = static_cast<float>(scale[c] * affine.scale[c]);
     shift[c] = static_cast<float>(bias[c] * affine.scale[c] + affine.shift[c]);
     if (!std::isfinite(shift[c])) return false;
+    // Each term of the sums would be rounded at its size. Models add such numbers to round once.
+    constexpr double largest_shift = 4096;
+    if (std::abs(affine.shift[c]) > largest_shift) return false;
   }
   if (!is_moderate(scale, result)) return false;
   if (std::count(scale.begin(), scale.end(), 1.0F) == std::ssize(scale)) scale.clear();

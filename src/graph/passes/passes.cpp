@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-void optimize(Program& program, const Backend& backend, WeightCache& cache) {
+void optimize(Program& program, const Backend& backend, WeightCache& cache, HalfStorage storage) {
   fuse_quantization(program, backend);
   remove_dead_steps(program);
   fold_dequantize(program, cache);
@@ -19,7 +19,7 @@ void optimize(Program& program, const Backend& backend, WeightCache& cache) {
     pass(program, backend, sensitivities);
     remove_dead_steps(program);
   }
-  store_halves(program, backend, first_widened);
+  if (storage == HalfStorage::narrow) store_halves(program, backend, first_widened);
   fuse_chains(program, backend);
   remove_dead_steps(program);
 }

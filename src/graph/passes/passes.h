@@ -6,8 +6,12 @@
 
 namespace tilewise {
 
+/// Whether an accelerator may keep computed tensors in float16.
+enum class HalfStorage : uint8_t { narrow, wide };
+
 /// Runs the passes below, in their order, as far as the back end takes their results.
-void optimize(Program& program, const Backend& backend, WeightCache& cache);
+void optimize(Program& program, const Backend& backend, WeightCache& cache,
+              HalfStorage storage = HalfStorage::narrow);
 
 /// Turns float operators between a Dequantize and a Quantize into quantised ones.
 void fuse_quantization(Program& program, const Backend& backend);

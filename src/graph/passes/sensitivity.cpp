@@ -19,10 +19,18 @@ bool is_transcendental(const Operator& op) {
                   {sigmoid, silu, tanh, gelu, gelu_tanh, erf, exp, sin, cos, softplus, mish});
 }
 
+/// Whether its domain ends, or it has a pole, at an exact 0.
+bool is_singular_at_zero(const Operator& op) {
+  using enum Unary::Function;
+  return is_among(last_function(op).function, {sqrt, log, reciprocal}) ||
+         is_binary(op, Binary::Function::power);
+}
+
 /// Whether it multiplies by trained weights, or reads integers that a quantiser has rounded.
-bool hides_last_bits(const Program& program, const Step& step) {
+bool hides_last_bits(const Program& program, const Step& step, Sensitivity of_output) {
   if (!step.inputs.empty() && program[step.inputs[0]].info.quantization) return true;
-  if (is_binary(step.op, Binary::Function::multiply))
+  // A single product is rounded alike wherever it stands, so it can be compared with another.
+  if (is_binary(step.op, Binary::Function::multiply) && of_output != Sensitivity::decisive)
     return looks_trained(program, step.inputs[0]) || looks_trained(program, step.inputs[1]);
   return is_any<Conv2d, Deconv2d, MatMul, LayerNorm>(step.op) &&
          looks_trained(program, step.inputs[1]);
@@ -34,9 +42,10 @@ Sensitivity of_inputs(const Program& program, const Step& step, Sensitivity of_o
     const bool quantizes = step.is_incidental || is_any<Quantize>(step.op);
     return quantizes ? Sensitivity::exact : Sensitivity::decisive;
   }
+  if (is_singular_at_zero(step.op)) return std::max(of_output, Sensitivity::exact);
   if (of_output == Sensitivity::none || !is_float(program[step.output].info.type) ||
       (of_output == Sensitivity::exact && is_transcendental(step.op)) ||
-      hides_last_bits(program, step)) {
+      hides_last_bits(program, step, of_output)) {
     return Sensitivity::none;
   }
   return of_output;

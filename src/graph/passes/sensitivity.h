@@ -10,8 +10,8 @@ namespace tilewise {
 
 enum class Sensitivity : uint8_t {
   none,
-  /// It reaches an output or a quantiser by arithmetic that can be exact, so whole numbers must
-  /// stay whole.
+  /// It reaches an output, a quantiser or a root by arithmetic that can be exact, so whole numbers
+  /// must stay whole.
   exact,
   /// It reaches a discontinuous step. Ties and zeros survive even a Softmax or a Tanh on the way.
   decisive,

@@ -3,15 +3,17 @@
 //
 //   - the caller sees it, or a step on it has no such kernel;
 //   - it may be too large: it comes from a step that enlarges or from a constant beyond the range,
-//     and nothing has tamed it since;
-//   - it may leave the range, and later arithmetic bring it back: see overflow_risk.h;
+//     and nothing has bounded it since;
+//   - its reader multiplies by a large constant, which would show what was lost to underflow;
 //   - its reader does not tolerate rounding, as Softmax does not, or stores float32 itself. That
 //     goes back as far as a convolution or MatMul, whose inputs are what the precision is about.
+//
+// Any other tensor may still overflow, as a product does before the scale that follows it. So in a
+// float16 model the kernels report that, and the runtime then runs the segment in float32.
 #include <algorithm>
 #include <utility>
 
 #include "graph/passes/half_range.h"
-#include "graph/passes/overflow_risk.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/rewriter.h"
 #include "ops/movement.h"
@@ -32,13 +34,9 @@ class Narrower {
   }
 
   void run() {
-    std::vector<double> factors;
-    for (const Step& step : program_->steps)
-      factors.push_back(largest_factor(*program_, step).value_or(1));
-    const std::vector<std::vector<bool>> risks = inputs_at_risk(*program_, factors);
-    for (size_t s = 0; s < factors.size(); ++s) {
-      study_range(program_->steps[s], factors[s], risks[s]);
-      study_rounding(program_->steps[s]);
+    for (const Step& step : program_->steps) {
+      study_range(step);
+      study_rounding(step);
     }
     while (!unspread_.empty()) {
       const TensorId id = unspread_.back();
@@ -81,13 +79,15 @@ class Narrower {
     return is_real(id) && !constant_fits_halves(*program_, step, input, factor);
   }
 
-  void study_range(const Step& step, double factor, const std::vector<bool>& is_at_risk) {
+  void study_range(const Step& step) {
+    constexpr double largest_ordinary_factor = 128;
+    const double factor = largest_factor(*program_, step).value_or(1);
     const bool is_product = channel_axis(*program_, step).has_value();
     if (is_product && !is_constant(step.inputs[1]) && !scale_fits_fed_halves(step)) keep_all(step);
     bool reads_large = false;
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       const bool is_too_large = is_large(step, i, factor);
-      if (!is_too_large && !is_at_risk[i]) continue;
+      if (!is_too_large && factor < largest_ordinary_factor) continue;
       reads_large |= is_too_large;
       keep(step.inputs[i]);
       // With either end in float16, a product would round both of its factors.
@@ -97,6 +97,9 @@ class Narrower {
     Note& output = notes_[step.output];
     output.is_large = growth == Growth::enlarges || (growth == Growth::keeps && reads_large);
     if (output.is_large) keep(step.output);
+    // A reduction reports no overflow, so it narrows only what is narrow already.
+    if (program_->may_overflow && is_any<Reduce>(step.op))
+      notes_[step.inputs[0]].followers.push_back(step.output);
   }
 
   void study_rounding(const Step& step) {
@@ -157,9 +160,11 @@ class Narrower {
 void store_halves(Program& program, const Backend& backend, TensorId first_widened) {
   const Accelerator* accelerator = backend.accelerator();
   if (accelerator == nullptr) return;
-  if (accelerator->precision() == Precision::f16) return Narrower(program, backend, 0).run();
   const auto was_widened = [&](const Step& step) { return step.output >= first_widened; };
-  if (std::any_of(program.steps.begin(), program.steps.end(), was_widened)) {
+  program.may_overflow = std::any_of(program.steps.begin(), program.steps.end(), was_widened);
+  if (accelerator->precision() == Precision::f16) {
+    Narrower(program, backend, 0).run();
+  } else if (program.may_overflow) {
     Narrower(program, backend, first_widened).run();
   }
 }

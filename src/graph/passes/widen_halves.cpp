@@ -26,7 +26,13 @@ Tensor widened(const Tensor& constant, WeightCache& cache) {
   return Tensor::borrow(widened(constant.info()), floats.get() - reach.begin, floats);
 }
 
+/// Whether each output comes of single elements, with no sum among them.
 bool works_by_element(const Step& step) {
+  if (const auto* reduce = std::get_if<Reduce>(&step.op)) {
+    return is_among(reduce->function, {Reduce::Function::min, Reduce::Function::max});
+  }
+  if (const auto* pool = std::get_if<Pool2d>(&step.op))
+    return pool->function == Pool2d::Function::max;
   return is_elementwise(step.op) || only_moves_data(step.op);
 }
 

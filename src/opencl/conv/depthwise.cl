@@ -6,7 +6,7 @@
 #define INPUT_COLUMNS ((COLUMNS - 1) * STRIDE + TAPS)
 
 kernel void depthwise(const DepthwiseParameters p, IN(input), IN(weights), OUT(output),
-                      IN(residual), IN(bias)) {
+                      IN(residual), IN(bias) OVERFLOW_FLAG) {
   OPEN_FLOATS(input, 0);
   OPEN(const float, weights);
   OPEN_FLOATS(output, 2);

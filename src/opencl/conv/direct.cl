@@ -26,7 +26,7 @@ INLINE float dot_channels(const DirectParameters* p, Floats pixel, global const 
 }
 
 kernel void direct(const DirectParameters p, IN(input), IN(weights), OUT(output), IN(residual),
-                   IN(bias), IN(parts)) {
+                   IN(bias), IN(parts) OVERFLOW_FLAG) {
   OPEN_FLOATS(input, 0);
   OPEN(const float, weights);
   OPEN_FLOATS(output, 2);

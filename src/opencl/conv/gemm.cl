@@ -31,7 +31,8 @@
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const GemmParameters p,
                                                                     IN(input), IN(weights),
                                                                     OUT(output), IN(residual),
-                                                                    IN(bias), IN(parts)) {
+                                                                    IN(bias),
+                                                                    IN(parts) OVERFLOW_FLAG) {
   // Copies to local memory lose half of their speed where they straddle its lines.
   local float4 memory[LOCAL_QUADS] __attribute__((aligned(128)));
   local Pixels* pixels = (local Pixels*)(memory + PIXELS_AT);

@@ -9,7 +9,7 @@ INLINE int interleaved_column(int place) {
   return place / 16 * 16 + place % 8 / 2 * 4 + place % 16 / 8 * 2 + place % 2;
 }
 
-kernel void pack(const PackParameters p, IN(source), OUT(target), IN(scale)) {
+kernel void pack(const PackParameters p, IN(source), OUT(target), IN(scale) OVERFLOW_FLAG) {
   OPEN_FLOATS(source, 0);
   OPEN_FLOATS(target, 1);
   OPEN(const float, scale);

@@ -29,7 +29,7 @@ Offers image_offers(const Gpu& gpu, const Request& request) {
   if (!gpu.winograd) return offers;
   const auto direct_offers = std::ssize(offers);
   offer_winograd(gpu, *conv, layouts, offers);
-  if (std::ssize(offers) > direct_offers && has_exact_sums(request.inputs[1])) {
+  if (std::ssize(offers) > direct_offers && may_have_exact_sums(request.inputs[1])) {
     for (Offer& offer : std::span(offers).subspan(direct_offers)) offer.cost = HUGE_VAL;
   }
   return offers;

@@ -3,7 +3,7 @@
 #include "opencl/kernels/activation.clh"
 
 kernel void sum_splits(const SumSplitsParameters p, IN(partials), OUT(output), IN(residual),
-                       IN(bias)) {
+                       IN(bias) OVERFLOW_FLAG) {
   OPEN(const float, partials);
   OPEN_FLOATS(output, 1);
   OPEN_FLOATS(residual, 2);

@@ -4,7 +4,7 @@
 #include "opencl/kernels/floats.clh"
 
 kernel void winograd_filter(const WinogradFilterParameters p, IN(weights), OUT(elements), IN(scale),
-                            IN(matrices)) {
+                            IN(matrices) OVERFLOW_FLAG) {
   OPEN_FLOATS(weights, 0);
   OPEN_FLOATS(elements, 1);
   OPEN(const float, scale);

@@ -25,7 +25,7 @@ INLINE Team team_in_launch(int size, int count) {
 }
 
 kernel void winograd_input(const WinogradInputParameters p, IN(input), OUT(elements), IN(gains),
-                           OUT(is_unsafe)) {
+                           OUT(is_unsafe) OVERFLOW_FLAG) {
   OPEN_FLOATS(input, 0);
   OPEN_FLOATS(elements, 1);
   OPEN(const float, gains);

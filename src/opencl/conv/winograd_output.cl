@@ -3,7 +3,7 @@
 #include "opencl/conv/winograd.clh"
 
 kernel void winograd_output(const WinogradOutputParameters p, IN(products), OUT(output),
-                            IN(residual), IN(bias), IN(is_direct)) {
+                            IN(residual), IN(bias), IN(is_direct) OVERFLOW_FLAG) {
   OPEN_FLOATS(products, 0);
   OPEN_FLOATS(output, 1);
   OPEN_FLOATS(residual, 2);

@@ -93,7 +93,7 @@ INLINE void gather_verdicts(local uint* verdicts, global const uchar* is_unsafe,
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void winograd_products(
     const WinogradProductsParameters p, IN(input), IN(weights), IN(elements), IN(filters),
-    IN(is_unsafe), OUT(products), OUT(is_direct)) {
+    IN(is_unsafe), OUT(products), OUT(is_direct) OVERFLOW_FLAG) {
   local float4 memory[LARGER(LOOP_QUADS, SLICE_QUADS)] __attribute__((aligned(128)));
   local uint verdicts[ROWS / 4] __attribute__((aligned(16)));
   OPEN_FLOATS(input, 0);

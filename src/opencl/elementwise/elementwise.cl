@@ -28,7 +28,7 @@ INLINE float combine(const Stage* stage, float value, float operand) {
 }
 
 kernel void elementwise(const ElementwiseParameters p, OUT(output), IN(input), IN(first),
-                        IN(second), IN(third)) {
+                        IN(second), IN(third) OVERFLOW_FLAG) {
   OPEN_FLOATS(output, 0);
   OPEN_FLOATS(input, 1);
   OPEN_FLOATS(first, 2);

@@ -1,7 +1,8 @@
 // A team takes a run in three passes: the mean, the distances from it, and the result.
 #include "opencl/reduce/team.clh"
 
-kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale), IN(shift)) {
+kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
+                       IN(shift) OVERFLOW_FLAG) {
   local float scratch[max_group_size];
   OPEN_FLOATS(input, 0);
   OPEN_FLOATS(output, 1);

@@ -3,7 +3,7 @@
 #include "opencl/reduce/reduce_parameters.h"
 
 kernel void normalize_channels(const NormalizeParameters p, IN(input), OUT(output), IN(scale),
-                               IN(shift), IN(mean), IN(variance)) {
+                               IN(shift), IN(mean), IN(variance) OVERFLOW_FLAG) {
   OPEN_FLOATS(input, 0);
   OPEN_FLOATS(output, 1);
   OPEN_FLOATS(scale, 2);

@@ -21,7 +21,7 @@ INLINE int tap_count(PoolAxis axis, int first, bool counts_pads) {
   return taps.y - taps.x;
 }
 
-kernel void pool(const PoolParameters p, IN(input), OUT(output)) {
+kernel void pool(const PoolParameters p, IN(input), OUT(output) OVERFLOW_FLAG) {
   OPEN_FLOATS(input, 0);
   OPEN_FLOATS(output, 1);
   int image = get_global_id(0);

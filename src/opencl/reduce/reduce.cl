@@ -20,7 +20,7 @@ INLINE float take_in(const ReduceParameters* p, float result, float* values, int
   return result + sum;
 }
 
-kernel void reduce(const ReduceParameters p, IN(input), OUT(output), IN(centres)) {
+kernel void reduce(const ReduceParameters p, IN(input), OUT(output), IN(centres) OVERFLOW_FLAG) {
   local float scratch[max_group_size];
   OPEN_FLOATS(input, 0);
   OPEN(uchar, output);

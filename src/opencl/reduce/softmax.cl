@@ -1,7 +1,7 @@
 // A team takes a run in three passes, of which the later two find it in the cache.
 #include "opencl/reduce/team.clh"
 
-kernel void softmax(const RunParameters p, IN(input), OUT(output)) {
+kernel void softmax(const RunParameters p, IN(input), OUT(output) OVERFLOW_FLAG) {
   local float scratch[max_group_size];
   OPEN_FLOATS(input, 0);
   OPEN_FLOATS(output, 1);

@@ -22,7 +22,8 @@ INLINE Taps taps_at(const GridSampleParameters* p, float coordinate, int size) {
   return (Taps){{source_of(p, first, size), second}, {1 - fraction, fraction}};
 }
 
-kernel void grid_sample(const GridSampleParameters p, OUT(output), IN(input), IN(grid)) {
+kernel void grid_sample(const GridSampleParameters p, OUT(output), IN(input),
+                        IN(grid) OVERFLOW_FLAG) {
   OPEN_FLOATS(output, 0);
   OPEN_FLOATS(input, 1);
   OPEN_FLOATS(grid, 2);

@@ -16,7 +16,8 @@ INLINE Taps taps_of(ResizeAxis axis, int output, global const int* firsts,
                 weights + axis.weights + output * axis.taps};
 }
 
-kernel void resize(const ResizeParameters p, IN(input), OUT(output), IN(firsts), IN(weights)) {
+kernel void resize(const ResizeParameters p, IN(input), OUT(output), IN(firsts),
+                   IN(weights) OVERFLOW_FLAG) {
   OPEN_FLOATS(input, 0);
   OPEN_FLOATS(output, 1);
   OPEN(const int, firsts);

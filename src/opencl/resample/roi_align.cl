@@ -37,7 +37,7 @@ INLINE Taps taps_at(Side side, int sample, int size) {
 }
 
 kernel void roi_align(const RoiAlignParameters p, OUT(output), IN(input), IN(boxes), IN(images),
-                      OUT(report)) {
+                      OUT(report) OVERFLOW_FLAG) {
   OPEN_FLOATS(output, 0);
   OPEN_FLOATS(input, 1);
   OPEN_FLOATS(boxes, 2);

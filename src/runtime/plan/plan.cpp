@@ -38,7 +38,7 @@ StepReport report_on(const Schedule& schedule, const ScheduledStep& scheduled,
 }  // namespace
 
 Plan::Plan(const Schedule& schedule, const Backend& backend, WeightCache& cache)
-    : accelerator_(backend.accelerator()) {
+    : accelerator_(backend.accelerator()), may_overflow_(schedule.program.may_overflow) {
   Locations locations(schedule, accelerator_ != nullptr ? accelerator_->largest_allocation() : 0);
   host_arena_bytes_ = locations.host_arena.bytes();
   int64_t tensor_bytes = host_arena_bytes_;

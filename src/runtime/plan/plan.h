@@ -20,6 +20,8 @@ struct RunContext {
   std::shared_ptr<std::byte> memory;  ///< the host's arena, and then its scratch
   int64_t bytes = 0;
   std::vector<Block> blocks;  ///< the accelerator's scratch, and then its arena
+  /// As DeviceCall::overflow_flag. It is known to be 0: a run that leaves it otherwise drops it.
+  std::shared_ptr<const Buffer> overflow_flag;
   std::vector<const std::byte*> addresses;
   std::vector<Place> places;
 };
@@ -35,9 +37,9 @@ class Plan {
   Plan(const Schedule& schedule, const Backend& backend, WeightCache& cache);
 
   /// The inputs must be as they were traced, and aligned. They and the outputs are on the back
-  /// end's accelerator, if it has one.
-  std::vector<Tensor> run(const std::vector<Tensor>& inputs, RunContext& context,
-                          const Stopwatch* stopwatch = nullptr) const;
+  /// end's accelerator, if it has one. There are no outputs if a float16 tensor has overflowed.
+  std::optional<std::vector<Tensor>> run(const std::vector<Tensor>& inputs, RunContext& context,
+                                         const Stopwatch* stopwatch = nullptr) const;
 
   const PlanReport& report() const { return report_; }
 
@@ -53,8 +55,11 @@ class Plan {
   class Run;
 
   void reserve(RunContext& context) const;
+  /// Null for a plan that cannot overflow.
+  std::shared_ptr<const Buffer> take_overflow_flag(RunContext& context) const;
 
   const Accelerator* accelerator_;
+  bool may_overflow_;
   std::vector<Action> actions_;
   std::vector<Tensor> constants_;
   std::vector<TensorInfo> outputs_;

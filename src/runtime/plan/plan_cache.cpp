@@ -9,14 +9,14 @@ namespace tilewise {
 constexpr size_t most_plans = 16;
 
 std::shared_ptr<const Plan> PlanCache::find(const std::vector<Tensor>& inputs,
-                                            const std::string& elements) {
+                                            const Entry& wanted) {
   const auto same = [](const TensorInfo& info, const Tensor& input) {
     return info.type == input.type() && info.shape == input.shape() &&
            info.quantization == input.info().quantization && same_layout(info, input.info());
   };
   const std::lock_guard lock(mutex_);
   const auto found = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) {
-    return entry.elements == elements &&
+    return entry.elements == wanted.elements && entry.storage == wanted.storage &&
            std::equal(entry.infos.begin(), entry.infos.end(), inputs.begin(), same);
   });
   if (found == entries_.end()) return nullptr;
@@ -24,18 +24,19 @@ std::shared_ptr<const Plan> PlanCache::find(const std::vector<Tensor>& inputs,
   return found->plan;
 }
 
-std::shared_ptr<const Plan> PlanCache::get(const std::vector<Tensor>& inputs,
+std::shared_ptr<const Plan> PlanCache::get(const std::vector<Tensor>& inputs, HalfStorage storage,
                                            FunctionRef<Plan()> make) {
   Entry entry;
+  entry.storage = storage;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!segment_.inputs[i].by_value) continue;
     const Tensor packed = inputs[i].clone();
     entry.elements.append(static_cast<const char*>(packed.raw_data()), bytes_of(packed.info()));
   }
-  if (auto plan = find(inputs, entry.elements)) return plan;
+  if (auto plan = find(inputs, entry)) return plan;
 
   const SingleFlight::Turn one_at_a_time(planning_);
-  if (auto plan = find(inputs, entry.elements)) return plan;
+  if (auto plan = find(inputs, entry)) return plan;
   entry.plan = std::make_shared<const Plan>(make());
   for (const Tensor& input : inputs) entry.infos.push_back(input.info());
   std::list<Entry> dropped;  // destroyed with the lock let go of

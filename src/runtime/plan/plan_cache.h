@@ -17,7 +17,8 @@ class PlanCache {
 
   /// The plan for these inputs, which `make` supplies if it is not at hand. Meanwhile other threads
   /// can use the plans that are.
-  std::shared_ptr<const Plan> get(const std::vector<Tensor>& inputs, FunctionRef<Plan()> make);
+  std::shared_ptr<const Plan> get(const std::vector<Tensor>& inputs, HalfStorage storage,
+                                  FunctionRef<Plan()> make);
 
   /// Those that are in use stay valid.
   void clear();
@@ -26,10 +27,11 @@ class PlanCache {
   struct Entry {
     std::vector<TensorInfo> infos;
     std::string elements;  // of the inputs that are traced by value
+    HalfStorage storage = HalfStorage::narrow;
     std::shared_ptr<const Plan> plan;
   };
 
-  std::shared_ptr<const Plan> find(const std::vector<Tensor>& inputs, const std::string& elements);
+  std::shared_ptr<const Plan> find(const std::vector<Tensor>& inputs, const Entry& wanted);
 
   Segment segment_;
   SingleFlight planning_;

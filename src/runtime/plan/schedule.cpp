@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/passes/passes.h"
 #include "ops/movement.h"
 
 namespace tilewise {
@@ -84,8 +83,9 @@ Schedule::Root Schedule::root_of(TensorId id) const {
   return root;
 }
 
-Schedule schedule_of(Program program, const Backend& backend, WeightCache& cache) {
-  optimize(program, backend, cache);
+Schedule schedule_of(Program program, const Backend& backend, WeightCache& cache,
+                     HalfStorage storage) {
+  optimize(program, backend, cache, storage);
   Schedule schedule = lay_out(std::move(program), backend, cache);
   place_producers(schedule, backend);
   join_steps(schedule, backend);

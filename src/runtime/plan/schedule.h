@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "core/strides.h"
-#include "graph/program.h"
+#include "graph/passes/passes.h"
 
 namespace tilewise {
 
@@ -70,7 +70,8 @@ class Schedule {
 };
 
 /// Optimises a program, and takes it through the three passes below.
-Schedule schedule_of(Program program, const Backend& backend, WeightCache& cache);
+Schedule schedule_of(Program program, const Backend& backend, WeightCache& cache,
+                     HalfStorage storage);
 
 /// Chooses each step's algorithm, gives every tensor its strides, and inserts every copy and
 /// transfer that those need. Each output ends up row-major, as the whole of some tensor's memory.

@@ -30,14 +30,25 @@ void note_launches(const Stream& stream, const Stopwatch& stopwatch) {
   }
 }
 
+bool is_set(const Buffer& flag) {
+  int32_t value = 0;
+  flag.read(0, std::as_writable_bytes(std::span(&value, 1)));
+  return value != 0;
+}
+
 }  // namespace
 
 /// The memory and the stream of one run.
 class Plan::Run {
  public:
   Run(const Plan& plan, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
-      RunContext& context, Stream* stream)
-      : plan_(&plan), inputs_(&inputs), outputs_(&outputs), context_(&context), stream_(stream) {}
+      RunContext& context, Stream* stream, const Buffer* overflow_flag)
+      : plan_(&plan),
+        inputs_(&inputs),
+        outputs_(&outputs),
+        context_(&context),
+        stream_(stream),
+        overflow_flag_(overflow_flag) {}
 
   void perform(const Action& action) const {
     const auto bytes = [&] { return bytes_spanned(plan_->report_.steps[action.step].outputs[0]); };
@@ -70,7 +81,7 @@ class Plan::Run {
     places.clear();
     for (const Location& input : action.inputs) places.push_back(place_of(input));
     const Place scratch{context_->blocks[0].buffer.get()};
-    action.routine.enqueue({stream_, places, place_of(action.output), scratch});
+    action.routine.enqueue({stream_, places, place_of(action.output), scratch, {overflow_flag_}});
   }
 
   const Tensor& tensor_of(const Location& location) const {
@@ -97,6 +108,7 @@ class Plan::Run {
   const std::vector<Tensor>* outputs_;
   RunContext* context_;
   Stream* stream_;
+  const Buffer* overflow_flag_;
 };
 
 void Plan::reserve(RunContext& context) const {
@@ -117,17 +129,24 @@ void Plan::reserve(RunContext& context) const {
   }
 }
 
-std::vector<Tensor> Plan::run(const std::vector<Tensor>& inputs, RunContext& context,
-                              const Stopwatch* stopwatch) const {
+std::shared_ptr<const Buffer> Plan::take_overflow_flag(RunContext& context) const {
+  if (!may_overflow_) return nullptr;
+  if (context.overflow_flag) return std::move(context.overflow_flag);
+  return accelerator_->upload(Tensor::from<int32_t>({}, {0}));
+}
+
+std::optional<std::vector<Tensor>> Plan::run(const std::vector<Tensor>& inputs, RunContext& context,
+                                             const Stopwatch* stopwatch) const {
   reserve(context);
   std::vector<Tensor> outputs;
   outputs.reserve(outputs_.size());
   for (const TensorInfo& info : outputs_) outputs.push_back(allocate_on(info, accelerator_));
 
+  std::shared_ptr<const Buffer> overflow_flag = take_overflow_flag(context);
   const bool timed = stopwatch != nullptr;
   const std::shared_ptr<Stream> stream =
       accelerator_ != nullptr ? accelerator_->stream(timed) : nullptr;
-  const Run run(*this, inputs, outputs, context, stream.get());
+  const Run run(*this, inputs, outputs, context, stream.get(), overflow_flag.get());
   for (const Action& action : actions_) {
     if (action.kind == Action::Kind::upload || action.kind == Action::Kind::download) {
       stream->finish();
@@ -141,6 +160,10 @@ std::vector<Tensor> Plan::run(const std::vector<Tensor>& inputs, RunContext& con
   }
   if (stream) stream->finish();
   if (stream && timed) note_launches(*stream, *stopwatch);
+  if (overflow_flag) {
+    if (is_set(*overflow_flag)) return std::nullopt;
+    context.overflow_flag = std::move(overflow_flag);
+  }
   return outputs;
 }
 

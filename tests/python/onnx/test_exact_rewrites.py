@@ -57,6 +57,31 @@ def test_arithmetic_after_a_product_rounds_as_it_is_written(text, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Div d; Sub one; Sqrt; Tanh", np.zeros(8)),
+        ("Div d; MatMul mixed; Floor", np.float32([1, 0, 0, 0, 0, 0, 0, 0])),
+        ("Div d; Mul factors; Floor", np.float32([1, 2, 0, 0, 0, 0, 0, 0])),
+    ],
+)
+def test_a_quotient_of_one_stays_one_before_a_root_or_a_factor(text, expected, device):
+    factors = f32([1, 2, 0.1, 0.2, 0.3, 0.4, 0.6, 0.7])
+    constants = {**CONSTANTS, "w": np.ones((1, 8), f32), "factors": factors}
+    constants["mixed"] = np.diag(f32([1, 0.1, 0.2, 0.3, 0.4, 0.6, 0.7, 0.8]))
+    y = run([PRODUCT, *chain(text)], {"x": f32([[41]])}, constants, device)
+    np.testing.assert_array_equal(y[0], expected)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_large_number_rounds_a_trained_product_once(device):
+    x, w, magic = 10 * random(16, 40), weights(40, 8), f32(1.5 * 2**23)
+    constants = {"w": w, "big": magic, "minus_big": -magic}
+    y = run([PRODUCT, *chain("Add big; Add minus_big")], {"x": x}, constants, device)
+    np.testing.assert_array_equal(y, np.rint(x.astype(float) @ w))
+
+
+@pytest.mark.parametrize("device", DEVICES)
 def test_equal_scores_stay_tied_through_a_softmax(device):
     nodes = [PRODUCT, node("Mul", "p tenth", "s"), node("Softmax", "s", "e")]
     nodes += [node("ArgMax", "e", "i", axis=1), node("Cast", "i", "y", to=1)]

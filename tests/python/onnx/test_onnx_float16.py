@@ -113,17 +113,14 @@ def test_a_row_that_is_all_masked_stays_a_number_in_f16():
     assert relative_error(actual, tilewise.Model(model).run(None, feed)[0]) < 2e-3
 
 
-def run_halves(body, device, result="float16", precision=None, constants=None, **feed):
-    """The arrays are float16, or float32 if a precision is given."""
-    dtype, name = (np.float32, "float") if precision else (np.float16, "float16")
-    feed = {key: np.asarray(value, dtype) for key, value in feed.items()}
-    ports = ", ".join(f"{name}{list(v.shape) or ''} {key}" for key, v in feed.items())
-    model = model_of(
-        f"({ports}) => ({name if precision else result}[] y) {{ {body} }}",
-        **{key: np.asarray(value, dtype) for key, value in (constants or {}).items()},
-    )
-    options = {"precision": precision or "f32", "winograd": False}
-    return tilewise.Model(model.SerializeToString(), device, **options).run(None, feed)[0]
+def halves_model(body, feed, device, result="float16", constants=None):
+    ports = ", ".join(f"float16{list(np.shape(v)) or ''} {key}" for key, v in feed.items())
+    model = model_of(f"({ports}) => ({result}[] y) {{ {body} }}", **halves(constants or {}))
+    return tilewise.Model(model.SerializeToString(), device)
+
+
+def halves(arrays):
+    return {key: np.asarray(value, np.float16) for key, value in arrays.items()}
 
 
 A = np.float16([300, 2048, 1, 0.1, 1e-4, 33.3, 5, 2048])
@@ -132,6 +129,7 @@ with np.errstate(all="ignore"):
     OBSERVERS = {
         "p = Mul (a, b) y = IsInf (p)": np.isinf(A * B),
         "p = Mul (a, b) q = Sub (p, p) y = IsNaN (q)": np.isnan(A * B - A * B),
+        "p = Mul (a, b) q = Div (p, a) m = ReduceMax (q) y = IsInf (m)": np.array([True]),
         "p = Add (a, b) y = Equal (p, a)": np.equal(A + B, A),
         "p = Add (a, b) q = Sub (p, a) y = Less (q, b)": A + B - A < B,
         "p = Mul (a, b) t = Transpose (p) y = Floor (t)": np.floor(A * B),
@@ -149,7 +147,9 @@ with np.errstate(all="ignore"):
 def test_a_discontinuous_reader_sees_the_float16_value(body, device):
     expected = OBSERVERS[body]
     result = str(expected.dtype).replace("float32", "float")
-    np.testing.assert_array_equal(run_halves(body, device, result, a=A, b=B), expected, strict=True)
+    feed = {"a": A, "b": B}
+    (y,) = halves_model(body, feed, device, result).run(None, feed)
+    np.testing.assert_array_equal(y, expected, strict=True)
 
 
 LARGE = np.array([[300.0, 1], [1, 1]])
@@ -187,6 +187,23 @@ RESCALED = {
         "p = MatMul (x, k) y = MatMul (p, v)",
         *({"k": K, "v": np.eye(2) / 8}, {"x": LARGE}, LARGE @ K / 8),
     ),
+    "a second product by trained weights": (
+        "p = MatMul (x, k) y = MatMul (p, v)",
+        *({"k": TRAINED, "v": TRAINED / 256}, {"x": ROWS}, ROWS @ TRAINED @ TRAINED / 256),
+    ),
+    "a BatchNorm": (
+        "p = MatMul (x, k) r = Relu (p) y = BatchNormalization (r, s, z, z, v)",
+        {"k": TRAINED, "s": [1 / 64] * 4, "z": [0] * 4, "v": [1] * 4},
+        *({"x": ROWS}, ROWS @ TRAINED / 64),
+    ),
+    "a gate": (
+        "p = MatMul (x, k) g = Sigmoid (s) y = Mul (p, g)",
+        *({"k": TRAINED}, {"x": ROWS, "s": -4}, ROWS @ TRAINED / (1 + np.exp(4))),
+    ),
+    "a clip that would hide the infinity": (
+        "p = MatMul (x, k) t = Transpose (p) q = Mul (t, s) c = Min (q, m) y = MatMul (c, k)",
+        *({"k": TRAINED, "s": 1 / 64, "m": 5000}, {"x": ROWS}, (ROWS @ TRAINED).T / 64 @ TRAINED),
+    ),
     "a product of elements": (
         "p = Mul (x, k) t = Transpose (p) y = Mul (t, s)",
         *({"s": 0.125}, {"x": LARGE, "k": K}, (LARGE * K).T / 8),
@@ -202,11 +219,19 @@ RESCALED = {
 }
 
 
-@pytest.mark.parametrize(
-    ("device", "precision"), [("cpu", None), ("opencl", None), ("opencl", "f16")]
-)
+@pytest.mark.parametrize("device", ["cpu", "opencl"])
 @pytest.mark.parametrize("name", RESCALED)
-def test_a_value_may_leave_the_range_until_it_is_scaled_back(name, device, precision):
+def test_a_value_may_leave_the_range_until_it_is_scaled_back(name, device):
     body, constants, feed, expected = RESCALED[name]
-    y = run_halves(body, device, precision=precision, constants=constants, **feed)
+    (y,) = halves_model(body, feed, device, constants=constants).run(None, halves(feed))
     np.testing.assert_allclose(y, expected, rtol=2e-3)
+
+
+def test_an_overflow_leaves_later_runs_as_they_were():
+    body, constants, feed, expected = RESCALED["a second product by trained weights"]
+    model = halves_model(body, feed, "opencl", constants=constants)
+    small = halves({"x": TRAINED})
+    before = model.run(None, small)[0]
+    for _ in range(2):
+        np.testing.assert_allclose(model.run(None, halves(feed))[0], expected, rtol=2e-3)
+        np.testing.assert_array_equal(model.run(None, small)[0], before)
