@@ -19,7 +19,7 @@ gtest_discover_tests(tilewise_tests DISCOVERY_MODE PRE_TEST)
 if(NOT CMAKE_CROSSCOMPILING)
   add_test(NAME OpenclKernels.HaveNoRaceAndStayInBounds
            COMMAND ${CMAKE_COMMAND} -DTESTS=$<TARGET_FILE:tilewise_tests>
-                   -P ${CMAKE_CURRENT_SOURCE_DIR}/run_oclgrind.cmake)
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/opencl/run_oclgrind.cmake)
 endif()
 
 get_target_property(kernel_objects tilewise KERNEL_OBJECTS)

@@ -98,7 +98,7 @@ void channel_gains(const Tensor& weights, std::span<float> gains) {
   }
   // Training leaves dead filters, most of whose weights have underflowed. Those do not count.
   const bool is_sparse = strongest_sparse > 0x1p-30 * strongest;
-  if (is_sparse || strongest > 0x1p100 || strongest < 0x1p-60) {
+  if (is_sparse || strongest > 0x1p100 || strongest < 0x1p-60 || has_exact_sums(weights)) {
     return std::fill(gains.begin(), gains.end(), NAN);
   }
   const double mean = std::reduce(shares.begin(), shares.end()) / static_cast<double>(inputs);
@@ -107,14 +107,13 @@ void channel_gains(const Tensor& weights, std::span<float> gains) {
   }
 }
 
-bool may_have_exact_sums(const Operand& weights) {
-  if (!weights.constant) return true;
+bool has_exact_sums(const Tensor& weights) {
   constexpr double largest_multiple = 1 << 16;
-  const Filters filters(*weights.constant);
+  const Filters filters(weights);
   double largest = 0;
   double unit = HUGE_VAL;
-  for (int64_t output = 0; output < weights.info.shape[0]; ++output) {
-    for (int64_t input = 0; input < weights.info.shape[1]; ++input) {
+  for (int64_t output = 0; output < weights.shape()[0]; ++output) {
+    for (int64_t input = 0; input < weights.shape()[1]; ++input) {
       filters.for_each_tap(output, input, [&](float weight) {
         if (weight == 0 || !std::isfinite(weight)) return;
         largest = std::max<double>(largest, std::abs(weight));

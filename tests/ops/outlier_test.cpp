@@ -234,11 +234,11 @@ TEST(Conv2d, CountsExactlyWithRoundOrFedWeights) {
     const Tensor expected = on_reference(op, {x, w});
     for (const std::string& device : all_devices()) {
       if (device == "cpu:reference") continue;
-      for (const Operand& weights : {Operand(w), Operand(w.info())}) {
-        EXPECT_THAT(Device::open(device).algorithms(op, {x.info(), weights}).front(),
-                    Not(testing::HasSubstr("winograd")));
-      }
+      EXPECT_THAT(Device::open(device).algorithms(op, {x.info(), w}).front(),
+                  Not(testing::HasSubstr("winograd")));
       EXPECT_TRUE(agrees(compute(op, {x, w}, device, 1), expected, 1e-30)) << device;
+      const Kernel fed = Device::open(device).configure(op, {x.info(), w.info()});
+      EXPECT_TRUE(agrees(fed.run({x, w})[0], expected, 1e-30)) << device;
     }
   }
 }

@@ -15,8 +15,8 @@ Offers offers(const Machine& machine, const Conv2d& op, const Request& request) 
                                  weights_of(placed, tensor), cache);
     };
     const Layout input = algorithm.takes_any_input() ? Layout{} : Layout::channels_last();
-    const bool is_unfit = algorithm.family == ConvAlgorithm::Family::winograd &&
-                          may_have_exact_sums(request.inputs[1]);
+    const bool is_unfit =
+        algorithm.family == ConvAlgorithm::Family::winograd && has_exact_sums(request.inputs[1]);
     result.push_back(conv_offer(request, algorithm.name, is_unfit ? HUGE_VAL : algorithm.cost,
                                 input, configure));
   }

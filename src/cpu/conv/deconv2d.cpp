@@ -93,7 +93,7 @@ Offers offers(const Machine& machine, const Deconv2d& op, const Request& request
     result.push_back(std::move(*planar));
   for (Choice& choice : choices) {
     if (!choice.applies) continue;
-    if (choice.family == Family::winograd && may_have_exact_sums(request.inputs[1]))
+    if (choice.family == Family::winograd && has_exact_sums(request.inputs[1]))
       choice.cost = HUGE_VAL;
     result.push_back(conv_offer(request, choice.name, choice.cost, Layout::channels_last(),
                                 std::bind_front(configure_phases, std::move(choice.parts))));

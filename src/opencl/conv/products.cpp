@@ -29,7 +29,9 @@ Offers image_offers(const Gpu& gpu, const Request& request) {
   if (!gpu.winograd) return offers;
   const auto direct_offers = std::ssize(offers);
   offer_winograd(gpu, *conv, layouts, offers);
-  if (std::ssize(offers) > direct_offers && may_have_exact_sums(request.inputs[1])) {
+  // The guard needs to know the weights, and the host cannot see those that are fed.
+  const Operand& weights = request.inputs[1];
+  if (std::ssize(offers) > direct_offers && (!weights.constant || has_exact_sums(weights))) {
     for (Offer& offer : std::span(offers).subspan(direct_offers)) offer.cost = HUGE_VAL;
   }
   return offers;
