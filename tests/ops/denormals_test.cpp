@@ -13,7 +13,7 @@ namespace {
 
 /// Multiples of the smallest float, none of them 0, so that their sums are exact.
 Tensor random_denormals(Random& r, const Dims& shape) {
-  const Tensor values = r.floats(shape);
+  Tensor values = r.floats(shape);
   for (float& value : std::span(values.data<float>(), values.info().elements())) {
     value = std::copysign(static_cast<float>(r.between(1, 1 << 16)) * FLT_TRUE_MIN, value);
   }
