@@ -77,6 +77,9 @@ INLINE void convolve_directly(const WinogradProductsParameters p, Share share, F
   float4 sums[ITEM_ROWS][ITEM_QUADS] = {{0}};
   sum_products(sums, &from, begin, end, memory, position_of(get_local_id(0)));
   store_sums(sums, &p, share, rows, false, products, memory);
+  // Or the optimiser merges the last store with that of the other path, and PoCL 3.1 then lets
+  // work-item 0 decide for all whether it is in bounds.
+  barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 /// Gives each of the work-group's tiles a byte of `verdicts`, which is 0 if all its chunks are
