@@ -36,8 +36,8 @@ std::optional<Standardized> standardized(const Program& program, const Patterns&
   return Standardized{x, *epsilon};
 }
 
-/// The kernel multiplies by the reciprocal of the root. With no epsilon, the quotient can be exact.
-bool may_use_reciprocal(const Standardized& found, Sensitivity quotient) {
+/// The kernel may round unlike the separate steps. With no epsilon, the quotient can be exact.
+bool may_join(const Standardized& found, Sensitivity quotient) {
   return quotient == Sensitivity::none || (quotient == Sensitivity::exact && found.epsilon > 0);
 }
 
@@ -60,7 +60,7 @@ void recognize_layer_norm(Program& program, const Backend& backend,
     for (const int side : {0, 1}) {
       const std::array factors = made.operands(step.output, multiply);
       const std::optional<Standardized> found = standardized(program, made, factors[side]);
-      if (found && may_use_reciprocal(*found, sensitivities[factors[side]])) {
+      if (found && may_join(*found, sensitivities[factors[side]])) {
         replace({.epsilon = static_cast<float>(found->epsilon)}, {found->x, factors[1 - side]});
       }
       const std::array terms = made.operands(step.output, add);
