@@ -11,6 +11,11 @@ double median(std::vector<double> values) {
   return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
+Latency summarize(const std::vector<double>& times) {
+  const auto [least, most] = std::minmax_element(times.begin(), times.end());
+  return {std::ssize(times), *least, median(times), *most};
+}
+
 void repeat(std::optional<int> runs, const std::function<void()>& action) {
   constexpr double budget_seconds = 2;
   constexpr int fewest = 5;
@@ -29,8 +34,7 @@ Latency latency_of(std::optional<int> runs, const std::function<void()>& action)
     action();
     times.push_back(stopwatch.seconds());
   });
-  const auto [least, most] = std::minmax_element(times.begin(), times.end());
-  return {std::ssize(times), *least, median(times), *most};
+  return summarize(times);
 }
 
 Inputs uploaded(const Model& model, Inputs inputs) {

@@ -18,6 +18,9 @@ struct Latency {
 
 double median(std::vector<double> values);
 
+/// Of at least one time.
+Latency summarize(const std::vector<double>& times);
+
 /// Calls `action` the given number of times, or else for two seconds and at least five times.
 void repeat(std::optional<int> runs, const std::function<void()>& action);
 

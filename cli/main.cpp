@@ -22,32 +22,51 @@ CLI::Validator at_least(int lowest) {
   return CLI::Range(lowest, std::numeric_limits<int>::max()).description("");
 }
 
-NamedShape parse_shape(const std::string& text) {
+NamedShape parse_shape(const std::string& text, bool takes_ranges) {
   const size_t equals = text.rfind('=');
   const bool has_name = equals != std::string::npos;
   NamedShape result{has_name ? text.substr(0, equals) : "", {}};
   const char* next = text.c_str() + (has_name ? equals + 1 : 0);
-  while (result.shape.size() < max_rank) {
+  const auto read_size = [&]() -> std::optional<int64_t> {
     int64_t size = 0;
     const auto [end, error] = std::from_chars(next, text.c_str() + text.size(), size);
-    if (error != std::errc{} || size < 0) break;
-    result.shape.push_back(size);
-    if (*end == '\0') return result;
-    if (*end != 'x') break;
-    next = end + 1;
+    next = end;
+    return error == std::errc{} && size >= 0 ? std::optional(size) : std::nullopt;
+  };
+  while (result.shape.size() < max_rank) {
+    const std::optional<int64_t> smallest = read_size();
+    const bool is_range = std::string_view(next).starts_with("..");
+    if (is_range && !takes_ranges)
+      throw CLI::ValidationError("--shape", "only bench takes a range of sizes");
+    next += is_range ? 2 : 0;
+    const std::optional<int64_t> largest = is_range ? read_size() : smallest;
+    if (!smallest || !largest || *largest < *smallest) break;
+    result.smallest.push_back(*smallest);
+    result.shape.push_back(*largest);
+    if (*next == '\0') return result;
+    if (*next++ != 'x') break;
   }
-  throw CLI::ValidationError("--shape", text + " is not like input=1x3x224x224");
+  throw CLI::ValidationError("--shape", text + " is not like input=1x3x224x224" +
+                                            (takes_ranges ? " or input=1x100..400x80" : ""));
 }
 
-void add_shape_option(CLI::App& command, std::vector<NamedShape>& shapes) {
-  const auto store = [&shapes](const std::vector<std::string>& texts) {
-    for (const std::string& text : texts) shapes.push_back(parse_shape(text));
+void add_shape_option(CLI::App& command, std::vector<NamedShape>& shapes,
+                      bool takes_ranges = false) {
+  const auto store = [&shapes, takes_ranges](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) shapes.push_back(parse_shape(text, takes_ranges));
   };
+  const std::string description =
+      "The shape of an input that is dynamic; a batch axis defaults to 1";
   command
       .add_option_function<std::vector<std::string>>(
-          "--shape", store, "The shape of an input that is dynamic; a batch axis defaults to 1")
+          "--shape", store, description + (takes_ranges ? ". A size may be a range: 100..400" : ""))
       ->type_name("[NAME=]1x3x224x224")
       ->allow_extra_args(false);
+}
+
+void add_input_option(CLI::App& command, std::vector<std::string>& inputs,
+                      const std::string& description) {
+  command.add_option("-i,--input", inputs, description)->type_name("[NAME=]FILE");
 }
 
 void add_runs_option(CLI::App& command, std::optional<int>& runs) {
@@ -142,8 +161,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
 void add_run(CLI::App& app, RunRequest& request) {
   CLI::App& command = add_command(app, "run", "Run a model on files, and write its outputs",
                                   [&request] { return run(request); });
-  command.add_option("-i,--input", request.inputs, "A .npy, JPEG or PNG file for each input")
-      ->type_name("[NAME=]FILE");
+  add_input_option(command, request.inputs, "A .npy, JPEG or PNG file for each input");
   command.add_option("-o,--output", request.output_folder, "Where to write each output's NAME.npy")
       ->required()
       ->type_name("DIR");
@@ -153,13 +171,15 @@ void add_run(CLI::App& app, RunRequest& request) {
 }
 
 void add_bench(CLI::App& app, BenchRequest& request) {
-  CLI::App& command = add_command(app, "bench", "Time a model on random inputs",
+  CLI::App& command = add_command(app, "bench", "Time a model on files or on random inputs",
                                   [&request] { return bench(request); });
   command.add_flag("--profile", request.profile, "Give time, algorithm and GFLOP/s for each layer");
   add_trace_option(command, request.trace);
   add_runs_option(command, request.runs);
-  add_shape_option(command, request.shapes);
+  add_input_option(command, request.inputs, "A .npy, JPEG or PNG file; other inputs are random");
+  add_shape_option(command, request.shapes, /*takes_ranges=*/true);
   add_model_options(command, request.model, request.options);
+  add_image_options(command, request.preprocessing);
 }
 
 void add_tune(CLI::App& app, TuneRequest& request) {

@@ -143,10 +143,16 @@ void print_json(const BenchReport& report) {
       {"inputs", json_of(report.inputs)},
       {"load_ms", report.load_seconds * 1e3},
       {"first_run_ms", report.first_run_seconds * 1e3},
+      {"first_planning_ms", report.first_planning_seconds * 1e3},
   };
   json.update(json_of(report.latency));
   json["gflops_per_second"] = gigaflops_per_second(report.flops, report.latency.median_seconds);
   if (report.with_transfers) json["with_transfers"] = json_of(*report.with_transfers);
+  if (const std::optional<SizeSweep>& sweep = report.sweep) {
+    json["sizes"] = {{"new", json_of(sweep->new_size)},
+                     {"repeated", json_of(sweep->repeated)},
+                     {"planning_ms", sweep->planning_seconds * 1e3}};
+  }
   if (report.profile) json["profile"] = timed_steps(*report.profile);
   print(json);
 }

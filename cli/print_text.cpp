@@ -198,7 +198,9 @@ void print_text(const BenchReport& report) {
   }
   std::vector<Row> rows = heading(report.device, report.inputs);
   rows.push_back({"Load", milliseconds(report.load_seconds)});
-  rows.push_back({"First run", milliseconds(report.first_run_seconds)});
+  rows.push_back({"First run", fmt::format("{}, of which planning and packing {}",
+                                           milliseconds(report.first_run_seconds),
+                                           milliseconds(report.first_planning_seconds))});
   rows.push_back({"Latency", describe(report.latency)});
   if (report.with_transfers) {
     rows.back().back() += ", inputs and outputs on the device";
@@ -207,6 +209,11 @@ void print_text(const BenchReport& report) {
   if (report.flops > 0) {
     const double rate = gigaflops_per_second(report.flops, report.latency.median_seconds);
     rows.push_back({"Rate", fmt::format("{:.1f} GFLOP/s", rate)});
+  }
+  if (const std::optional<SizeSweep>& sweep = report.sweep) {
+    rows.push_back({"At a new size", describe(sweep->new_size)});
+    rows.push_back({"At that size again", describe(sweep->repeated)});
+    rows.push_back({"Planning a size", milliseconds(sweep->planning_seconds)});
   }
   print_table("<<", rows);
 }

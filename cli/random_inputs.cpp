@@ -29,8 +29,9 @@ struct GivenSizes {
 
 GivenSizes given_sizes(const std::vector<Port>& ports, const std::vector<NamedShape>& shapes) {
   GivenSizes given;
-  for (const auto& [name, shape] : shapes) {
-    const Port& port = port_for_shape(ports, name);
+  for (const NamedShape& each : shapes) {
+    const Dims& shape = each.shape;
+    const Port& port = port_for_shape(ports, each.name);
     given.inputs[port.name] = shape;
     if (!port.shape || std::ssize(*port.shape) != shape.size()) continue;
     for (int axis = 0; axis < shape.size(); ++axis) {
@@ -75,12 +76,24 @@ Tensor random_tensor(DType type, const Dims& shape, std::mt19937& generator) {
 
 }  // namespace
 
-Inputs random_inputs(const std::vector<Port>& ports, const std::vector<NamedShape>& shapes) {
-  const GivenSizes given = given_sizes(ports, shapes);
-  std::mt19937 generator;
-  Inputs inputs;
+Inputs random_inputs(const std::vector<Port>& ports, const std::vector<NamedShape>& shapes,
+                     const Inputs& given) {
+  std::vector<NamedShape> known;
   for (const Port& port : ports) {
-    inputs[port.name] = random_tensor(*port.type, resolve_shape(port, given), generator);
+    if (given.contains(port.name)) known.push_back({port.name, given.at(port.name).shape()});
+  }
+  for (const NamedShape& shape : shapes) {
+    const std::string& name = port_for_shape(ports, shape.name).name;
+    if (given.contains(name))
+      throw Error(fmt::format("input \"{}\" has both a file and a --shape", name));
+    known.push_back(shape);
+  }
+  const GivenSizes sizes = given_sizes(ports, known);
+  std::mt19937 generator;
+  Inputs inputs = given;
+  for (const Port& port : ports) {
+    if (given.contains(port.name)) continue;
+    inputs[port.name] = random_tensor(*port.type, resolve_shape(port, sizes), generator);
   }
   return inputs;
 }

@@ -12,6 +12,7 @@ namespace tilewise::cli {
 struct NamedShape {
   std::string name;
   Dims shape;
+  Dims smallest = shape;  ///< which differs where the option gives a range, up to `shape`
 };
 
 /// An input has a dynamic axis whose size the command line does not give.
@@ -20,9 +21,11 @@ class MissingShape : public Error {
   using Error::Error;
 };
 
-/// Seeded random inputs: normally distributed floats, or 0 and 1 for the other types, which are
-/// safe as indices. A dynamic axis takes its size from `shapes`, or from an axis of the same name
-/// there; failing that, it is 1 if it is the first. Throws MissingShape for any other.
-Inputs random_inputs(const std::vector<Port>& ports, const std::vector<NamedShape>& shapes);
+/// `given`, and seeded random tensors for the other inputs: normally distributed floats, or 0 and 1
+/// for the other types, which are safe as indices. A dynamic axis takes its size from `shapes`, or
+/// from an axis of the same name there or in `given`; failing that, it is 1 if it is the first.
+/// Throws MissingShape for any other.
+Inputs random_inputs(const std::vector<Port>& ports, const std::vector<NamedShape>& shapes,
+                     const Inputs& given = {});
 
 }  // namespace tilewise::cli

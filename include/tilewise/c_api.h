@@ -14,10 +14,22 @@ extern "C" {
 // NOLINTBEGIN(modernize-use-using)
 
 typedef struct TilewiseModel TilewiseModel;
+typedef struct TilewiseDevice TilewiseDevice;
+
+/// The kinds of error. Later releases may add more.
+enum {
+  TILEWISE_BAD_INPUT = 0,      ///< an argument, an option, or inputs that the model cannot take
+  TILEWISE_BAD_MODEL = 1,      ///< the model cannot be read, or breaks the rules of its format
+  TILEWISE_UNSUPPORTED = 2,    ///< the model needs something that the library lacks
+  TILEWISE_OUT_OF_MEMORY = 3,  ///< of the host or the device, or past the memory limit
+  TILEWISE_DEVICE = 4,         ///< the device is missing, or its driver has failed
+  TILEWISE_CANCELLED = 5,
+};
 
 /// Only the library makes these, so a later release may add fields at the end.
 typedef struct {
   const char* message;  ///< names the cause, and is fit to show to a user
+  int32_t kind;
 } TilewiseError;
 
 /// The element types. They have the numbers that ONNX gives them.
@@ -50,6 +62,23 @@ typedef struct {
   const TilewiseTensor* items;
 } TilewiseTensors;
 
+/// An output that a run is to give. With no `data`, only the name counts, and the library
+/// allocates. Otherwise the output must have that type and shape, and is written there in row-major
+/// order.
+typedef struct {
+  const char* name;
+  int32_t type;
+  int32_t rank;
+  const int64_t* shape;
+  void* data;
+} TilewiseOutput;
+
+typedef struct {
+  size_t count;
+  const char* const* keys;
+  const char* const* values;
+} TilewiseMetadata;
+
 /// As "major.minor.patch".
 const char* tilewise_version(void);
 
@@ -61,17 +90,35 @@ TilewiseError* tilewise_load(const char* path, const char* const* options, Tilew
 TilewiseError* tilewise_load_bytes(const void* bytes, size_t size, const char* const* options,
                                    TilewiseModel** model);
 
+/// All the models that are loaded on a device share its threads and have its options, which are
+/// those of tilewise_load(). It may be freed before them.
+TilewiseError* tilewise_open_device(const char* const* options, TilewiseDevice** device);
+TilewiseError* tilewise_load_on(const TilewiseDevice* device, const char* path,
+                                TilewiseModel** model);
+TilewiseError* tilewise_load_bytes_on(const TilewiseDevice* device, const void* bytes, size_t size,
+                                      TilewiseModel** model);
+
 /// What the model declares, valid while it lives. There is no data, and a size or a rank that is
 /// dynamic or undeclared is -1.
 const TilewiseTensors* tilewise_inputs(const TilewiseModel* model);
 const TilewiseTensors* tilewise_outputs(const TilewiseModel* model);
+/// The file's metadata_props, in the order of their keys, and valid while the model lives.
+const TilewiseMetadata* tilewise_metadata(const TilewiseModel* model);
 
 /// Takes the inputs by their names. The outputs are in the order of tilewise_outputs(), and are the
 /// caller's to free. They may outlive the model.
 TilewiseError* tilewise_run(const TilewiseModel* model, const TilewiseTensor* inputs, size_t count,
                             TilewiseTensors** outputs);
+/// The same, but it computes only the `wanted` outputs, in their order, or all if there are none.
+/// `is_cancelled` may be null. The calling thread asks it between steps, and once it gives anything
+/// but 0, the run fails with TILEWISE_CANCELLED.
+TilewiseError* tilewise_run_with(const TilewiseModel* model, const TilewiseTensor* inputs,
+                                 size_t input_count, const TilewiseOutput* wanted,
+                                 size_t wanted_count, int (*is_cancelled)(void* context),
+                                 void* context, TilewiseTensors** outputs);
 
 /// These accept null.
+void tilewise_free_device(TilewiseDevice* device);
 void tilewise_free_model(TilewiseModel* model);
 void tilewise_free_outputs(TilewiseTensors* outputs);
 void tilewise_free_error(TilewiseError* error);

@@ -39,8 +39,9 @@ struct Options {
   Precision precision = Precision::f32;
   /// Whether convolutions may use Winograd's algorithm. See docs/winograd.md for its accuracy.
   bool winograd = true;
-  /// The most bytes of the host's memory that one call may take for tensors, packed weights and
-  /// scratch. Past it the call throws Error. 0 is the machine's memory, or its cgroup's limit.
+  /// The most bytes of the host's memory for one call's tensors and scratch, together with the
+  /// model's packed weights and plans. Cached plans make way, and then the call throws Error. 0 is
+  /// the machine's memory, or its cgroup's limit.
   int64_t memory_limit = 0;
   /// If set, the library starts no threads, and gives this up to `threads` jobs at a time.
   Executor executor{};
@@ -116,7 +117,8 @@ struct KernelOptions {
   std::string algorithm{};
 };
 
-/// A handle to a device and its threads. Copies share them, and every member is thread-safe.
+/// A handle to a device and its threads. Copies share them, as do the Models that are loaded on it.
+/// Every member is thread-safe.
 /// All Devices and Models that are open on one OpenCL device or queue can use each other's tensors.
 class Device {
  public:
@@ -150,10 +152,12 @@ class Device {
   std::vector<std::string> algorithms(const Operator& op, const std::vector<Operand>& inputs) const;
 
  private:
+  friend class Model;
   explicit Device(const Options& options);
 
   std::shared_ptr<const detail::Backend> backend_;
   int64_t memory_limit_;
+  bool map_files_;
 };
 
 }  // namespace tilewise

@@ -27,6 +27,20 @@ struct ModelFiles {
   std::map<std::string, std::span<const std::byte>> external_data{};
 };
 
+/// What a run computes, where it puts that, and when it gives up.
+struct RunOptions {
+  /// The outputs to give, in this order. What only the others need is not computed. With none, it
+  /// gives them all.
+  std::vector<std::string> outputs{};
+  /// Tensors of the caller's that are to receive some of those outputs, by name. Each must have its
+  /// output's type and shape. One that is dense, is on the model's device and overlaps no input is
+  /// written directly. Any other gets a copy. If the run fails, they may be partly written.
+  std::map<std::string, Tensor> into{};
+  /// The calling thread asks this between steps. Once it gives true, the run throws an Error of the
+  /// kind `cancelled`. An exception that it throws passes through.
+  std::function<bool()> is_cancelled{};
+};
+
 /// One launch of an OpenCL kernel. The times are the device's own, from Model::profile() alone.
 struct LaunchReport {
   std::string kernel;
@@ -52,19 +66,21 @@ struct StepReport {
   std::vector<LaunchReport> launches;
 };
 
-/// How a model runs on inputs of certain shapes.
+/// How a model runs on inputs of certain shapes. The steps of a loop are listed once, with the
+/// operations and the times of all its trips.
 struct PlanReport {
   std::vector<StepReport> steps;
   int64_t arena_bytes = 0;    ///< for all intermediate tensors
   int64_t live_bytes = 0;     ///< the most of those that are alive at once
   int64_t scratch_bytes = 0;  ///< for all threads
-  int64_t packed_bytes = 0;   ///< of weights
+  int64_t packed_bytes = 0;   ///< of all the weights that the model now holds, each counted once
 };
 
 /// A handle to a network on a device. Any number of threads may use it at once.
 ///
-/// The first run with new input shapes plans for them, which packs weights; later runs reuse the
-/// plan. A model whose shapes are all fixed plans as it loads. Every failure throws Error.
+/// The first run plans, which packs weights. A run with new input shapes adapts that plan, and
+/// recent plans are cached. A model whose shapes are all fixed plans as it loads. Every failure
+/// throws Error.
 class Model {
  public:
   /// Takes a private copy of an ONNX file and its external data, which may then change or go.
@@ -76,18 +92,29 @@ class Model {
   static Model from_files(const ModelFiles& files, const Options& options = {});
   explicit Model(const Graph& graph, const Options& options = {});
 
+  // The same on a device that is open, with the options that it was opened with. All the models on
+  // one Device share its threads.
+  static Model load(const std::filesystem::path& path, const Device& device);
+  static Model from_bytes(std::span<const std::byte> bytes, const Device& device);
+  static Model from_files(const ModelFiles& files, const Device& device);
+  Model(const Graph& graph, const Device& device);
+
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
   DeviceInfo device() const;
+  /// The file's metadata_props. If a key is repeated, the last value counts.
+  const std::map<std::string, std::string>& metadata() const;
   /// What it was loaded from, valid while it lives. They are empty for a Graph.
   ModelFiles files() const;
 
-  /// Gives new, dense, row-major tensors on the host, in the order of outputs().
-  std::vector<Tensor> run(const Inputs& inputs) const;
-  /// The same, but the outputs stay in the device's memory. It returns when they are complete.
-  std::vector<Tensor> run_on_device(const Inputs& inputs) const;
+  /// Gives new, dense, row-major tensors on the host, in the order of outputs(), unless the options
+  /// say otherwise.
+  std::vector<Tensor> run(const Inputs& inputs, const RunOptions& options = {}) const;
+  /// The same, but new outputs stay in the device's memory. It returns when they are complete.
+  std::vector<Tensor> run_on_device(const Inputs& inputs, const RunOptions& options = {}) const;
 
-  /// Plans for these inputs. It executes only what decides a shape.
+  /// Plans for these inputs. It executes only as far as the last loop, or the last tensor whose
+  /// elements decide a shape.
   PlanReport plan(const Inputs& inputs) const;
   /// Runs once, and times each step.
   PlanReport profile(const Inputs& inputs) const;

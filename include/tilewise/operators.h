@@ -1,5 +1,5 @@
-// An operator is a plain value. Each comment lists the inputs and then the output; an input in
-// brackets may be left out. A negative axis counts from the end.
+// An operator is a plain value, which compares equal by its members. Each comment lists the inputs
+// and then the output; an input in brackets may be left out. A negative axis counts from the end.
 #pragma once
 
 #include <tilewise/tensor.h>
@@ -60,14 +60,19 @@ struct Unary {
     cos,
     floor,
     ceil,
-    round,     ///< to nearest, ties to even
-    elu,       ///< alpha * (exp(x) - 1) below zero
-    softplus,  ///< log(1 + exp(x))
-    mish,      ///< x * tanh(softplus(x))
+    round,        ///< to nearest, ties to even
+    elu,          ///< alpha * (exp(x) - 1) below zero
+    softplus,     ///< log(1 + exp(x))
+    mish,         ///< x * tanh(softplus(x))
+    affine,       ///< alpha * x + beta
+    scaled_tanh,  ///< alpha * tanh(beta * x)
+    softsign,     ///< x / (1 + |x|)
+    threshold,    ///< 0 below alpha, and x elsewhere
   };
   Function function = Function::identity;
   double alpha = 0;
   double beta = 0;
+  bool operator==(const Unary&) const = default;
 };
 
 struct Relu : Unary {
@@ -101,14 +106,18 @@ struct Binary {
   };
   Function function = Function::add;
   Unary activation{};
+  bool operator==(const Binary&) const = default;
 };
 
 /// condition, a, b -> a where the bool condition holds and b elsewhere, broadcast as in NumPy.
-struct Where {};
+struct Where {
+  bool operator==(const Where&) const = default;
+};
 
 /// x -> x as another type. A float becomes an integer by truncation, saturating; NaN becomes 0.
 struct Cast {
   DType type = DType::f32;
+  bool operator==(const Cast&) const = default;
 };
 
 // Convolution and matrix product ------------------------------------------------------------------
@@ -120,6 +129,7 @@ struct Conv2d {
   Size2d dilation{};
   int64_t groups = 1;
   Unary activation{};
+  bool operator==(const Conv2d&) const = default;
 };
 
 /// x[N,C,H,W], weights[C,K/groups,kh,kw], [bias[K]] -> [N,K,H',W'], as ONNX's ConvTranspose and
@@ -131,6 +141,7 @@ struct Deconv2d {
   Size2d dilation{};
   int64_t groups = 1;
   Unary activation{};
+  bool operator==(const Deconv2d&) const = default;
 };
 
 /// A deconvolution stated as "upsample, then convolve": the input is spread out by `stride`, gains
@@ -155,6 +166,7 @@ MappedDeconv2d deconv2d_inner_border(const InnerBorder& form, const Tensor& weig
 /// a[...,M,K], b[...,K,N], [bias[N]] -> [...,M,N]. The leading axes broadcast.
 struct MatMul {
   Unary activation{};
+  bool operator==(const MatMul&) const = default;
 };
 
 // The three stages of Winograd convolution. `tile` is the outputs per tile, and a transformed tile
@@ -166,11 +178,13 @@ struct WinogradInputTransform {
   Size2d tile{2, 2};
   Size2d kernel{3, 3};
   Pads2d pads{};
+  bool operator==(const WinogradInputTransform&) const = default;
 };
 
 /// weights[K,C,kh,kw] -> [elements,C,K]
 struct WinogradFilterTransform {
   Size2d tile{2, 2};
+  bool operator==(const WinogradFilterTransform&) const = default;
 };
 
 /// products[N,elements,tiles,K], [bias[K]] -> [N,K,output.height,output.width], where the products
@@ -179,6 +193,7 @@ struct WinogradOutputTransform {
   Size2d tile{2, 2};
   Size2d kernel{3, 3};
   Size2d output{};
+  bool operator==(const WinogradOutputTransform&) const = default;
 };
 
 // Pooling, reduction and normalisation ------------------------------------------------------------
@@ -195,6 +210,7 @@ struct Pool2d {
   bool ceil_mode = false;
   /// Whether the pads count in an average's divisor.
   bool count_pads = false;
+  bool operator==(const Pool2d&) const = default;
 };
 
 /// x -> x reduced along `axes`. With no axes, nothing is reduced. Min and max propagate NaN.
@@ -203,11 +219,13 @@ struct Reduce {
   Function function = Function::mean;
   Dims axes{};
   bool keep_dims = false;
+  bool operator==(const Reduce&) const = default;
 };
 
 /// x -> the running sums of x along an axis, each of which includes its own element.
 struct CumulativeSum {
   int axis = -1;
+  bool operator==(const CumulativeSum&) const = default;
 };
 
 /// x -> the int64 indices along `axis` of the `count` largest or smallest elements, best first.
@@ -218,23 +236,27 @@ struct TopIndices {
   bool largest = true;
   /// Puts NaN first among the smallest too, as NumPy's argmin does.
   bool nan_first = false;
+  bool operator==(const TopIndices&) const = default;
 };
 
 /// x -> softmax along one axis.
 struct Softmax {
   int axis = -1;
+  bool operator==(const Softmax&) const = default;
 };
 
 /// x[N,C,...], scale[C], shift[C], mean[C], variance[C] -> x's shape.
 struct BatchNorm {
   float epsilon = 1e-5F;
   Unary activation{};
+  bool operator==(const BatchNorm&) const = default;
 };
 
 /// x[N,C,...], scale[C], shift[C] -> x's shape, normalised over the axes after C.
 struct InstanceNorm {
   float epsilon = 1e-5F;
   Unary activation{};
+  bool operator==(const InstanceNorm&) const = default;
 };
 
 /// x, scale, [shift] -> x's shape, normalised over `axis` and the axes after it.
@@ -242,6 +264,37 @@ struct InstanceNorm {
 struct LayerNorm {
   int axis = -1;
   float epsilon = 1e-5F;
+  bool operator==(const LayerNorm&) const = default;
+};
+
+// Recurrent layers --------------------------------------------------------------------------------
+
+/// The time steps of a recurrent layer, in one direction or two:
+///
+///   projected[T,B,D,gates*H], recurrence[D,gates*H,H], states[S,B,D,H], [extra], [lengths[B]]
+///   -> [T+S,B,D,H]: the hidden state at each time step, and then the final states.
+///
+/// `projected` is a MatMul of the layer's input, with the biases. The gates are in ONNX's order. S
+/// is 2 for an LSTM (hidden, cell), and otherwise 1. Past its int32 length, a sequence's outputs
+/// are 0. A length that is not from 0 to T throws in run. `extra` is an LSTM's peepholes[D,3*H], or
+/// the bias[D,H] of a GRU's recurrent product for the candidate.
+struct Recurrent {
+  enum class Cell : uint8_t {
+    rnn,
+    gru,              ///< gates: update, reset, candidate. The reset comes before the product
+    gru_reset_after,  ///< ONNX's linear_before_reset, which is PyTorch's GRU
+    lstm,             ///< gates: input, output, forget, candidate
+    coupled_lstm,     ///< ONNX's input_forget: the forget gate is 1 less the input gate
+  };
+  Cell cell = Cell::lstm;
+  /// Whether direction 0 starts at the end of each sequence. Direction 1 goes the other way.
+  bool reverse = false;
+  Unary gate{Unary::Function::sigmoid};
+  Unary candidate{Unary::Function::tanh};  ///< the only activation of an RNN
+  Unary output{Unary::Function::tanh};     ///< of an LSTM's cell state
+  /// Bounds the magnitude of what `gate` and `candidate` are applied to.
+  std::optional<float> clip{};
+  bool operator==(const Recurrent&) const = default;
 };
 
 // Resampling --------------------------------------------------------------------------------------
@@ -266,6 +319,7 @@ struct Resize {
   struct Region {
     double start = 0;
     double end = 1;
+    bool operator==(const Region&) const = default;
   };
   /// Give either or both. The size defaults to floor(n * scale), and the scale to m / n. A scale
   /// stands for the simplest fraction that rounds to it, so that 1.0F / 3 takes every third input.
@@ -285,6 +339,7 @@ struct Resize {
   std::vector<Region> regions{};
   /// For the crop coordinates, the outputs beyond the input: by default zero, or the zero point.
   std::optional<Scalar> outside_value{};
+  bool operator==(const Resize&) const = default;
 };
 
 /// x[N,C,...], grid[N,...,axes] -> [N,C,...]: x at the points of the grid, over 1 to 3 axes. A
@@ -298,6 +353,7 @@ struct GridSample {
   Border border = Border::zeros;
   /// Whether -1 and 1 are the centres of the outermost elements, and not their outer edges.
   bool align_corners = false;
+  bool operator==(const GridSample&) const = default;
 };
 
 // Detection ---------------------------------------------------------------------------------------
@@ -314,6 +370,7 @@ struct RoiAlign {
   float scale = 1;
   /// Moves the boxes back by half a pixel. Otherwise they are made at least a pixel wide and high.
   bool half_pixel = true;
+  bool operator==(const RoiAlign&) const = default;
 };
 
 /// boxes[N,B,4], scores[N,classes,B] -> the int64 indices [N,classes,min(most,B)] of the boxes that
@@ -324,6 +381,19 @@ struct NonMaxSuppression {
   float overlap = 0.5F;
   /// A box must score more than this.
   std::optional<float> score{};
+  bool operator==(const NonMaxSuppression&) const = default;
+};
+
+/// x -> one int64: how many elements are not zero. NaN is not zero.
+struct CountNonZero {
+  bool operator==(const CountNonZero&) const = default;
+};
+
+/// x -> the int64 indices [rank,count] of the first `count` elements that are not zero, in
+/// row-major order. If there are fewer, the rest are -1.
+struct NonZeroIndices {
+  int64_t count = 0;
+  bool operator==(const NonZeroIndices&) const = default;
 };
 
 // Quantised arithmetic ----------------------------------------------------------------------------
@@ -333,15 +403,20 @@ struct NonMaxSuppression {
 struct Quantize {
   DType type = DType::u8;
   Quantization quantization{};
+  bool operator==(const Quantize&) const = default;
 };
 
 /// Quantised x, [scales] -> the float32 numbers that x stands for, times float32 scales that
 /// broadcast to it.
-struct Dequantize {};
+struct Dequantize {
+  bool operator==(const Dequantize&) const = default;
+};
 
 /// 8-bit x, table[256] -> the table's 8-bit elements, with its quantisation. The table begins at
 /// the lowest value of x's type. It applies any function to a quantised tensor.
-struct Lookup {};
+struct Lookup {
+  bool operator==(const Lookup&) const = default;
+};
 
 /// An operator on quantised 8-bit inputs, each with a type and a quantisation of its own:
 ///
@@ -358,6 +433,7 @@ struct Quantized {
   /// sums themselves, and then ignore `quantization`.
   DType type = DType::u8;
   Quantization quantization{};
+  bool operator==(const Quantized&) const = default;
 };
 
 template <typename Op>
@@ -367,12 +443,15 @@ Quantized(Op, DType = {}, Quantization = {}) -> Quantized<Op>;
 
 /// x -> x. Give it a view as its output to write into part of a larger tensor. If both are
 /// quantised and differ, it requantises: see docs/operators.md for the formula.
-struct Copy {};
+struct Copy {
+  bool operator==(const Copy&) const = default;
+};
 
 /// Nothing -> a tensor like `like`, all of one value: by default zero, or the zero point.
 struct Fill {
   TensorInfo like{};
   std::optional<Scalar> value{};
+  bool operator==(const Fill&) const = default;
 };
 
 /// x -> x with elements added at the ends of axes, or removed where an amount is negative.
@@ -387,6 +466,7 @@ struct Pad {
   struct Amount {
     int64_t before = 0;
     int64_t after = 0;
+    bool operator==(const Amount&) const = default;
   };
   /// Ends at the last axis. A list longer than the rank first adds leading axes of size 1.
   /// Cropping comes before padding.
@@ -394,23 +474,27 @@ struct Pad {
   Mode mode = Mode::constant;
   /// For the constant mode: by default zero, or the zero point.
   std::optional<Scalar> value{};
+  bool operator==(const Pad&) const = default;
 };
 
 /// One or more inputs -> all of them along `axis`. Quantised inputs are requantised to the output's
 /// quantisation, which is that of the first input unless the caller describes the output.
 struct Concat {
   int axis = 0;
+  bool operator==(const Concat&) const = default;
 };
 
 /// x, indices -> x's slices along `axis`, as NumPy's take. An index out of range throws in run.
 struct Gather {
   int axis = 0;
+  bool operator==(const Gather&) const = default;
 };
 
 /// x, indices -> the shape of the indices, as NumPy's take_along_axis. They have x's rank, and may
 /// be smaller than x along the other axes. An index out of range throws in run.
 struct GatherElements {
   int axis = 0;
+  bool operator==(const GatherElements&) const = default;
 };
 
 /// x, indices, updates -> x with each update put where GatherElements would have taken it from, in
@@ -419,6 +503,7 @@ struct ScatterElements {
   int axis = 0;
   /// Add, multiply, min or max: how an update joins what is there. Otherwise it replaces that.
   std::optional<Binary::Function> combine{};
+  bool operator==(const ScatterElements&) const = default;
 };
 
 // The next five cost nothing in a graph wherever the strides allow it.
@@ -426,11 +511,13 @@ struct ScatterElements {
 /// x -> x with another shape, of which one size may be -1: whatever is left.
 struct Reshape {
   Dims shape{};
+  bool operator==(const Reshape&) const = default;
 };
 
 /// x -> a tensor whose axis i is x's axis `order[i]`.
 struct Transpose {
   Dims order{};
+  bool operator==(const Transpose&) const = default;
 };
 
 /// x -> `start:stop:step` of x along an axis, by the rules of Python.
@@ -439,16 +526,19 @@ struct Slice {
   int64_t start = 0;
   int64_t stop = INT64_MAX;
   int64_t step = 1;
+  bool operator==(const Slice&) const = default;
 };
 
 /// x -> x broadcast against `shape`.
 struct Expand {
   Dims shape{};
+  bool operator==(const Expand&) const = default;
 };
 
 /// x -> the same integers, with another quantisation or with none.
 struct Reinterpret {
   std::optional<Quantization> quantization{};
+  bool operator==(const Reinterpret&) const = default;
 };
 
 // -------------------------------------------------------------------------------------------------
@@ -463,7 +553,8 @@ using Operator =
                  Dequantize, Lookup, Quantized<Conv2d>, Quantized<Deconv2d>, Quantized<MatMul>,
                  Quantized<Binary>, Quantized<Pool2d>, vision::Warp, vision::NonlinearFilter,
                  vision::Gradient, vision::Polar, vision::MeanAndDeviation, vision::Extrema,
-                 vision::PyramidDown, vision::OpticalFlow, vision::Preprocess>;
+                 vision::PyramidDown, vision::OpticalFlow, vision::Preprocess, Recurrent,
+                 CountNonZero, NonZeroIndices>;
 
 /// The answer of validate(): true with the outputs, or false with the reason.
 struct Validation {

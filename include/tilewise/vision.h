@@ -20,6 +20,7 @@ struct Border {
   Mode mode = Mode::replicate;
   /// The constant, for every channel. For uint8 it must be a whole number from 0 to 255.
   float value = 0;
+  bool operator==(const Border&) const = default;
 };
 
 enum class Interpolation : uint8_t { nearest, linear, cubic };
@@ -33,6 +34,7 @@ struct Warp {
   /// Nearest or linear.
   Interpolation interpolation = Interpolation::linear;
   Border border{};
+  bool operator==(const Warp&) const = default;
 };
 
 /// The pixels that a filter looks at. The pixel itself is at (size.width / 2, size.height / 2).
@@ -45,6 +47,7 @@ struct Neighborhood {
   /// These throw Error unless the side is odd, and from 1 to 255.
   static Neighborhood cross(int64_t side);
   static Neighborhood disk(int64_t side);
+  bool operator==(const Neighborhood&) const = default;
 };
 
 /// image -> a function of each pixel's neighbourhood.
@@ -59,6 +62,7 @@ struct NonlinearFilter {
   Function function = Function::median;
   Neighborhood neighborhood{};
   Border border{};
+  bool operator==(const NonlinearFilter&) const = default;
 };
 
 /// image -> [2,H,W] or [2,H,W,C]: the 3x3 derivatives along x and then y, as int16 for uint8.
@@ -69,6 +73,7 @@ struct Gradient {
   };
   Filter filter = Filter::sobel;
   Border border{};
+  bool operator==(const Gradient&) const = default;
 };
 
 /// dx, dy -> float32. They are int16 or float32 images of one shape.
@@ -78,19 +83,25 @@ struct Polar {
     phase,  ///< in radians from 0 to 2 pi, from the x axis towards the y axis; 0 if both are 0
   };
   Function function = Function::magnitude;
+  bool operator==(const Polar&) const = default;
 };
 
 /// image -> float32 [2] or [2,C]. Both are NaN for a channel with a pixel that is not finite.
-struct MeanAndDeviation {};
+struct MeanAndDeviation {
+  bool operator==(const MeanAndDeviation&) const = default;
+};
 
 /// image -> float32 [2,3] or [2,3,C]: (value, x, y) of the minimum, and then of the maximum. Of
 /// equal pixels it is the first in row order, and a NaN is both.
-struct Extrema {};
+struct Extrema {
+  bool operator==(const Extrema&) const = default;
+};
 
 /// image -> the next level of its Gaussian pyramid: blurred by 1 4 6 4 1 each way, and then every
 /// other row and column, from the first.
 struct PyramidDown {
   Border border{};
+  bool operator==(const PyramidDown&) const = default;
 };
 
 /// previous image, next image, float32 points[N,2] -> [N,2]: where each point has moved to, by the
@@ -108,6 +119,7 @@ struct OpticalFlow {
   /// The least texture: the window's mean squared slope in its flattest direction, where uint8
   /// pixels count as 0 to 1.
   float min_eigenvalue = 1e-6F;
+  bool operator==(const OpticalFlow&) const = default;
 };
 
 /// uint8 image of 1 to 4 channels -> float32 [1,K,size.height,size.width]: the input of a network.
@@ -127,6 +139,7 @@ struct Preprocess {
   std::vector<float> deviation{1};
   /// Gives [1,size.height,size.width,K].
   bool channels_last = false;
+  bool operator==(const Preprocess&) const = default;
 };
 
 }  // namespace tilewise::vision

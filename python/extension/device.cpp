@@ -10,12 +10,13 @@ namespace tilewise::python {
 namespace {
 
 Options make_options(const std::string& device, int threads, bool half_precision, bool winograd,
-                     int64_t memory_limit) {
+                     int64_t memory_limit, bool map_files) {
   return {.device = device,
           .threads = threads,
           .precision = half_precision ? Precision::f16 : Precision::f32,
           .winograd = winograd,
-          .memory_limit = memory_limit};
+          .memory_limit = memory_limit,
+          .map_files = map_files};
 }
 
 std::vector<Operand> operands(const std::vector<Tensor>& inputs,

@@ -30,12 +30,6 @@ WithoutGil::~WithoutGil() {
   if (state_ != nullptr) acquire();
 }
 
-void WithoutGil::check_signals() {
-  acquire();
-  if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
-  release();
-}
-
 void WithoutGil::release() {
   ++running_calls;
   state_ = PyEval_SaveThread();

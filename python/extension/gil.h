@@ -14,8 +14,13 @@ class WithoutGil {
   WithoutGil& operator=(const WithoutGil&) = delete;
   ~WithoutGil();
 
-  /// Runs Python's signal handlers, and throws what they raise.
-  void check_signals();
+  /// If `body` throws, the GIL stays held.
+  template <typename Body>
+  void with_gil(const Body& body) {
+    acquire();
+    body();
+    release();
+  }
 
  private:
   void release();

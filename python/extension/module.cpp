@@ -1,6 +1,7 @@
 #include <tilewise/error.h>
 #include <tilewise/version.h>
 
+#include <array>
 #include <new>
 
 #include "bindings.h"
@@ -9,21 +10,34 @@
 namespace tilewise::python {
 namespace {
 
+/// In the order of ErrorKind.
+constexpr std::array kind_names{"bad_input",     "bad_model", "unsupported",
+                                "out_of_memory", "device",    "cancelled"};
+
+void raise_error(nb::handle type, std::string_view message, ErrorKind kind) {
+  const nb::object error = type(to_str(message));
+  error.attr("kind") = kind_names.at(static_cast<size_t>(kind));
+  PyErr_SetObject(type.ptr(), error.ptr());
+}
+
 void translate_error(const std::exception_ptr& thrown, void* type) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    PyErr_SetObject(static_cast<PyObject*>(type), to_str(error.what()).ptr());
+    raise_error(static_cast<PyObject*>(type), error.what(), error.kind());
   } catch (const std::bad_alloc&) {
-    PyErr_SetString(static_cast<PyObject*>(type), "out of memory");
+    raise_error(static_cast<PyObject*>(type), "out of memory", ErrorKind::out_of_memory);
   }
 }
 
 void bind_error(nb::module_& module) {
   PyObject* type = PyErr_NewExceptionWithDoc(
-      "tilewise.Error", "Every failure of Tilewise. The message names the cause.",
+      "tilewise.Error",
+      "Every failure of Tilewise. The message names the cause, and `kind` is \"bad_input\", "
+      "\"bad_model\", \"unsupported\", \"out_of_memory\", \"device\" or \"cancelled\".",
       PyExc_RuntimeError, nullptr);
   if (type == nullptr) throw nb::python_error();
+  nb::handle(type).attr("kind") = kind_names[0];  // for those that the package raises itself
   module.attr("Error") = nb::handle(type);
   nb::register_exception_translator(translate_error, type);
 }

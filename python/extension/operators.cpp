@@ -27,7 +27,7 @@ struct NamedActivation {
 
 using Function = Unary::Function;
 
-constexpr std::array<NamedActivation, 27> activations{{
+constexpr std::array<NamedActivation, 31> activations{{
     {"identity", {Function::identity}},
     {"relu", {Function::relu}},
     {"relu6", {Function::clip, 0, 6}},
@@ -43,6 +43,10 @@ constexpr std::array<NamedActivation, 27> activations{{
     {"elu", {Function::elu, 1}, 1},
     {"softplus", {Function::softplus}},
     {"mish", {Function::mish}},
+    {"affine", {Function::affine, 1, 0}, 2},
+    {"scaled_tanh", {Function::scaled_tanh, 1, 1}, 2},
+    {"softsign", {Function::softsign}},
+    {"threshold", {Function::threshold, 1}, 1},
     {"erf", {Function::erf}},
     {"exp", {Function::exp}},
     {"log", {Function::log}},

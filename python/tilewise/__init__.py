@@ -8,10 +8,11 @@ from tilewise import _core, ops, quantized, vision
 from tilewise._arrays import upload
 from tilewise._core import Error
 from tilewise._device_tensor import DeviceTensor
-from tilewise._devices import DeviceInfo, devices
+from tilewise._devices import Device, DeviceInfo, devices
 from tilewise._model import Model, Port
 
 __all__ = [
+    "Device",
     "DeviceInfo",
     "DeviceTensor",
     "Error",

@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -8,7 +8,8 @@ _Sides: TypeAlias = tuple[int, int, int, int]
 
 MAX_RANK: int
 
-class Error(RuntimeError): ...
+class Error(RuntimeError):
+    kind: str
 
 def version() -> str: ...
 
@@ -177,7 +178,14 @@ def devices() -> list[DeviceInfo]: ...
 
 class Options:
     def __init__(
-        self, device: str, threads: int, half_precision: bool, winograd: bool, memory_limit: int, /
+        self,
+        device: str,
+        threads: int,
+        half_precision: bool,
+        winograd: bool,
+        memory_limit: int,
+        map_files: bool,
+        /,
     ) -> None: ...
 
 class Device:
@@ -208,16 +216,25 @@ class Port:
 
 class Model:
     @staticmethod
-    def load(path: bytes, options: Options, map_files: bool, /) -> Model: ...
+    def load(path: bytes, device: Device, /) -> Model: ...
     @staticmethod
     def from_files(
-        onnx: bytes, external_data: Sequence[tuple[bytes, bytes]], options: Options, /
+        onnx: bytes, external_data: Sequence[tuple[bytes, bytes]], device: Device, /
     ) -> Model: ...
     def files(self) -> tuple[bytes, list[tuple[bytes, bytes]]]: ...
     def inputs(self) -> list[Port]: ...
     def outputs(self) -> list[Port]: ...
     @property
     def device(self) -> str: ...
-    def run(self, inputs: Mapping[str, Tensor], /) -> list[Tensor]: ...
-    def run_on_device(self, inputs: Mapping[str, Tensor], /) -> list[Tensor]: ...
+    @property
+    def metadata(self) -> dict[str, str]: ...
+    def run(
+        self,
+        inputs: Mapping[str, Tensor],
+        outputs: Sequence[int],
+        into: Mapping[int, Tensor],
+        is_cancelled: Callable[[], bool] | None,
+        hears_signals: bool,
+        stays_on_device: bool,
+    ) -> list[Tensor]: ...
     def tune(self, inputs: Mapping[str, Tensor], /) -> None: ...

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any, final
 
 from tilewise import _arguments, _core
 from tilewise._core import Error
@@ -29,18 +30,49 @@ def devices() -> list[DeviceInfo]:
     ]
 
 
-def options(
-    device: str, threads: int, precision: str, winograd: bool, memory_limit: int = 0
-) -> _core.Options:
-    if precision not in ("f32", "f16"):
-        raise Error(f'precision must be "f32" or "f16", not {precision!r}')
-    return _core.Options(
-        _arguments.text("device", device),
-        _arguments.integer("threads", threads, bits=32),
-        precision == "f16",
-        bool(winograd),
-        _arguments.integer("memory_limit", memory_limit),
-    )
+@final
+class Device:
+    """An open device and its threads, which all the models that are given it share.
+
+    The arguments are those of `Model`, and hold for each of those models.
+    """
+
+    __module__ = "tilewise"
+
+    def __init__(
+        self,
+        device: str = "cpu",
+        threads: int = 0,
+        precision: str = "f32",
+        winograd: bool = True,
+        *,
+        memory_limit: int = 0,
+        map_files: bool = False,
+    ) -> None:
+        if precision not in ("f32", "f16"):
+            raise Error(f'precision must be "f32" or "f16", not {precision!r}')
+        options = _core.Options(
+            _arguments.text("device", device),
+            _arguments.integer("threads", threads, bits=32),
+            precision == "f16",
+            bool(winograd),
+            _arguments.integer("memory_limit", memory_limit),
+            bool(map_files),
+        )
+        self._device = _core.Device.open(options)
+        # As plain values, so that a pickle names no class of the caller's. It has no files to map.
+        self._options: dict[str, Any] = {
+            "device": device,
+            "threads": int(threads),
+            "precision": precision,
+            "winograd": bool(winograd),
+            "memory_limit": int(memory_limit),
+        }
+
+    @property
+    def name(self) -> str:
+        """A name from `tilewise.devices()`."""
+        return self._device.name
 
 
 def shared_device(device: str, threads: int, winograd: bool = True) -> _core.Device:
@@ -51,4 +83,4 @@ def shared_device(device: str, threads: int, winograd: bool = True) -> _core.Dev
 
 @functools.lru_cache(maxsize=16)
 def _open(device: str, threads: int, winograd: bool) -> _core.Device:
-    return _core.Device.open(options(device, threads, "f32", winograd))
+    return Device(device, threads, "f32", winograd)._device

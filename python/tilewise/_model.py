@@ -1,14 +1,16 @@
 """Whole networks, with the interface of ONNX Runtime's InferenceSession."""
 
 import os
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, final
 
-from tilewise import _arguments, _arrays, _core, _devices
+from tilewise import _arguments, _arrays, _core
 from tilewise._arrays import Array
 from tilewise._core import Error
 from tilewise._device_tensor import DeviceTensor
+from tilewise._devices import Device
 
 # ONNX names the other types as NumPy does.
 _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double", "": "undefined"}
@@ -53,6 +55,8 @@ class Model:
     that loading or one run may take, or 0 for the machine's memory. `map_files=True` saves the
     copy, if nothing will write to the files while the model lives. Every failure raises `Error`.
 
+    `device` may be a `Device`, whose threads and options the model then shares with others.
+
     A pickle or a copy has the options and the contents of the files, and needs no file itself.
     """
 
@@ -62,7 +66,7 @@ class Model:
     def __init__(
         self,
         path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
-        device: str = "cpu",
+        device: str | Device = "cpu",
         threads: int = 0,
         precision: str = "f32",
         winograd: bool = True,
@@ -70,22 +74,19 @@ class Model:
         memory_limit: int = 0,
         map_files: bool = False,
     ) -> None:
-        options = _devices.options(device, threads, precision, winograd, memory_limit)
+        if not isinstance(device, Device):
+            device = Device(
+                device, threads, precision, winograd, memory_limit=memory_limit, map_files=map_files
+            )
+        elif threads or precision != "f32" or not winograd or memory_limit or map_files:
+            raise Error("a model on a Device has that one's options: give them to the Device")
         if isinstance(path_or_bytes, bytes | bytearray | memoryview):
-            model = _core.Model.from_files(bytes(path_or_bytes), [], options)
+            model = _core.Model.from_files(bytes(path_or_bytes), [], device._device)
         elif isinstance(path_or_bytes, str | os.PathLike):
-            model = _core.Model.load(_arguments.path(path_or_bytes), options, bool(map_files))
+            model = _core.Model.load(_arguments.path(path_or_bytes), device._device)
         else:
             raise Error(f"a model must be a path or bytes, not {type(path_or_bytes).__name__}")
-        # As plain values, so that a pickle names no class of the caller's. It has no files to map.
-        plain = {
-            "device": device,
-            "threads": int(threads),
-            "precision": precision,
-            "winograd": bool(winograd),
-            "memory_limit": int(memory_limit),
-        }
-        self._adopt(model, plain)
+        self._adopt(model, device)
 
     def __getstate__(self) -> dict[str, Any]:
         onnx, external_data = self._model.files()
@@ -102,15 +103,21 @@ class Model:
                 f"the model's pickle is of version {state['version']}, but Tilewise"
                 f" {_core.version()} reads only up to version {_PICKLE_VERSION}: upgrade it"
             )
-        options = _devices.options(**state["options"])
+        device = Device(**state["options"])
         external_data = list(state["external_data"].items())
-        self._adopt(_core.Model.from_files(state["onnx"], external_data, options), state["options"])
+        self._adopt(_core.Model.from_files(state["onnx"], external_data, device._device), device)
 
-    def _adopt(self, model: _core.Model, options: dict[str, Any]) -> None:
+    def _adopt(self, model: _core.Model, device: Device) -> None:
         self._model = model
-        self._options = options
+        self._options = device._options
         self._device = model.device
         self._output_names = [port.name for port in model.outputs()]
+        self._output_indices = {name: index for index, name in enumerate(self._output_names)}
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The file's `metadata_props`."""
+        return self._model.metadata
 
     def get_inputs(self) -> list[Port]:
         return [_describe(port) for port in self._model.inputs()]
@@ -118,19 +125,32 @@ class Model:
     def get_outputs(self) -> list[Port]:
         return [_describe(port) for port in self._model.outputs()]
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Array]:
-        """Gives the outputs that are named, or all of them, as new C-contiguous arrays."""
-        positions = self._output_positions(output_names)
-        outputs = self._model.run(_tensors(input_feed))
-        return [outputs[position].numpy() for position in positions]
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        *,
+        out: Mapping[str, Any] | None = None,
+        cancel: threading.Event | None = None,
+    ) -> list[Array]:
+        """Gives the outputs that are named, or all of them, as new C-contiguous arrays.
+
+        What only other outputs need is not computed. `out` has arrays by name, which receive those
+        outputs and are returned in their place. Once `cancel` is set, the run stops between two
+        steps with an `Error` of the kind "cancelled". Ctrl-C stops it there too.
+        """
+        return self._run(output_names, input_feed, out, cancel, stays_on_device=False)
 
     def run_on_device(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        *,
+        out: Mapping[str, Any] | None = None,
+        cancel: threading.Event | None = None,
     ) -> list[DeviceTensor]:
-        """As `run`, but the outputs stay on the device. It returns when they are complete."""
-        positions = self._output_positions(output_names)
-        outputs = self._model.run_on_device(_tensors(input_feed))
-        return [DeviceTensor(outputs[position], self._device) for position in positions]
+        """As `run`, but new outputs stay on the device. It returns when they are complete."""
+        return self._run(output_names, input_feed, out, cancel, stays_on_device=True)
 
     def tune(self, input_feed: Mapping[str, Any]) -> None:
         """Finds the fastest way for an OpenCL device to run each step on inputs of these shapes.
@@ -139,13 +159,41 @@ class Model:
         """
         self._model.tune(_tensors(input_feed))
 
-    def _output_positions(self, names: Sequence[str] | None) -> Sequence[int]:
-        if isinstance(names, str) or not isinstance(names, Sequence | None):
+    def _run(
+        self,
+        names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        out: Mapping[str, Any] | None,
+        cancel: threading.Event | None,
+        stays_on_device: bool,
+    ) -> list[Any]:
+        if names is not None and (isinstance(names, str) or not isinstance(names, Sequence)):
             raise Error(f"output_names must be None or a list of names, not {type(names).__name__}")
-        if not names:
-            return range(len(self._output_names))
-        for name in names:
-            if name not in self._output_names:
-                known = ", ".join(f'"{output}"' for output in self._output_names)
-                raise Error(f'the model has no output "{name}": it has {known}')
-        return [self._output_names.index(name) for name in names]
+        if out is not None and not isinstance(out, Mapping):
+            raise Error(f"out must be a dict of arrays by name, not {type(out).__name__}")
+        if cancel is not None and not callable(getattr(cancel, "is_set", None)):
+            raise Error(f"cancel must be a threading.Event, not {type(cancel).__name__}")
+        out = out or {}
+        outputs = self._model.run(
+            _tensors(input_feed),
+            [self._output_index(name) for name in names or ()],
+            {
+                self._output_index(name): _arrays.destination(f'out["{name}"]', array, None)
+                for name, array in out.items()
+            },
+            cancel.is_set if cancel is not None else None,
+            threading.current_thread() is threading.main_thread(),
+            stays_on_device,
+        )
+
+        def wrap(output: _core.Tensor) -> DeviceTensor | Array:
+            return DeviceTensor(output, self._device) if stays_on_device else output.numpy()
+
+        named = zip(names or self._output_names, outputs, strict=True)
+        return [out[name] if name in out else wrap(output) for name, output in named]
+
+    def _output_index(self, name: object) -> int:
+        if isinstance(name, str) and name in self._output_indices:
+            return self._output_indices[name]
+        known = ", ".join(f'"{output}"' for output in self._output_names)
+        raise Error(f'the model has no output "{name}": it has {known}')

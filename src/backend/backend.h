@@ -15,6 +15,7 @@
 
 #include "backend/accelerator.h"
 #include "backend/weight_cache.h"
+#include "core/small_vector.h"
 
 namespace tilewise {
 
@@ -87,6 +88,8 @@ struct Layout {
   friend bool operator==(const Layout&, const Layout&) = default;
 };
 
+using Layouts = SmallVector<Layout, 6>;
+
 /// The memory of one run. Each address is that of the element whose indices are all 0, and is a
 /// multiple of the element size. Constants are among the inputs.
 struct Call {
@@ -104,6 +107,12 @@ struct Call {
   }
 };
 
+/// How a kernel tells the host of bad data, such as an index out of range, without a wait.
+struct DeviceFault {
+  int64_t is_raised = 0;
+  int64_t value = 0;
+};
+
 /// The same on an accelerator, where a constant of Layout::packed() has no place.
 struct DeviceCall {
   Stream* stream = nullptr;
@@ -111,21 +120,23 @@ struct DeviceCall {
   Place output;
   Place workspace;
   Place overflow_flag{};  ///< an int32 at the start of its buffer, if there is one
+  Place fault{};          ///< a DeviceFault of zeros, for a routine that has explain_fault
 };
 
 /// A configured operator. Any number of threads may run it at once.
 struct Routine {
   std::function<void(const Call&)> run{};
   int64_t workspace_bytes = 0;
-  int64_t packed_bytes = 0;
   /// On an accelerator, in place of `run`. It launches those kernels, and does not wait for them.
   std::function<void(const DeviceCall&)> enqueue{};
-  std::vector<std::string> kernels{};
+  std::vector<std::string_view> kernels{};
+  /// For a routine that may raise DeviceCall::fault: throws the Error for the fault's value.
+  std::function<void(int64_t)> explain_fault{};
 };
 
 struct Offer {
   std::string algorithm;
-  std::vector<Layout> inputs{};  ///< those that it does not reach may have any strides
+  Layouts inputs{};  ///< those that it does not reach may have any strides
   Layout output{};
   std::function<Routine(const Request&, WeightCache&)> configure{};
   /// In cycles, and only to be compared with other offers for the same request. If it is infinite,
@@ -162,6 +173,9 @@ class detail::Backend {
   }
   /// The most links that a Fusion may have.
   virtual size_t longest_chain() const { return 0; }
+  /// Up to this many elements in each tensor, its size has no bearing on fuses(), or on whether
+  /// there are offers.
+  virtual int64_t largest_ordinary_tensor() const { return INT64_MAX; }
   /// Null for a back end that works in the host's memory.
   virtual const Accelerator* accelerator() const { return nullptr; }
   /// The back end that runs the offers that are not on the accelerator.

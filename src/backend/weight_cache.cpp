@@ -1,60 +1,91 @@
 #include "backend/weight_cache.h"
 
+#include <cstring>
+
 #include "core/arithmetic.h"
 #include "core/memory.h"
-#include "core/memory_limit.h"
 #include "os/mapped_file.h"
 
 namespace tilewise {
+namespace {
+
+struct PackedWeights {
+  Tensor source;  ///< kept alive, so that no other tensor can come to have its address
+  std::shared_ptr<const void> contents;
+  MemoryCharge charge;
+};
+
+}  // namespace
 
 WeightCache::Packed WeightCache::get(const Tensor& source, std::span<const float> scale,
-                                     std::string format, int64_t size,
+                                     std::string_view format, int64_t size,
                                      FunctionRef<void(float*)> pack) {
   const int64_t bytes = checked_multiply(size, 4);
   const auto make = [&] {
-    MemoryLimit::expect_room(bytes);
-    std::shared_ptr<std::byte> memory =
-        MemoryLimit::lifted([&] { return allocate_resident(bytes); });
+    const MemoryLimit::Redirect redirect(host_account_);
+    std::shared_ptr<std::byte> memory = allocate_resident(bytes);
     pack(reinterpret_cast<float*>(memory.get()));
     return memory;
   };
-  const Erased packed = find_or_make(source, scale, std::move(format), make);
-  MemoryLimit::charge_shared(packed.get(), bytes);
-  return std::static_pointer_cast<const float>(packed);
+  return std::static_pointer_cast<const float>(
+      find_or_make({&source, scale, format, /*on_device=*/false}, bytes, make));
 }
 
-std::shared_ptr<const Buffer> WeightCache::get(const Tensor& source, std::span<const float> scale,
-                                               std::string format,
-                                               FunctionRef<std::shared_ptr<const Buffer>()> make) {
+std::shared_ptr<const Buffer> WeightCache::get_on_device(
+    const Tensor& source, std::span<const float> scale, std::string_view format, int64_t bytes,
+    FunctionRef<std::shared_ptr<const Buffer>()> make) {
   return std::static_pointer_cast<const Buffer>(
-      find_or_make(source, scale, "device " + std::move(format), make));
+      find_or_make({&source, scale, format, /*on_device=*/true}, bytes, make));
 }
 
-WeightCache::Erased WeightCache::find_or_make(const Tensor& source, std::span<const float> scale,
-                                              std::string format, FunctionRef<Erased()> make) {
-  std::string key = std::move(format);
-  key += fmt::format(" {} {} {} ", source.raw_data(), source.info(), source.strides());
-  key.append(reinterpret_cast<const char*>(scale.data()), scale.size_bytes());
-
-  std::unique_lock lock(mutex_);
-  if (Erased packed = entries_[key].packed.lock()) return packed;
-  lock.unlock();
-  Erased packed = make();
-  release_mapped_pages(source);
-
-  Entry entry{source, packed};
-  const std::lock_guard relock(mutex_);
-  std::swap(entries_[key], entry);
-  return packed;
+bool WeightCache::Entry::matches(const Key& key) const {
+  const TensorInfo& other = key.source->info();
+  return format == key.format && on_device == key.on_device && info.type == other.type &&
+         info.shape == other.shape && info.strides == other.strides &&
+         scale.size() == key.scale.size() &&
+         (scale.empty() ||
+          std::memcmp(scale.data(), key.scale.data(), key.scale.size_bytes()) == 0);
 }
 
-void WeightCache::drop_unused() {
-  decltype(entries_) unused;  // destroyed with the lock let go of: a source may take its file along
-  const std::lock_guard lock(mutex_);
-  for (auto next = entries_.begin(); next != entries_.end();) {
-    const auto entry = next++;
-    if (entry->second.packed.expired()) unused.insert(entries_.extract(entry));
+WeightCache::Entry& WeightCache::entry_for(const Key& key) {
+  const void* address = key.source->raw_data();
+  for (auto [next, end] = entries_.equal_range(address); next != end; ++next) {
+    if (next->second.matches(key)) return next->second;
   }
+  if (entries_.size() >= next_sweep_) {
+    std::erase_if(entries_, [](const auto& entry) {
+      return entry.second.packed.expired() && entry.second.packing.expired();
+    });
+    next_sweep_ = 2 * entries_.size() + 16;
+  }
+  Entry entry{key.source->info(),
+              {key.scale.begin(), key.scale.end()},
+              std::string(key.format),
+              key.on_device};
+  return entries_.emplace(address, std::move(entry))->second;
+}
+
+WeightCache::Erased WeightCache::find_or_make(const Key& key, int64_t bytes,
+                                              FunctionRef<Erased()> make) {
+  std::unique_lock lock(mutex_);
+  Entry& entry = entry_for(key);
+  if (Erased packed = entry.packed.lock()) return packed;
+  std::shared_ptr<SingleFlight> packing = entry.packing.lock();
+  if (!packing) entry.packing = packing = std::make_shared<SingleFlight>();
+  lock.unlock();
+
+  const SingleFlight::Turn one_at_a_time(*packing);
+  lock.lock();
+  if (Erased packed = entry.packed.lock()) return packed;
+  lock.unlock();
+
+  const auto made =
+      std::make_shared<PackedWeights>(PackedWeights{*key.source, make(), {all_bytes_, bytes}});
+  release_mapped_pages(*key.source);
+  Erased packed(made, made->contents.get());
+  const std::lock_guard relock(mutex_);
+  entry.packed = packed;
+  return packed;
 }
 
 }  // namespace tilewise

@@ -6,32 +6,59 @@
 #include <exception>
 #include <tuple>
 
+#include "c_api/metadata_list.h"
 #include "c_api/options.h"
 #include "c_api/tensor_list.h"
 #include "core/fail.h"
 
+using tilewise::Device;
+using tilewise::ErrorKind;
 using tilewise::Model;
 using tilewise::require;
+using tilewise::c_api::MetadataList;
 using tilewise::c_api::parse_options;
 using tilewise::c_api::TensorList;
+
+static_assert(TILEWISE_CANCELLED == static_cast<int>(ErrorKind::cancelled));
+
+struct TilewiseDevice {
+  Device device;
+};
 
 struct TilewiseModel {
   Model model;
   TensorList inputs{model.inputs()};
   TensorList outputs{model.outputs()};
+  MetadataList metadata{model.metadata()};
 };
 
 namespace {
 
-TilewiseError out_of_memory{"out of memory"};
+TilewiseError out_of_memory{"out of memory", TILEWISE_OUT_OF_MEMORY};
 
 /// One block, in which the text follows the struct.
-TilewiseError* new_error(const char* message) noexcept {
+TilewiseError* new_error(const char* message, ErrorKind kind = ErrorKind::bad_input) noexcept {
   const size_t size = std::strlen(message) + 1;
   auto* error = static_cast<TilewiseError*>(std::malloc(sizeof(TilewiseError) + size));
   if (error == nullptr) return &out_of_memory;
-  error->message = static_cast<const char*>(std::memcpy(error + 1, message, size));
+  *error = {static_cast<const char*>(std::memcpy(error + 1, message, size)),
+            static_cast<int32_t>(kind)};
   return error;
+}
+
+TilewiseModel* load_file(const char* path, const Device& device) {
+  require(path != nullptr, "the path is null");
+  return new TilewiseModel{Model::load(path, device)};
+}
+
+TilewiseModel* load_bytes(const void* bytes, size_t size, const Device& device) {
+  require(bytes != nullptr || size == 0, "the bytes are null");
+  return new TilewiseModel{Model::from_bytes({static_cast<const std::byte*>(bytes), size}, device)};
+}
+
+const Device& device_of(const TilewiseDevice* handle) {
+  require(handle != nullptr, "the device is null");
+  return handle->device;
 }
 
 /// Stores what `make` returns, and lets no exception into the caller's language.
@@ -47,6 +74,8 @@ TilewiseError* deliver(Result** result, const Make& make) noexcept {
     return nullptr;
   } catch (const std::bad_alloc&) {
     return &out_of_memory;
+  } catch (const tilewise::Error& error) {
+    return new_error(error.what(), error.kind());
   } catch (const std::exception& error) {
     return new_error(error.what());
   }
@@ -57,19 +86,27 @@ TilewiseError* deliver(Result** result, const Make& make) noexcept {
 const char* tilewise_version() { return tilewise::version(); }
 
 TilewiseError* tilewise_load(const char* path, const char* const* options, TilewiseModel** model) {
-  return deliver(model, [&] {
-    require(path != nullptr, "the path is null");
-    return new TilewiseModel{Model::load(path, parse_options(options))};
-  });
+  return deliver(model, [&] { return load_file(path, Device::open(parse_options(options))); });
 }
 
 TilewiseError* tilewise_load_bytes(const void* bytes, size_t size, const char* const* options,
                                    TilewiseModel** model) {
-  return deliver(model, [&] {
-    require(bytes != nullptr || size == 0, "the bytes are null");
-    const std::span contents(static_cast<const std::byte*>(bytes), size);
-    return new TilewiseModel{Model::from_bytes(contents, parse_options(options))};
-  });
+  return deliver(model,
+                 [&] { return load_bytes(bytes, size, Device::open(parse_options(options))); });
+}
+
+TilewiseError* tilewise_open_device(const char* const* options, TilewiseDevice** device) {
+  return deliver(device, [&] { return new TilewiseDevice{Device::open(parse_options(options))}; });
+}
+
+TilewiseError* tilewise_load_on(const TilewiseDevice* device, const char* path,
+                                TilewiseModel** model) {
+  return deliver(model, [&] { return load_file(path, device_of(device)); });
+}
+
+TilewiseError* tilewise_load_bytes_on(const TilewiseDevice* device, const void* bytes, size_t size,
+                                      TilewiseModel** model) {
+  return deliver(model, [&] { return load_bytes(bytes, size, device_of(device)); });
 }
 
 const TilewiseTensors* tilewise_inputs(const TilewiseModel* model) {
@@ -80,14 +117,32 @@ const TilewiseTensors* tilewise_outputs(const TilewiseModel* model) {
   return model != nullptr ? &model->outputs : nullptr;
 }
 
+const TilewiseMetadata* tilewise_metadata(const TilewiseModel* model) {
+  return model != nullptr ? &model->metadata : nullptr;
+}
+
 TilewiseError* tilewise_run(const TilewiseModel* model, const TilewiseTensor* inputs, size_t count,
                             TilewiseTensors** outputs) {
+  return tilewise_run_with(model, inputs, count, nullptr, 0, nullptr, nullptr, outputs);
+}
+
+TilewiseError* tilewise_run_with(const TilewiseModel* model, const TilewiseTensor* inputs,
+                                 size_t input_count, const TilewiseOutput* wanted,
+                                 size_t wanted_count, int (*is_cancelled)(void* context),
+                                 void* context, TilewiseTensors** outputs) {
   return deliver(outputs, [&] {
     require(model != nullptr, "the model is null");
-    return new TensorList(model->model.outputs(),
-                          model->model.run(tilewise::c_api::borrow_inputs(inputs, count)));
+    tilewise::RunOptions options = tilewise::c_api::options_for(wanted, wanted_count);
+    if (is_cancelled != nullptr) options.is_cancelled = [=] { return is_cancelled(context) != 0; };
+    std::vector<tilewise::Port> ports;
+    for (const std::string& name : options.outputs) ports.push_back({name});
+    return new TensorList(
+        ports.empty() ? model->model.outputs() : ports,
+        model->model.run(tilewise::c_api::borrow_inputs(inputs, input_count), options));
   });
 }
+
+void tilewise_free_device(TilewiseDevice* device) { delete device; }
 
 void tilewise_free_model(TilewiseModel* model) { delete model; }
 

@@ -1,5 +1,7 @@
 #include "c_api/tensor_list.h"
 
+#include <algorithm>
+
 #include "core/fail.h"
 #include "onnx/format/tensor_reader.h"
 
@@ -12,7 +14,7 @@ int32_t code_of(DType type) {
   return code;
 }
 
-Tensor borrow_input(const TilewiseTensor& tensor) {
+Tensor borrow(const TilewiseTensor& tensor) {
   require(tensor.rank >= 0 && tensor.rank <= max_rank, "its rank must be from 0 to {}, not {}",
           max_rank, tensor.rank);
   require(tensor.rank == 0 || tensor.shape != nullptr, "its shape is null");
@@ -29,9 +31,27 @@ Inputs borrow_inputs(const TilewiseTensor* tensors, size_t count) {
     require(tensor.name != nullptr, "the name of input {} is null", inputs.size());
     require(!inputs.contains(tensor.name), "the input \"{}\" is given twice", tensor.name);
     inputs[tensor.name] = with_context([&] { return fmt::format("input \"{}\"", tensor.name); },
-                                       [&] { return borrow_input(tensor); });
+                                       [&] { return borrow(tensor); });
   }
   return inputs;
+}
+
+RunOptions options_for(const TilewiseOutput* wanted, size_t count) {
+  require(wanted != nullptr || count == 0, "the list of outputs is null");
+  RunOptions options;
+  for (const TilewiseOutput& output : std::span(wanted, count)) {
+    require(output.name != nullptr, "the name of output {} is null", options.outputs.size());
+    const bool is_new = std::ranges::count(options.outputs, output.name) == 0;
+    require(is_new, "the output \"{}\" is given twice", output.name);
+    options.outputs.emplace_back(output.name);
+    if (output.data == nullptr) continue;
+    options.into[output.name] = with_context(
+        [&] { return fmt::format("output \"{}\"", output.name); },
+        [&] {
+          return borrow({output.name, output.type, output.rank, output.shape, output.data});
+        });
+  }
+  return options;
 }
 
 TensorList::TensorList(const std::vector<Port>& ports) : TilewiseTensors{} {

@@ -11,6 +11,9 @@ namespace tilewise::c_api {
 /// Views the caller's memory.
 Inputs borrow_inputs(const TilewiseTensor* tensors, size_t count);
 
+/// Those outputs, with views of the caller's memory for them.
+RunOptions options_for(const TilewiseOutput* wanted, size_t count);
+
 /// A list that owns all that its items point to.
 class TensorList : public TilewiseTensors {
  public:

@@ -47,6 +47,11 @@ class detail::Buffer {
 
   /// Its buffer is null for a tensor on the host.
   static Place place_of(const Tensor& tensor) { return {tensor.buffer_.get(), tensor.offset_}; }
+
+  /// What keeps a tensor's elements alive, on either side.
+  static std::shared_ptr<const void> owner_of(const Tensor& tensor) {
+    return tensor.is_on_host() ? tensor.owner_ : tensor.buffer_;
+  }
 };
 
 }  // namespace tilewise

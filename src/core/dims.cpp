@@ -6,7 +6,7 @@ namespace tilewise {
 namespace {
 
 int checked_rank(size_t rank) {
-  require(rank <= max_rank, "a tensor may have at most {} axes, not {}", max_rank, rank);
+  require_supported(rank <= max_rank, "a tensor may have at most {} axes, not {}", max_rank, rank);
   return static_cast<int>(rank);
 }
 

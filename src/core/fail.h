@@ -12,9 +12,17 @@
 namespace tilewise {
 
 template <typename... Arguments>
-[[noreturn, gnu::noinline]] void fail(fmt::format_string<const Arguments&...> format,
+[[noreturn, gnu::noinline]] void fail(ErrorKind kind,
+                                      fmt::format_string<const Arguments&...> format,
                                       const Arguments&... arguments) {
-  throw Error(fmt::format(format, arguments...));
+  throw Error(fmt::format(format, arguments...), kind);
+}
+
+/// With ErrorKind::bad_input, which becomes bad_model while a model is being loaded.
+template <typename... Arguments>
+[[noreturn]] void fail(fmt::format_string<const Arguments&...> format,
+                       const Arguments&... arguments) {
+  fail<Arguments...>(ErrorKind::bad_input, format, arguments...);
 }
 
 template <typename... Arguments>
@@ -23,15 +31,22 @@ void require(bool condition, fmt::format_string<const Arguments&...> format,
   if (!condition) fail<Arguments...>(format, arguments...);
 }
 
+/// For what is valid, but is not implemented or is past a stated limit.
+template <typename... Arguments>
+void require_supported(bool condition, fmt::format_string<const Arguments&...> format,
+                       const Arguments&... arguments) {
+  if (!condition) fail<Arguments...>(ErrorKind::unsupported, format, arguments...);
+}
+
 /// Calls `body`. If that fails or runs out of memory, throws Error with `context()` in front.
 template <typename Context, typename Body>
 decltype(auto) with_context(const Context& context, const Body& body) {
   try {
     return body();
   } catch (const Error& error) {
-    fail("{}: {}", context(), error.what());
+    fail(error.kind(), "{}: {}", context(), error.what());
   } catch (const std::bad_alloc&) {
-    fail("{}: out of memory", context());
+    fail(ErrorKind::out_of_memory, "{}: out of memory", context());
   }
 }
 

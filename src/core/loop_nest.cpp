@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-LoopNest::LoopNest(const Dims& shape, const std::vector<Dims>& strides) {
+LoopNest::LoopNest(const Dims& shape, const StrideList& strides) {
   for (const int64_t axis : memory_order({.shape = shape, .strides = strides[0]})) {
     Loop loop{shape[static_cast<int>(axis)]};
     for (size_t tensor = 0; tensor < strides.size(); ++tensor) {
@@ -14,7 +14,7 @@ LoopNest::LoopNest(const Dims& shape, const std::vector<Dims>& strides) {
   }
 }
 
-LoopNest::LoopNest(const std::vector<Loop>& loops) {
+LoopNest::LoopNest(std::span<const Loop> loops) {
   for (const Loop& loop : loops) add_inner(loop);
 }
 

@@ -5,7 +5,10 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <vector>
+
+#include "core/small_vector.h"
 
 namespace tilewise {
 
@@ -17,15 +20,18 @@ struct Loop {
   Offsets strides{};
 };
 
+/// Those of each tensor.
+using StrideList = SmallVector<Dims, 5>;
+
 class LoopNest {
  public:
   LoopNest() = default;
   /// Orders the axes as they lie in the first tensor, and merges those that all tensors allow.
-  LoopNest(const Dims& shape, const std::vector<Dims>& strides);
+  LoopNest(const Dims& shape, const StrideList& strides);
   /// Keeps the order of the loops, outermost first, and merges them likewise.
-  explicit LoopNest(const std::vector<Loop>& loops);
+  explicit LoopNest(std::span<const Loop> loops);
 
-  const std::vector<Loop>& loops() const { return loops_; }
+  std::vector<Loop> loops() const { return {loops_.begin(), loops_.end()}; }
 
   /// Takes a loop out, for a kernel to run. With none left, it gives a loop of size 1.
   Loop take_innermost();
@@ -40,7 +46,7 @@ class LoopNest {
  private:
   void add_inner(Loop loop);
 
-  std::vector<Loop> loops_;  // outermost first
+  SmallVector<Loop, 2> loops_;  // outermost first
 };
 
 /// Calls `visit(index)` for each index of a shape, in row-major order.

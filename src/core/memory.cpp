@@ -16,11 +16,9 @@ void prefer_huge_pages(std::byte* start, int64_t bytes) { madvise(start, bytes, 
 struct Release {
   void* block;
   int64_t mapped_bytes;
-  int64_t charged_bytes;
-  MemoryLimit::Account account;
+  MemoryCharge charge;
 
   void operator()(std::byte* /*aligned*/) const {
-    if (account) *account -= charged_bytes;
     if (mapped_bytes > 0) {
       munmap(block, mapped_bytes);
     } else {
@@ -28,6 +26,11 @@ struct Release {
     }
   }
 };
+
+void expect_allocated(bool succeeded, int64_t bytes) {
+  if (succeeded) return;
+  fail(ErrorKind::out_of_memory, "out of memory: cannot allocate {} bytes", bytes);
+}
 
 }  // namespace
 
@@ -37,24 +40,24 @@ std::byte* align_up(void* block, int64_t alignment) {
 }
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
-  MemoryLimit::Account account = MemoryLimit::charge(bytes);
+  MemoryCharge charge = MemoryLimit::charge(bytes);
   // Aligned by hand, because aligned_alloc fragments glibc's heap until it cannot reuse blocks.
   void* block = std::malloc(checked_add(bytes, cache_line));
-  require(block != nullptr, "out of memory: cannot allocate {} bytes", bytes);
+  expect_allocated(block != nullptr, bytes);
   // glibc maps a block this large afresh each time, and its faults would take longer than its use.
   if (bytes >= 16 * huge_page) prefer_huge_pages(align_up(block, huge_page), bytes - huge_page);
-  return {align_up(block, cache_line), Release{block, 0, bytes, std::move(account)}};
+  return {align_up(block, cache_line), Release{block, 0, std::move(charge)}};
 }
 
 std::shared_ptr<std::byte> allocate_resident(int64_t bytes) {
   if (bytes < huge_page) return allocate(bytes);
-  MemoryLimit::Account account = MemoryLimit::charge(bytes);
+  MemoryCharge charge = MemoryLimit::charge(bytes);
   const int64_t mapped = checked_add(bytes, huge_page);
   void* block = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  require(block != MAP_FAILED, "out of memory: cannot allocate {} bytes", bytes);
+  expect_allocated(block != MAP_FAILED, bytes);
   std::byte* start = align_up(block, huge_page);
   prefer_huge_pages(start, bytes);
-  return {start, Release{block, mapped, bytes, std::move(account)}};
+  return {start, Release{block, mapped, std::move(charge)}};
 }
 
 }  // namespace tilewise

@@ -17,31 +17,45 @@ std::string in_units(double bytes) {
 
 }  // namespace
 
-MemoryLimit::MemoryLimit(int64_t bytes)
-    : bytes_(bytes), outer_(std::exchange(current_limit, this)) {}
+MemoryLimit::MemoryLimit(int64_t bytes, ResidentMemory* resident)
+    : bytes_(bytes), resident_(resident), outer_(std::exchange(current_limit, this)) {}
 
 MemoryLimit::~MemoryLimit() { current_limit = outer_; }
 
+MemoryLimit::Redirect::Redirect(const MemoryAccount& account) {
+  if (current_limit != nullptr && account)
+    outer_ = std::exchange(current_limit->charged_, &account);
+}
+
+MemoryLimit::Redirect::~Redirect() {
+  if (outer_ != nullptr) current_limit->charged_ = outer_;
+}
+
+int64_t MemoryLimit::in_use() const {
+  return (own_ ? own_->load() : 0) + (resident_ != nullptr ? resident_->bytes() : 0);
+}
+
+bool MemoryLimit::has_room(int64_t bytes) {
+  return current_limit == nullptr || bytes <= current_limit->bytes_ - current_limit->in_use();
+}
+
 void MemoryLimit::expect_room(int64_t bytes) {
-  if (current_limit == nullptr) return;
-  const int64_t used = current_limit->used_ ? current_limit->used_->load() : 0;
-  if (bytes <= current_limit->bytes_ - used) return;
-  fail("out of memory: this needs at least {}, and the memory limit is {}",
-       in_units(static_cast<double>(used) + static_cast<double>(bytes)),
-       in_units(static_cast<double>(current_limit->bytes_)));
+  while (!has_room(bytes)) {
+    const MemoryLimit& limit = *current_limit;
+    const bool could_fit = bytes <= limit.bytes_ && limit.resident_ != nullptr;
+    if (could_fit && limit.resident_->release_some()) continue;
+    fail(ErrorKind::out_of_memory,
+         "out of memory: this needs at least {}, and the memory limit is {}",
+         in_units(static_cast<double>(limit.in_use()) + static_cast<double>(bytes)),
+         in_units(static_cast<double>(limit.bytes_)));
+  }
 }
 
-MemoryLimit::Account MemoryLimit::charge(int64_t bytes) {
-  if (current_limit == nullptr) return nullptr;
+MemoryCharge MemoryLimit::charge(int64_t bytes) {
+  if (current_limit == nullptr) return {};
   expect_room(bytes);
-  Account& used = current_limit->used_;
-  if (!used) used = std::make_shared<std::atomic<int64_t>>(0);
-  *used += bytes;
-  return used;
-}
-
-void MemoryLimit::charge_shared(const void* address, int64_t bytes) {
-  if (current_limit != nullptr && current_limit->shared_.insert(address).second) charge(bytes);
+  if (!current_limit->own_) current_limit->own_ = new_memory_account();
+  return {*current_limit->charged_, bytes};
 }
 
 }  // namespace tilewise

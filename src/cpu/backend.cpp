@@ -83,8 +83,9 @@ std::shared_ptr<const Backend> open(std::string_view variant, const Options& opt
       kernels = usable.kernels;
     }
   }
-  require(!info.variant.empty(), "there is no device \"{}\": the variants of this CPU are {}",
-          info.name, comma_separated(info.variants));
+  if (info.variant.empty())
+    fail(ErrorKind::device, "there is no device \"{}\": the variants of this CPU are {}", info.name,
+         comma_separated(info.variants));
   return std::make_shared<CpuBackend>(std::move(info), kernels, options);
 }
 

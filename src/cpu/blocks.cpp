@@ -4,7 +4,7 @@
 
 namespace tilewise::cpu {
 
-Blocks::Blocks(const Dims& shape, const std::vector<Dims>& strides, int64_t elements)
+Blocks::Blocks(const Dims& shape, const StrideList& strides, int64_t elements)
     : outer_(shape, strides), columns_(outer_.take_innermost()) {
   std::optional<Loop> crossing;
   for (int tensor = 1; tensor < std::ssize(strides) && !crossing; ++tensor) {
@@ -26,7 +26,7 @@ Blocks::Blocks(const Dims& shape, const std::vector<Dims>& strides, int64_t elem
 
 Blocks Blocks::of_map(const TensorInfo& output, std::span<const TensorInfo> inputs,
                       int64_t elements) {
-  std::vector<Dims> strides{output.strides};
+  StrideList strides{output.strides};
   for (const TensorInfo& input : inputs) {
     strides.push_back(broadcast_to(input, output.shape).strides);
   }

@@ -19,7 +19,7 @@ class Blocks {
 
   /// A block has about `elements`. Its rows run along the first tensor's innermost axis. If another
   /// tensor is contiguous across them instead, the block is squarish, to suit a transposition.
-  Blocks(const Dims& shape, const std::vector<Dims>& strides, int64_t elements);
+  Blocks(const Dims& shape, const StrideList& strides, int64_t elements);
   /// Tensor 0 is the output. The inputs follow, and broadcast to it.
   static Blocks of_map(const TensorInfo& output, std::span<const TensorInfo> inputs,
                        int64_t elements);

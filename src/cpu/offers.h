@@ -23,6 +23,7 @@ Offers offers(const Machine& machine, const InstanceNorm& op, const Request& req
 Offers offers(const Machine& machine, const LayerNorm& op, const Request& request);
 Offers offers(const Machine& machine, const Resize& op, const Request& request);
 Offers offers(const Machine& machine, const TopIndices& op, const Request& request);
+Offers offers(const Machine& machine, const NonMaxSuppression& op, const Request& request);
 Offers offers(const Machine& machine, const GridSample& op, const Request& request);
 
 // These are asked about tensors of any type, where the ones above have nothing. They fuse nothing.
@@ -32,6 +33,9 @@ Offers typed_offers(const Machine& machine, const Cast& op, const Request& reque
 Offers typed_offers(const Machine& machine, const Gather& op, const Request& request);
 Offers typed_offers(const Machine& machine, const GatherElements& op, const Request& request);
 Offers typed_offers(const Machine& machine, const ScatterElements& op, const Request& request);
+Offers typed_offers(const Machine& machine, const CountNonZero& op, const Request& request);
+Offers typed_offers(const Machine& machine, const NonZeroIndices& op, const Request& request);
+Offers typed_offers(const Machine& machine, const Recurrent& op, const Request& request);
 Offers typed_offers(const Machine& machine, const RoiAlign& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Quantize& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Dequantize& op, const Request& request);
@@ -57,7 +61,7 @@ Offers typed_offers(const Machine& machine, const vision::Preprocess& op, const 
 Offers movement_offers(const Machine& machine, const Request& request);
 
 /// An offer that needs no packed weights, and has no rival to be compared with.
-inline Offers sole_offer(const Machine& machine, std::string algorithm, std::vector<Layout> inputs,
+inline Offers sole_offer(const Machine& machine, std::string algorithm, Layouts inputs,
                          Layout output, Routine (*configure)(const Machine&, const Request&)) {
   return {{std::move(algorithm), std::move(inputs), output,
            [&machine, configure](const Request& request, WeightCache&) {

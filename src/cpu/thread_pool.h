@@ -26,6 +26,8 @@ class ThreadPool {
 
   /// The caller included.
   int threads() const { return threads_; }
+  /// Those take up a job within a microsecond or so, which a host's executor may not.
+  bool has_own_workers() const { return !executor_; }
 
   /// Runs the tasks [0, count), in the default FloatMode. The caller works too, and works alone if
   /// the workers are busy with another caller.

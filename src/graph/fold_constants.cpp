@@ -31,14 +31,14 @@ void remove_unused(Network& network) {
 }
 
 /// Records the outputs that come out as constants, which leaves the node unused if all do.
-void try_folding(Network& network, Node& node, TracingEffort& effort) {
+void try_folding(Network& network, Node& node) {
   const auto is_constant = [&](Value v) {
     return v == Value{} || network.constants.contains(v.id);
   };
-  if (!node.bodies.empty() || !std::all_of(node.inputs.begin(), node.inputs.end(), is_constant))
-    return;
-  Program program;
-  NodeTracer tracer(program, network.constants, effort);
+  if (node.execute || !std::ranges::all_of(node.inputs, is_constant)) return;
+  const std::set<const Node*> none;
+  NodeTracer tracer(network.constants, none);
+  const Program& program = tracer.writer().program();
   tracer.trace(node);
   for (Value& output : node.outputs) {
     if (const std::optional<Tensor>& constant = program[tracer.tensor_of(output)].constant) {
@@ -48,12 +48,12 @@ void try_folding(Network& network, Node& node, TracingEffort& effort) {
   }
 }
 
-void fold_bodies(Network& network, Node& owner, TracingEffort& effort) {
+void fold_bodies(Network& network, Node& owner) {
   for (Body& body : owner.bodies) {
     for (Node& node : body.nodes) {
-      fold_bodies(network, node, effort);
+      fold_bodies(network, node);
       try {
-        try_folding(network, node, effort);
+        try_folding(network, node);
       } catch (const Error&) {
         continue;  // It is a fault only if the body is ever taken, and then it fails again.
       }
@@ -65,10 +65,9 @@ void fold_bodies(Network& network, Node& owner, TracingEffort& effort) {
 
 void fold_constants(Network& network) {
   remove_unused(network);
-  TracingEffort effort;
   for (Node& node : network.nodes) {
-    fold_bodies(network, node, effort);
-    try_folding(network, node, effort);
+    fold_bodies(network, node);
+    try_folding(network, node);
   }
   remove_unused(network);
 }

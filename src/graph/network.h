@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/datum.h"
 #include "graph/trace/tracer.h"
 
 namespace tilewise {
@@ -20,12 +21,22 @@ using detail::Network;
 struct Lowered : Terms {
   using Terms::Terms;
   Lowered(Term only) : Terms{only} {}
+  Lowered(Terms all) : Terms(std::move(all)) {}
 };
 
 using Lowering = std::function<Lowered(Tracer&)>;
 
 /// The recipe that applies one operator to the node's inputs.
 Lowering apply(Operator op);
+
+/// Computes a node outside any plan, from its inputs to its outputs.
+using Execution = std::function<Data(const Data& inputs, BodyRunner& bodies)>;
+
+/// Thrown by the recipe of a loop or a sequence that turns out to be long. The call starts again,
+/// and executes all such nodes.
+struct CannotUnroll {};
+
+inline constexpr int64_t most_unrolled_trips = 16;
 
 struct Node;
 
@@ -35,10 +46,10 @@ struct Body {
   std::vector<Value> inputs;
   std::vector<Node> nodes;
   std::vector<Value> outputs;
-  /// For a loop: the output that says whether it goes on, and the inputs that an earlier trip
-  /// gives.
+  /// For a loop: the output that says whether it goes on, and the node's input, if any, that limits
+  /// the trips. The first input of a loop's body is the number of the trip.
   Value condition{};
-  std::vector<Value> carried{};
+  Value trip_count{};
 };
 
 /// The recipe may pass one value on as another: into a body, out of it, or to its next trip.
@@ -50,7 +61,7 @@ struct Handover {
 struct Node {
   std::string kind;
   std::string name;
-  Lowering lower;
+  Lowering lower;              ///< empty for a node that is always executed
   std::vector<Value> inputs;   ///< Value{} for an optional one that is left out
   std::vector<Value> outputs;  ///< the first of those that the recipe gives
   /// The indices of the inputs whose elements the recipe reads, since they decide a shape.
@@ -59,9 +70,16 @@ struct Node {
   size_t data_inputs = SIZE_MAX;
   std::vector<Body> bodies{};
   std::vector<Handover> handovers{};
-  /// A parameter follows from its outputs, so they are computed while tracing, whatever the cost.
-  bool must_fold = false;
+  /// For a node that has bodies or sequences, where its recipe cannot be followed.
+  Execution execute{};
 };
+
+inline bool is_loop(const Node& node) {
+  return !node.bodies.empty() && node.bodies[0].condition != Value{};
+}
+
+/// What the node and its bodies read, apart from what those bodies define.
+std::vector<Value> outer_values_read(const Node& node);
 
 /// Visits the node, and then those in its bodies at every depth.
 template <typename AnyNode, typename Visit>
@@ -85,6 +103,8 @@ struct detail::Network {
   Value new_value() { return {value_count++}; }
   Value add_constant(const Tensor& tensor);
   void add_input(Port port, Value value);
+  /// Whether it takes or gives any.
+  bool has_sequences(const Node& node) const;
 
   std::vector<Port> input_ports;
   std::vector<Value> inputs;

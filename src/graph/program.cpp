@@ -1,28 +1,70 @@
 #include "graph/program.h"
 
+#include "ops/traits.h"
+
 namespace tilewise {
 
 TensorId Program::add_tensor(const TensorInfo& info) {
-  tensors.push_back({info});
-  return static_cast<TensorId>(tensors.size()) - 1;
+  tensors.emplace_back(info);
+  return tensor_count() - 1;
 }
 
 TensorId Program::add_constant(const Tensor& tensor) {
-  const TensorId id = add_tensor(tensor.info());
-  tensors[id].constant = tensor;
-  return id;
+  tensors.emplace_back(tensor.info(), tensor);
+  return tensor_count() - 1;
 }
 
 Request Program::request_of(const Step& step) const {
-  Request request{.op = step.op,
-                  .outputs = {tensors[step.output].info},
-                  .fusion = step.fusion,
-                  .reports_overflow = may_overflow};
+  Request request{
+      .op = {}, .outputs = {tensors[step.output].info}, .reports_overflow = may_overflow};
+  set_operator(request, step);
+  request.inputs.reserve(step.inputs.size());
   for (const TensorId id : step.inputs) {
     const ProgramTensor& input = tensors[id];
     request.inputs.push_back(input.constant ? Operand(*input.constant) : Operand(input.info));
   }
   return request;
+}
+
+TensorId Program::add_output_of(const Step& step, const TensorInfo& info) {
+  Derivation derivation{step};
+  for (const TensorId input : step.inputs) derivation.inputs.push_back(tensors[input].info);
+  derivation.step.output = add_tensor(info);
+  return derivations.emplace_back(std::move(derivation)).step.output;
+}
+
+TensorId Program::add_like(TensorId model, DType type) {
+  return add_output_of({{}, Copy{}, {model}}, dense({type, tensors[model].info.shape}));
+}
+
+TensorId Program::add_converted(TensorId constant, Derivation::Conversion conversion,
+                                WeightCache& cache) {
+  const TensorId converted = add_constant(conversion(tensors[constant].constant.value(), cache));
+  derivations.push_back({.step = {{}, Copy{}, {constant}, converted}, .conversion = conversion});
+  return converted;
+}
+
+const Tensor* Program::read_constant(TensorId id) const {
+  const std::optional<Tensor>& constant = tensors[id].constant;
+  if (!constant) return nullptr;
+  assumptions.pin_elements(id);
+  return &*constant;
+}
+
+bool Program::is_constant_with(Assumptions::Property property, TensorId id) const {
+  const std::optional<Tensor>& constant = tensors[id].constant;
+  if (!constant) return false;
+  assumptions.pin_property(id, property);
+  return property(*constant);
+}
+
+void set_operator(Request& request, const Step& step) {
+  request.op = step.op;
+  request.fusion = step.fusion;
+  std::vector<float>& scale = request.fusion.channel_scale;
+  if (scale.size() != 1) return;
+  const Dims& shape = request.output().shape;
+  scale.resize(is_any<MatMul>(step.op) ? shape.back() : shape[1], float{scale[0]});
 }
 
 }  // namespace tilewise

@@ -1,4 +1,4 @@
-// Whose elements follow from whose. A value is inner if a body defines it, and otherwise outer.
+// The data dependencies between the values of a network.
 #pragma once
 
 #include "graph/network.h"
@@ -9,25 +9,22 @@ class Sources {
  public:
   explicit Sources(const Network& network);
 
-  bool is_inner(Value value) const { return entries_[value.id].is_inner; }
+  /// How many bodies lie around its definition. A constant has none.
+  int depth_of(Value value) const { return entries_[value.id].depth; }
   /// What its elements are computed from, in one step.
   const std::vector<Value>& of(Value value) const { return entries_[value.id].sources; }
 
-  /// The outer values among these, and those that the inner ones follow from.
-  std::vector<Value> outer_origins(const std::vector<Value>& values) const;
-  /// The values carried from trip to trip that an inner value follows from.
-  std::vector<Value> carried_into(Value value) const;
+  /// The values among these that are no deeper than `depth`, and those that the deeper ones follow
+  /// from.
+  std::vector<Value> origins(std::vector<Value> values, int depth) const;
 
  private:
   struct Entry {
     std::vector<Value> sources;
-    bool is_inner = false;
-    bool is_carried = false;
+    int depth = 0;
   };
 
-  void add(const Node& node);
-  /// The values and their sources, as far back as the first outer ones.
-  std::vector<Value> reach(std::vector<Value> pending) const;
+  void add(const Node& node, int depth);
 
   std::vector<Entry> entries_;
 };

@@ -13,14 +13,15 @@ Port port_of(const ValueInfoProto& value) {
 
 void add_input(const ValueInfoProto& input, Scope& scope, Network& network) {
   const Value value = scope.define(input.name);
-  require(input.is_tensor, "only tensors are supported");
-  require(!input.shape || input.shape->size() <= max_rank, "it has more than {} axes", max_rank);
+  require_supported(input.is_tensor, "only tensors are supported");
+  require_supported(!input.shape || input.shape->size() <= max_rank, "it has more than {} axes",
+                    max_rank);
   network.add_input({std::string(input.name), dtype_from(input.data_type), input.shape}, value);
 }
 
 void add_output(const ValueInfoProto& output, Scope& scope, Network& network) {
   const Value value = scope.read(output.name);
-  require(!scope.is_sequence(value), "it is a sequence, but only tensors are supported");
+  require_supported(!scope.is_sequence(value), "it is a sequence, but only tensors are supported");
   network.outputs.push_back(value);
   network.output_ports.push_back(port_of(output));
 }
@@ -45,7 +46,9 @@ Imported import_model(Files files) {
   }
   files.expect_consistent();
   shared.obstacles.throw_if_any();
-  return {std::move(network), std::move(files)};
+  std::map<std::string, std::string> metadata;
+  for (const auto& [key, value] : model.metadata) metadata[std::string(key)] = value;
+  return {std::move(network), std::move(files), std::move(metadata)};
 }
 
 }  // namespace

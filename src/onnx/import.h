@@ -9,6 +9,7 @@ namespace tilewise::onnx {
 struct Imported {
   Network network;
   Files files{};  ///< the network's constants borrow from them, and keep them alive
+  std::map<std::string, std::string> metadata{};
 };
 
 Imported import_file(const std::filesystem::path& path, bool map);

@@ -16,7 +16,7 @@ using Loops = std::vector<Loop>;
 /// The same iterations in the same order, in as few loops as all the tensors allow.
 Loops merged(const Loops& loops);
 /// The loops over tensors of one shape, in the order of the first one's memory.
-Loops loops_over(const Dims& shape, const std::vector<Dims>& strides);
+Loops loops_over(const Dims& shape, const StrideList& strides);
 int64_t count_of(const Loops& loops);
 
 /// Whether an int holds every position that the window reaches.

@@ -77,14 +77,18 @@ class OpenclBackend final : public Backend, public Accelerator {
   }
 
   size_t longest_chain() const override { return most_links; }
+  int64_t largest_ordinary_tensor() const override {
+    return std::min(gpu_.limits.elements, gpu_.scratch_floats()) / 2;
+  }
   const Accelerator* accelerator() const override { return this; }
 
   Precision precision() const override { return precision_; }
   int64_t largest_allocation() const override { return gpu_.limits.allocation; }
 
   std::shared_ptr<const Buffer> allocate(int64_t bytes) const override {
-    require(bytes <= largest_allocation(), "{} cannot hold {} bytes in one buffer, but only {}",
-            info_.name, bytes, largest_allocation());
+    if (bytes > largest_allocation())
+      fail(ErrorKind::out_of_memory, "{} cannot hold {} bytes in one buffer, but only {}",
+           info_.name, bytes, largest_allocation());
     return gpu_.context->allocate(bytes);
   }
 
@@ -118,16 +122,18 @@ class OpenclBackend final : public Backend, public Accelerator {
 std::string name_at(size_t index) { return fmt::format("opencl:{}", index); }
 
 size_t index_of(const std::string& name, const std::vector<Hardware>& all) {
-  require(!all.empty(),
-          "OpenCL has no device here: install your GPU's driver, or else pocl-opencl-icd to run it "
-          "on the CPU");
+  if (all.empty())
+    fail(ErrorKind::device,
+         "OpenCL has no device here: install your GPU's driver, or else pocl-opencl-icd to run it "
+         "on the CPU");
   std::vector<std::string> known;
   for (size_t index = 0; index < all.size(); ++index) {
     if (name == name_at(index) || (name == "opencl" && all[index].is_gpu)) return index;
     known.push_back(fmt::format("\"{}\" ({})", name_at(index), all[index].name));
   }
-  require(name == "opencl", "there is no device \"{}\": OpenCL has {}", name,
-          comma_separated(known));
+  if (name != "opencl")
+    fail(ErrorKind::device, "there is no device \"{}\": OpenCL has {}", name,
+         comma_separated(known));
   return 0;
 }
 

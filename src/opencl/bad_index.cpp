@@ -1,9 +1,7 @@
 #include "opencl/bad_index.h"
 
 #include <algorithm>
-#include <array>
 
-#include "opencl/movement/strided_copy.h"
 #include "ops/indexing.h"
 
 namespace tilewise::opencl {
@@ -24,16 +22,7 @@ bool is_known_to_be_in_range(const Operand& indices, int64_t size) {
 
 Slot add_index_report(Launches& launches, const Operand& indices, int64_t size) {
   if (is_known_to_be_in_range(indices, size)) return {};
-  using Report = std::array<int64_t, 2>;
-  const View whole{dense({DType::u8, {sizeof(Report)}})};
-  Slot slot = launches.scratch(sizeof(Report), DType::u8);
-  add_copy(launches, {launches.table(Report{}), whole}, {slot, whole});
-  launches.inspect_afterwards(slot, [size](const Place& place) {
-    Report report{};
-    place.buffer->read(place.offset, std::as_writable_bytes(std::span(report)));
-    if (report[0] != 0) checked_index(report[1], size);
-  });
-  return slot;
+  return launches.fault([size](int64_t index) { checked_index(index, size); });
 }
 
 Offers untuned_offer(const Gpu& gpu, const Algorithm& algorithm, SimpleBuild build) {

@@ -5,9 +5,8 @@
 
 namespace tilewise::opencl {
 
-/// The report of kernels/bad_index.clh, for a launch that indexes an axis of that size. Each run
-/// then waits to read it, so that the error names the step. Constants that are in range need
-/// neither.
+/// The report of kernels/bad_index.clh, for a launch that indexes an axis of that size. Constants
+/// that are in range need none.
 Slot add_index_report(Launches& launches, const Operand& indices, int64_t size);
 
 /// A single variant, since the tuner would time several on indices that hold anything.

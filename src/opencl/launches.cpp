@@ -1,6 +1,7 @@
 #include "opencl/launches.h"
 
 #include <bit>
+#include <cstring>
 
 #include "core/arithmetic.h"
 
@@ -15,6 +16,7 @@ Place place_of(const Slot& slot, const DeviceCall& call) {
     case Slot::Kind::output: return call.output + slot.offset;
     case Slot::Kind::scratch: return call.workspace + slot.offset;
     case Slot::Kind::overflow_flag: return call.overflow_flag;
+    case Slot::Kind::fault: return call.fault;
     default: return {slot.buffer.get(), slot.offset};
   }
 }
@@ -57,34 +59,49 @@ Slot Launches::scratch(int64_t elements, DType type) {
   return {.kind = Slot::Kind::scratch, .offset = offset, .type = type};
 }
 
-Slot Launches::hold(std::shared_ptr<const Buffer> weights, int64_t bytes, DType type) {
-  packed_bytes_ += bytes;
-  return Slot::held(std::move(weights), type);
-}
-
 Slot Launches::upload(const Tensor& tensor) const {
   return Slot::held(gpu_->accelerator->upload(tensor), tensor.type()) +
          -bytes_spanned(tensor.info()).begin;
 }
 
-void Launches::inspect_afterwards(Slot tensor, std::function<void(const Place&)> inspect) {
-  afterwards_ = [tensor = std::move(tensor), inspect = std::move(inspect)](const DeviceCall& call) {
-    call.stream->finish();
-    inspect(place_of(tensor, call));
-  };
+void Launches::add_launch(const KernelSpec& spec, std::span<const std::byte> parameters,
+                          std::vector<Slot> tensors, int64_t groups, int64_t group_size) {
+  if (groups == 0) return;
+  if (reports_overflow(spec)) tensors.push_back({Slot::Kind::overflow_flag});
+  launches_.push_back({&gpu_->program(spec),
+                       {parameters.begin(), parameters.end()},
+                       std::move(tensors),
+                       groups,
+                       group_size});
+}
+
+void Launches::repeat_last(int64_t count) {
+  launches_.back().repetitions = static_cast<int>(count);
+}
+
+Slot Launches::fault(std::function<void(int64_t)> explain) {
+  explain_fault_ = std::move(explain);
+  return {Slot::Kind::fault};
+}
+
+void Launches::Launch::enqueue(const DeviceCall& call) const {
+  SmallVector<Place, 8> places;
+  for (const Slot& tensor : tensors) places.push_back(place_of(tensor, call));
+  auto& queue = static_cast<Queue&>(*call.stream);
+  if (repetitions == 1) return queue.launch(*program, parameters, places, groups, group_size);
+  std::vector<std::byte> numbered = parameters;
+  for (int repetition = 0; repetition < repetitions; ++repetition) {
+    std::memcpy(numbered.data(), &repetition, sizeof repetition);
+    queue.launch(*program, numbered, places, groups, group_size);
+  }
 }
 
 Routine Launches::routine() && {
-  Routine routine{.workspace_bytes = scratch_bytes_, .packed_bytes = packed_bytes_};
-  routine.kernels = std::move(names_);
-  routine.enqueue = [launches = std::move(launches_),
-                     afterwards = std::move(afterwards_)](const DeviceCall& call) {
-    for (const auto& [kernel, tensors] : launches) {
-      std::array<Place, 8> places;
-      for (size_t i = 0; i < tensors.size(); ++i) places.at(i) = place_of(tensors[i], call);
-      kernel->launch(static_cast<Queue&>(*call.stream), {places.data(), tensors.size()});
-    }
-    if (afterwards) afterwards(call);
+  Routine routine{.workspace_bytes = scratch_bytes_, .explain_fault = std::move(explain_fault_)};
+  for (const Launch& launch : launches_)
+    routine.kernels.insert(routine.kernels.end(), launch.repetitions, launch.program->name);
+  routine.enqueue = [launches = std::move(launches_)](const DeviceCall& call) {
+    for (const Launch& launch : launches) launch.enqueue(call);
   };
   return routine;
 }

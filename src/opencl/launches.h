@@ -1,14 +1,14 @@
 // A routine on OpenCL is a list of kernel launches, with all worked out but the tensors' buffers.
+// It is mere data: the kernel objects belong to the queue that runs it.
 #pragma once
 
-#include "opencl/driver/bound_kernel.h"
 #include "opencl/gpu.h"
 
 namespace tilewise::opencl {
 
 /// A tensor that a kernel takes, by where a run will find it.
 struct Slot {
-  enum class Kind : uint8_t { none, input, output, scratch, held, overflow_flag };
+  enum class Kind : uint8_t { none, input, output, scratch, held, overflow_flag, fault };
   Kind kind = Kind::none;
   size_t input_index = 0;
   std::shared_ptr<const Buffer> buffer{};
@@ -40,16 +40,13 @@ class Launches {
   KernelSpec for_types(KernelSpec spec, const std::vector<Slot>& tensors) const;
 
   Slot scratch(int64_t elements, DType type = DType::f32);
-  /// Keeps packed weights for as long as the routine lives.
-  Slot hold(std::shared_ptr<const Buffer> weights, int64_t bytes, DType type);
   /// A copy of a tensor on the host, with its strides.
   Slot upload(const Tensor& tensor) const;
-  /// The same for a table. An empty one has no slot.
+  /// The same for a table, which routines with an equal one share. An empty one has no slot.
   template <typename Values>
   Slot table(const Values& values) const {
     const std::span bytes = std::as_bytes(std::span(values));
-    if (bytes.empty()) return {};
-    return upload(Tensor::borrow({DType::u8, {std::ssize(bytes)}}, bytes.data()));
+    return bytes.empty() ? Slot{} : Slot::held(gpu_->context->table(bytes), DType::u8);
   }
 
   /// For at least that many work-items.
@@ -70,17 +67,16 @@ class Launches {
   template <typename Parameters>
   void add_groups(const KernelSpec& spec, const Parameters& parameters, std::vector<Slot> tensors,
                   int64_t groups, int64_t group_size) {
-    const std::span bytes = std::as_bytes(std::span(&parameters, 1));
-    if (groups == 0) return;
-    const CompiledProgram& program = gpu_->program(spec);
-    if (reports_overflow(spec)) tensors.push_back({Slot::Kind::overflow_flag});
-    launches_.push_back(
-        {std::make_shared<BoundKernel>(program, bytes, groups, group_size), std::move(tensors)});
-    names_.push_back(program.name);
+    add_launch(spec, std::as_bytes(std::span(&parameters, 1)), std::move(tensors), groups,
+               group_size);
   }
 
-  /// Makes each run wait for its launches, and then pass on where that tensor lies.
-  void inspect_afterwards(Slot tensor, std::function<void(const Place&)> inspect);
+  /// Makes the last launch happen `count` times. Its parameters must begin with an int, which is
+  /// the number of the repetition.
+  void repeat_last(int64_t count);
+
+  /// The DeviceFault that a kernel may raise. `explain` throws the Error for its value.
+  Slot fault(std::function<void(int64_t)> explain);
 
   Routine routine() &&;
   /// For launches on held tensors alone. It waits for them.
@@ -88,20 +84,26 @@ class Launches {
 
  private:
   struct Launch {
-    std::shared_ptr<BoundKernel> kernel;
+    const CompiledProgram* program;
+    std::vector<std::byte> parameters;
     std::vector<Slot> tensors;
+    int64_t groups;
+    int64_t group_size;
+    int repetitions = 1;
+
+    void enqueue(const DeviceCall& call) const;
   };
 
+  void add_launch(const KernelSpec& spec, std::span<const std::byte> parameters,
+                  std::vector<Slot> tensors, int64_t groups, int64_t group_size);
   static bool reports_overflow(const KernelSpec& spec);
 
   const Gpu* gpu_;
   int64_t group_size_;
   const Request* request_;
   std::vector<Launch> launches_;
-  std::vector<std::string> names_;  // of their kernels
-  std::function<void(const DeviceCall&)> afterwards_;
+  std::function<void(int64_t)> explain_fault_;
   int64_t scratch_bytes_ = 0;
-  int64_t packed_bytes_ = 0;
 };
 
 }  // namespace tilewise::opencl

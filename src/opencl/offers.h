@@ -37,6 +37,7 @@ Offers typed_offers(const Gpu& gpu, const Cast& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const TopIndices& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Gather& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const GatherElements& op, const Request& request);
+Offers typed_offers(const Gpu& gpu, const Recurrent& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const RoiAlign& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Quantize& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Dequantize& op, const Request& request);
@@ -64,7 +65,7 @@ Offers pad_offers(const Gpu& gpu, const Request& request);
 /// An algorithm's name, and the strides that it accepts.
 struct Algorithm {
   std::string name;
-  std::vector<Layout> inputs{};
+  Layouts inputs{};
   Layout output{};
 };
 

@@ -67,7 +67,7 @@ Routine in_turn(std::vector<Piece> pieces, std::vector<Routine> routines) {
   Routine all;
   for (const Routine& routine : routines) {
     all.workspace_bytes = std::max(all.workspace_bytes, routine.workspace_bytes);
-    all.packed_bytes = std::max(all.packed_bytes, routine.packed_bytes);
+    if (routine.explain_fault) all.explain_fault = routine.explain_fault;
     all.kernels.insert(all.kernels.end(), routine.kernels.begin(), routine.kernels.end());
   }
   all.enqueue = [pieces = std::move(pieces),
@@ -78,7 +78,7 @@ Routine in_turn(std::vector<Piece> pieces, std::vector<Routine> routines) {
       std::transform(call.inputs.begin(), call.inputs.end(), piece.input_offsets.begin(),
                      inputs.begin(), std::plus());
       routines[index].enqueue({call.stream, inputs, call.output + piece.output_offset,
-                               call.workspace, call.overflow_flag});
+                               call.workspace, call.overflow_flag, call.fault});
     }
   };
   return all;

@@ -10,10 +10,11 @@ namespace {
 
 // Each list is in the order of its enumeration.
 constexpr std::string_view unary_names[] = {
-    "Identity",   "Relu",   "Clip", "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid",
-    "Silu",       "Tanh",   "Gelu", "GeluTanh",  "Erf",         "Exp",       "Sqrt",
-    "Reciprocal", "Negate", "Abs",  "Log",       "Sin",         "Cos",       "Floor",
-    "Ceil",       "Round",  "Elu",  "Softplus",  "Mish"};
+    "Identity", "Relu", "Clip",       "LeakyRelu",  "HardSigmoid", "HardSwish",
+    "Sigmoid",  "Silu", "Tanh",       "Gelu",       "GeluTanh",    "Erf",
+    "Exp",      "Sqrt", "Reciprocal", "Negate",     "Abs",         "Log",
+    "Sin",      "Cos",  "Floor",      "Ceil",       "Round",       "Elu",
+    "Softplus", "Mish", "Affine",     "ScaledTanh", "Softsign",    "Threshold"};
 constexpr std::string_view binary_names[] = {
     "Add",       "Subtract", "Multiply", "Divide",      "Min",    "Max",   "Power",  "Modulo",
     "Remainder", "Equal",    "Less",     "LessOrEqual", "BitAnd", "BitOr", "BitXor", "PRelu"};
@@ -21,7 +22,7 @@ constexpr std::string_view pool_names[] = {"MaxPool2d", "AveragePool2d"};
 constexpr std::string_view reduce_names[] = {"ReduceMean", "ReduceSum", "ReduceMin", "ReduceMax",
                                              "ReduceProduct"};
 
-static_assert(std::size(unary_names) == static_cast<size_t>(Unary::Function::mish) + 1);
+static_assert(std::size(unary_names) == static_cast<size_t>(Unary::Function::threshold) + 1);
 static_assert(std::size(binary_names) == static_cast<size_t>(Binary::Function::prelu) + 1);
 
 template <typename Op>
@@ -55,6 +56,7 @@ double flops_of(const Operator& op, std::span<const TensorInfo> inputs, const Te
     return flops(inputs[0].elements(), product(inputs[1].shape, 1, 4));
   }
   if (is_kind_of<MatMul>(op)) return flops(output.elements(), inputs[0].shape.back());
+  if (is_any<Recurrent>(op)) return flops(inputs[0].elements(), inputs[1].shape.back());
   return 0;
 }
 

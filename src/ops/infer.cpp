@@ -22,9 +22,12 @@ TensorInfo check_own_output(const Operator& op, const TensorInfo& inferred, Tens
 
 }  // namespace
 
+TensorInfo inferred_output(const Operator& op, Infos inputs) {
+  return dense(std::visit([&](const auto& each) { return output_of(each, inputs); }, op));
+}
+
 std::vector<TensorInfo> infer(const Operator& op, Infos inputs, Infos own) {
-  const TensorInfo output =
-      dense(std::visit([&](const auto& each) { return output_of(each, inputs); }, op));
+  const TensorInfo output = inferred_output(op, inputs);
   if (own.empty()) return {output};
   require(own.size() == 1, "it has 1 output, not {}", own.size());
   return {check_own_output(op, output, own[0])};

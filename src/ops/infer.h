@@ -15,6 +15,9 @@ using Infos = std::span<const TensorInfo>;
 /// been through with_strides().
 std::vector<TensorInfo> infer(const Operator& op, Infos inputs, Infos own = {});
 
+/// The same for the only output, with no allocation.
+TensorInfo inferred_output(const Operator& op, Infos inputs);
+
 void expect_writable(const TensorInfo& output);
 
 // The output of each operator. Its strides mean nothing.
@@ -49,6 +52,9 @@ TensorInfo output_of(const TopIndices& op, Infos inputs);
 TensorInfo output_of(const GridSample& op, Infos inputs);
 TensorInfo output_of(const RoiAlign& op, Infos inputs);
 TensorInfo output_of(const NonMaxSuppression& op, Infos inputs);
+TensorInfo output_of(const CountNonZero& op, Infos inputs);
+TensorInfo output_of(const NonZeroIndices& op, Infos inputs);
+TensorInfo output_of(const Recurrent& op, Infos inputs);
 TensorInfo output_of(const GatherElements& op, Infos inputs);
 TensorInfo output_of(const ScatterElements& op, Infos inputs);
 TensorInfo output_of(const Reinterpret& op, Infos inputs);

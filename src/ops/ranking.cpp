@@ -1,4 +1,4 @@
-// TopIndices and NonMaxSuppression.
+// The operators that give indices or a count: TopIndices, NonMaxSuppression and those for NonZero.
 #include <cmath>
 
 #include "core/fail.h"
@@ -28,6 +28,19 @@ TensorInfo output_of(const NonMaxSuppression& op, Infos inputs) {
           op.overlap);
   require(!op.score || !std::isnan(*op.score), "the lowest score is NaN");
   return {DType::i64, {scores[0], scores[1], std::min(op.most, scores[2])}};
+}
+
+TensorInfo output_of(const CountNonZero& /*op*/, Infos inputs) {
+  expect_count(inputs, 1, 1);
+  expect_one_plain_type(inputs);
+  return {DType::i64};
+}
+
+TensorInfo output_of(const NonZeroIndices& op, Infos inputs) {
+  expect_count(inputs, 1, 1);
+  expect_one_plain_type(inputs);
+  require(op.count >= 0, "it cannot list {} elements", op.count);
+  return {DType::i64, {inputs[0].rank(), op.count}};
 }
 
 }  // namespace tilewise

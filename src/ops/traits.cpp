@@ -57,6 +57,9 @@ const OperatorTraits& traits_of(const Operator& op) {
       {"PyramidDown", other},
       {"OpticalFlow", other},
       {"Preprocess", other},
+      {"Recurrent", other},
+      {"CountNonZero", ranking},
+      {"NonZeroIndices", ranking},
   };
   static_assert(std::size(table) == std::variant_size_v<Operator>);
   return table[op.index()];

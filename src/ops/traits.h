@@ -15,7 +15,7 @@ enum class OperatorKind : uint8_t {
   elementwise,    ///< arithmetic, which can be chained
   product,        ///< a convolution, deconvolution or MatMul of floats
   normalization,  ///< it takes away the scale of its input
-  ranking,        ///< it orders its input's elements
+  ranking,        ///< it orders or tests its input's elements
   other,
 };
 

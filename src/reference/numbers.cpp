@@ -65,6 +65,10 @@ double apply(const Unary& op, DType /*type*/, double x) {
     case elu: return x < 0 ? op.alpha * std::expm1(x) : x;
     case softplus: return log_one_plus_exp(x);
     case mish: return x * std::tanh(log_one_plus_exp(x));
+    case affine: return op.alpha * x + op.beta;
+    case scaled_tanh: return op.alpha * std::tanh(op.beta * x);
+    case softsign: return x / (1 + std::abs(x));
+    case threshold: return x < op.alpha ? 0 : x;
   }
   return x;
 }
@@ -89,6 +93,8 @@ T apply(const Unary& op, DType type, T wide) {
 }
 
 }  // namespace
+
+double apply_function(const Unary& op, double x) { return apply(op, DType::f64, x); }
 
 template <typename T>
 T combine(Binary::Function function, T a, T b) {

@@ -24,6 +24,8 @@ T number_at(const Tensor& tensor, const Dims& index) {
   return load_as<T>(tensor.type(), address_of(tensor, index));
 }
 
+double apply_function(const Unary& op, double x);
+
 /// Applies the activation to a number, and rounds that into the tensor.
 template <typename T>
 void put_number(const Tensor& tensor, const Dims& index, T value, const Unary& activation = {});

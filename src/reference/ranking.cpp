@@ -1,4 +1,4 @@
-// TopIndices and NonMaxSuppression.
+// The operators that give indices or a count: TopIndices, NonMaxSuppression and those for NonZero.
 #include "ops/ranking.h"
 
 #include "reference/numbers.h"
@@ -91,6 +91,23 @@ void compute(const NonMaxSuppression& op, Tensors inputs, const Tensor& output) 
              std::span(chosen).subspan(row * most, most));
   }
   write(chosen, output);
+}
+
+void compute(const CountNonZero& /*op*/, Tensors inputs, const Tensor& output) {
+  int64_t count = 0;
+  for_each_index(inputs[0].shape(),
+                 [&](const Dims& index) { count += number_at(inputs[0], index) != 0 ? 1 : 0; });
+  put_number(output, {}, count);
+}
+
+void compute(const NonZeroIndices& op, Tensors inputs, const Tensor& output) {
+  write_each(output, {}, [](const Dims& /*index*/) { return int64_t{-1}; });
+  int64_t found = 0;
+  for_each_index(inputs[0].shape(), [&](const Dims& index) {
+    if (found == op.count || number_at(inputs[0], index) == 0) return;
+    for (int axis = 0; axis < index.size(); ++axis) put_number(output, {axis, found}, index[axis]);
+    ++found;
+  });
 }
 
 }  // namespace tilewise::reference

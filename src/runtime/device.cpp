@@ -54,7 +54,9 @@ const Accelerator& accelerator_of(const Backend& backend) {
 }  // namespace
 
 Device::Device(const Options& options)
-    : backend_(open_backend(options)), memory_limit_(memory_limit_of(options)) {}
+    : backend_(open_backend(options)),
+      memory_limit_(memory_limit_of(options)),
+      map_files_(options.map_files) {}
 
 Device Device::open(const Options& options) {
   return catching_bad_alloc([&] { return Device(options); });

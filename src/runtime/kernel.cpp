@@ -25,27 +25,6 @@ bool is_usable_as(const Tensor& tensor, const TensorInfo& info) {
   return same_layout(tensor.info(), info) && is_aligned(tensor);
 }
 
-/// The bytes that a tensor spans, in the memory that a handle names. The host's has none.
-struct Region {
-  explicit Region(const Tensor& tensor) {
-    const Bytes bytes = bytes_spanned(tensor.info());
-    const OpenclMemory origin =
-        tensor.is_on_host() ? OpenclMemory{nullptr, reinterpret_cast<intptr_t>(tensor.raw_data())}
-                            : tensor.opencl_memory();
-    memory = origin.buffer;
-    begin = origin.offset + bytes.begin;
-    end = begin + static_cast<int64_t>(bytes.size);
-  }
-
-  bool overlaps(const Region& other) const {
-    return memory == other.memory && begin < other.end && other.begin < end;
-  }
-
-  void* memory;
-  int64_t begin;
-  int64_t end;
-};
-
 }  // namespace
 
 Tensor Kernel::State::staged(const Tensor& input, const TensorInfo& info, size_t index) const {
@@ -90,7 +69,7 @@ void Kernel::State::run(const std::vector<Tensor>& inputs, const std::vector<Ten
     operands.push_back(operand.constant ? *operand.constant
                                         : staged(inputs[next], operand.info, next));
     next += operand.constant ? 0 : 1;
-    writes_directly = writes_directly && !Region(operands.back()).overlaps(Region(output));
+    writes_directly = writes_directly && !may_overlap(operands.back(), output);
   }
 
   const Tensor result = writes_directly ? output : allocate_on(request.output(), where);

@@ -28,6 +28,7 @@ class WithFallback final : public Backend {
 
   bool fuses(const Request& request) const override { return device_->fuses(request); }
   size_t longest_chain() const override { return device_->longest_chain(); }
+  int64_t largest_ordinary_tensor() const override { return device_->largest_ordinary_tensor(); }
   const Accelerator* accelerator() const override { return device_->accelerator(); }
   const Backend& host() const override { return *host_; }
 
@@ -53,7 +54,8 @@ std::shared_ptr<const Backend> open_backend(const Options& options) {
   }
   std::vector<std::string> names;
   for (const DeviceInfo& device : devices()) names.push_back(fmt::format("\"{}\"", device.name));
-  fail("there is no device \"{}\": this machine has {}", name, comma_separated(names));
+  fail(ErrorKind::device, "there is no device \"{}\": this machine has {}", name,
+       comma_separated(names));
 }
 
 int64_t memory_limit_of(const Options& options) {

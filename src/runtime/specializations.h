@@ -1,51 +1,76 @@
-// A network's defaults are constants, to be folded and packed like any others. So a caller who
-// feeds some of them gets another specialisation of the network, in which those are inputs.
+// One network serves calls that differ in more than their shapes. Its defaults are constants, to be
+// folded and packed like any others, unless a caller feeds them. A caller may want only some of the
+// outputs. And a loop that is usually short may turn out to be long. Each such case gets its own
+// specialisation.
 #pragma once
 
 #include <tilewise/model.h>
 
-#include <deque>
 #include <list>
 
 #include "core/fork.h"
-#include "runtime/plan/plan_cache.h"
+#include "runtime/plan/planner.h"
 
 namespace tilewise {
 
-/// A network that is folded and cut into segments.
-struct Specialization {
-  explicit Specialization(Network source);
+struct SpecializationKey {
+  std::vector<std::string> fed_defaults{};
+  std::vector<size_t> outputs{};  ///< the indices of those that are wanted, rising; none for all
+  Unrolling unrolling = Unrolling::where_short;
 
-  bool needs_elements_to_plan() const;
-
-  Network network;  ///< its nodes have gone to the segments
-  std::deque<PlanCache> segments;
+  friend bool operator==(const SpecializationKey&, const SpecializationKey&) = default;
 };
 
-/// The specialisation in which no default is fed, and the most recently used others. It is
-/// thread-safe.
-class Specializations {
+/// A folded network, and its blocks.
+class Specialization {
  public:
-  explicit Specializations(Network network);
+  Specialization(SpecializationKey key, std::shared_ptr<const Network> network, Planner& planner);
+  ~Specialization();
+  Specialization(const Specialization&) = delete;
+  Specialization& operator=(const Specialization&) = delete;
 
-  const Specialization& plain() const { return *plain_; }
-  std::shared_ptr<Specialization> for_inputs(const Inputs& inputs);
-
-  void clear_plans();
+  const SpecializationKey& key() const { return key_; }
+  const Network& network() const { return *network_; }
+  const Blocks& blocks() const { return blocks_; }
+  /// Of an output of its last segment.
+  const std::string& output_name(size_t index) const;
+  /// Whether it is one segment, whose plan follows from the shapes that the inputs declare.
+  bool has_one_shape() const { return has_one_shape_; }
 
  private:
-  struct Entry {
-    std::vector<std::string> fed;
-    std::shared_ptr<Specialization> specialization;
-  };
+  friend class Specializations;
 
-  std::shared_ptr<Specialization> find(const std::vector<std::string>& fed);
+  SpecializationKey key_;
+  std::shared_ptr<const Network> network_;
+  Planner* planner_;
+  Blocks blocks_;
+  std::set<const Segment*> segments_;
+  bool has_one_shape_;
+};
 
+/// The specialisation for an empty key, and the most recently used others. It is thread-safe.
+class Specializations {
+ public:
+  Specializations(Network network, Planner& planner);
+
+  const Specialization& plain() const { return *plain_; }
+  /// The defaults among these inputs.
+  std::vector<std::string> fed_defaults(const Inputs& inputs) const;
+  std::shared_ptr<const Specialization> get(const SpecializationKey& key);
+
+ private:
+  using Shared = std::shared_ptr<const Specialization>;
+
+  /// Makes it the most recently used.
+  Shared find(FunctionRef<bool(const SpecializationKey&)> matches);
+  std::shared_ptr<const Network> network_for(const std::vector<std::string>& fed_defaults);
+
+  Planner* planner_;
   Network source_;  // empty, if there are no defaults
-  std::shared_ptr<Specialization> plain_;
+  Shared plain_;
   SingleFlight folding_;
   ForkSafeMutex mutex_;
-  std::list<Entry> others_;  // the most recent first
+  std::list<Shared> others_;  // the most recent first
 };
 
 }  // namespace tilewise

@@ -26,7 +26,7 @@ class StoreHalves : public OnOpencl {
     return program.add_constant(Tensor::from(shape, values));
   }
 
-  TensorId add(const Operator& op, const std::vector<TensorId>& inputs) {
+  TensorId add(const Operator& op, const TensorIds& inputs) {
     std::vector<TensorInfo> infos;
     for (const TensorId id : inputs) infos.push_back(program[id].info);
     const TensorId output = program.add_tensor(dense(validate(op, infos).outputs.at(0)));
@@ -43,14 +43,14 @@ class StoreHalves : public OnOpencl {
     optimize(program, *open_backend(options), cache);
   }
 
-  std::vector<DType> types(const std::vector<TensorId>& ids) const {
+  std::vector<DType> types(const TensorIds& ids) const {
     std::vector<DType> result;
     for (const TensorId id : ids) result.push_back(program[id].info.type);
     return result;
   }
 
   std::vector<DType> types_of_steps() const {
-    std::vector<TensorId> outputs;
+    TensorIds outputs;
     for (const Step& step : program.steps) outputs.push_back(step.output);
     return types(outputs);
   }

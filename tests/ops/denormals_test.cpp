@@ -41,7 +41,7 @@ void expect_digits_kept(const Operator& op, const std::vector<Tensor>& inputs, f
 TEST(Denormals, AreInputsOfEveryFunction) {
   Random r(0);
   const Tensor x = random_denormals(r, {100});
-  for (int function = 0; function <= static_cast<int>(Unary::Function::mish); ++function) {
+  for (int function = 0; function <= static_cast<int>(Unary::Function::threshold); ++function) {
     SCOPED_TRACE(function);
     expect_digits_kept(Unary{static_cast<Unary::Function>(function), 0.25, 0.5}, {x});
   }

@@ -14,7 +14,7 @@ using U = Unary::Function;
 
 std::vector<Unary> all_functions() {
   std::vector<Unary> functions;
-  for (int f = 0; f <= static_cast<int>(U::mish); ++f)
+  for (int f = 0; f <= static_cast<int>(U::threshold); ++f)
     functions.push_back({static_cast<U>(f), 0.25, 0.5});
   return functions;
 }

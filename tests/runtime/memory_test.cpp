@@ -55,10 +55,8 @@ TEST(Memory, OfAPlansOwnWeightsGoesWithTheirPackedForm) {
   WeightCache::Packed packed =
       cache.get(Tensor::borrow({}, weight.get(), weight), {}, "", 1, [](float* to) { *to = 2; });
   weight.reset();
-  cache.drop_unused();
   EXPECT_FALSE(watched.expired());
   packed.reset();
-  cache.drop_unused();
   EXPECT_TRUE(watched.expired());
 }
 

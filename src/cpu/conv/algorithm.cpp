@@ -24,7 +24,6 @@ ConvRoutine ConvSequence::routine() && {
   ConvRoutine whole;
   for (const auto& [part, start] : parts_) {
     whole.workspace_bytes = std::max(whole.workspace_bytes, part.workspace_bytes);
-    whole.packed_bytes += part.packed_bytes;
   }
   whole.run = [parts = std::move(parts_)](const ConvData& data) {
     for (const auto& [part, start] : parts) {

@@ -77,7 +77,6 @@ struct ConvData {
 struct ConvRoutine {
   std::function<void(const ConvData&)> run;
   int64_t workspace_bytes = 0;
-  int64_t packed_bytes = 0;
 };
 
 /// Convolutions that run one after another, each on its own part of the tensors.

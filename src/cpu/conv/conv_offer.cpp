@@ -20,7 +20,7 @@ Routine configure_routine(const ConvConfigure& configure, const Request& request
     const auto run = [=, convolve = std::move(routine.run)](const Call& call) {
       convolve(data_of(call, has_bias, has_residual));
     };
-    return {run, routine.workspace_bytes, routine.packed_bytes};
+    return {run, routine.workspace_bytes};
   }
   return {[=](const Call& call) {
     WeightCache for_this_run;
@@ -64,7 +64,7 @@ Convolution convolution_of(const ConvShape& shape, const Request& request,
 
 Offer conv_offer(const Request& request, std::string name, double cost, Layout input,
                  const ConvConfigure& configure) {
-  std::vector<Layout> inputs{input, request.inputs[1].constant ? Layout::packed() : Layout{}};
+  Layouts inputs{input, request.inputs[1].constant ? Layout::packed() : Layout{}};
   if (request.operand_count() > 2) inputs.push_back(Layout::dense());
   if (request.fusion.residual) inputs.push_back(Layout::channels_last());
   return {std::move(name), inputs, Layout::channels_last(),

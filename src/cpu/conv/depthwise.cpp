@@ -40,7 +40,7 @@ ConvRoutine configure_depthwise(const Machine& machine, const Convolution& conv,
           data.workspace, worker);
     });
   };
-  return {run, workspace.bytes(), rows.packed_bytes()};
+  return {run, workspace.bytes()};
 }
 
 }  // namespace

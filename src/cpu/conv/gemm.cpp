@@ -91,7 +91,7 @@ ConvRoutine configure_indirect(const Machine& machine, Product product, const Co
       block.ahead = input_ahead(conv, block);
     });
   };
-  return {run, workspace.bytes(), floats * 4};
+  return {run, workspace.bytes()};
 }
 
 // With few channels, a tap is too short to be worth a pointer. But in a padded, dense copy of the
@@ -138,7 +138,7 @@ ConvRoutine configure_strip(const Machine& machine, const Convolution& conv,
     data.input = reinterpret_cast<const float*>(target);
     multiply.run(data);
   };
-  return {run, workspace.bytes(), multiply.packed_bytes};
+  return {run, workspace.bytes()};
 }
 
 /// It goes some images or some rows at a time, so that the copy stays small.
@@ -176,9 +176,7 @@ ConvRoutine configure_padded(const Machine& machine, const Convolution& conv,
                   .output = conv.output.offset(image, row, 0)});
     }
   }
-  ConvRoutine routine = std::move(strips).routine();
-  routine.packed_bytes = packed_size(machine.kernels, weights.matrix(0)) * 4;  // they share them
-  return routine;
+  return std::move(strips).routine();
 }
 
 }  // namespace

@@ -10,8 +10,6 @@ namespace tilewise::cpu {
 struct GemmWeights {
   GemmWeights(const Machine& machine, const ConvWeights& weights, WeightCache& cache);
 
-  int64_t bytes() const { return 4 * floats; }
-
   int64_t floats;
   WeightCache::Packed panels;
 };
@@ -22,8 +20,6 @@ class SparseConvolution {
   /// It is blocked for lists of up to `most_pixels`.
   SparseConvolution(const Machine& machine, const Convolution& conv, const ConvWeights& weights,
                     WeightCache& cache, int64_t most_pixels, WorkspaceLayout& workspace);
-
-  int64_t packed_bytes() const { return weights_.bytes(); }
 
   /// Computes the channels of one group, for one pixel or more.
   void run(const ConvData& data, int64_t group, std::span<const OutputPixel> pixels) const;

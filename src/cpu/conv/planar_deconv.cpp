@@ -126,7 +126,7 @@ ConvRoutine configure_planar(const Machine& machine, const Request& request, con
     machine.pool.parallel_for(deconv->tasks(),
                               [&](int64_t task, int worker) { deconv->run(data, task, worker); });
   };
-  return {run, deconv->workspace_bytes(), bytes_of(weights.info())};
+  return {run, deconv->workspace_bytes()};
 }
 
 }  // namespace

@@ -113,7 +113,7 @@ std::optional<Offer> prologue_offer(const Machine& machine, std::span<const Requ
     const GemmWeights weights(machine, weights_of(product, product.inputs[1].constant.value()),
                               cache);
     return Routine{[=](const Call& call) { gemm.run(call, weights.panels.get()); },
-                   gemm.workspace_bytes(), weights.bytes()};
+                   gemm.workspace_bytes()};
   };
   return Offer{
       .algorithm = "prologue_gemm", .configure = configure, .cost = gemm.pays() ? -1.0 : 1.0};

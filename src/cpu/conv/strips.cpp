@@ -74,8 +74,6 @@ class PointwiseRow {
         inputs_(workspace.add<const float*>(2 * layer.conv.x.output, machine.threads())),
         outputs_(workspace.add<float*>(layer.conv.x.output, machine.threads())) {}
 
-  int64_t packed_bytes() const { return weights_.bytes(); }
-
   /// It prefetches the next row of an input that has a row stride.
   void run(const Call& call, int worker, Pixels<const float> input, Pixels<const float> residual,
            Pixels<float> output) const {
@@ -156,10 +154,6 @@ class Strips {
   }
 
   int64_t workspace_bytes() const { return workspace_.bytes(); }
-  int64_t packed_bytes() const {
-    return depthwise_.packed_bytes() + (expand_ ? expand_->packed_bytes() : 0) +
-           (project_ ? project_->packed_bytes() : 0);
-  }
 
   void run(const Call& call) const {
     const int64_t height = last_.y.output;
@@ -234,8 +228,7 @@ std::optional<Offer> strips_offer(const Machine& machine, std::span<const Reques
   const auto configure = [&machine, kept = std::vector(requests.begin(), requests.end())](
                              const Request& /*whole*/, WeightCache& cache) {
     const Strips strips(machine, layers_of(machine, kept).value(), cache);
-    return Routine{[strips](const Call& call) { strips.run(call); }, strips.workspace_bytes(),
-                   strips.packed_bytes()};
+    return Routine{[strips](const Call& call) { strips.run(call); }, strips.workspace_bytes()};
   };
   return Offer{
       .algorithm = "strips", .configure = configure, .cost = pays(machine, *layers) ? -1.0 : 1.0};

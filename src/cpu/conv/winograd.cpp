@@ -88,9 +88,6 @@ class WinogradConvolution {
     listed_ = workspace_.add<OutputPixel>(most_listed_);
   }
 
-  int64_t packed_bytes() const {
-    return 4 * (weight_floats() + conv_.groups * conv_.group_inputs) + direct_.packed_bytes();
-  }
   int64_t workspace_bytes() const { return workspace_.bytes(); }
 
   void run(const ConvData& data) const {
@@ -340,7 +337,7 @@ void add_winograd(const Machine& machine, const ConvShape& shape, ConvAlgorithms
                                                WeightCache& cache) {
       const WinogradConvolution winograd(machine, conv, schemes, weights, cache);
       return ConvRoutine{[winograd](const ConvData& data) { winograd.run(data); },
-                         winograd.workspace_bytes(), winograd.packed_bytes()};
+                         winograd.workspace_bytes()};
     };
     algorithms.push_back({ConvAlgorithm::Family::winograd, winograd_name(tile, kernel),
                           cost_of(machine, shape, schemes), configure});

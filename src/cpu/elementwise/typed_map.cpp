@@ -78,7 +78,7 @@ Offers offers_if_any(const Machine& machine, TypedLoop loop) {
 }  // namespace
 
 Offers map_offers(const Machine& machine, MapLoop loop, size_t mapped_inputs) {
-  std::vector<Layout> layouts(mapped_inputs);
+  Layouts layouts(mapped_inputs);
   layouts.resize(MapInputs{}.size(), Layout::dense());
   const auto configure = [&machine, loop = std::move(loop), mapped_inputs](const Request& request,
                                                                            WeightCache& /*cache*/) {

@@ -55,15 +55,15 @@ Routine configure_product(const Machine& machine, const Request& request, Weight
       block.bias = has_bias ? call.input(2) : nullptr;
     });
   };
-  return {run, workspace.bytes(), packed ? floats * 4 : 0};
+  return {run, workspace.bytes()};
 }
 
 }  // namespace
 
 Offers offers(const Machine& machine, const MatMul& /*op*/, const Request& request) {
   const Layout output = Layout::innermost(request.output().rank() - 1);
-  std::vector<Layout> inputs{Layout::innermost(request.input(0).rank() - 1),
-                             request.inputs[1].constant ? Layout::packed() : Layout{}};
+  Layouts inputs{Layout::innermost(request.input(0).rank() - 1),
+                 request.inputs[1].constant ? Layout::packed() : Layout{}};
   if (request.operand_count() > 2) inputs.push_back(Layout::dense());
   if (request.fusion.residual) inputs.push_back(output);
   return {{"gemm", inputs, output, std::bind_front(configure_product, std::cref(machine))}};

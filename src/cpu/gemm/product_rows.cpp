@@ -10,13 +10,13 @@ ProductRows::ProductRows(const Request& request) {
   const int rank = out.rank();
   Dims a_shape = out.shape;
   a_shape[rank - 1] = request.input(0).shape.back();
-  const std::vector<Dims> strides{
+  const StrideList strides{
       out.strides, broadcast_to(request.input(0), a_shape).strides,
       request.fusion.residual ? request.inputs.back().info.strides : out.strides};
 
   Dims row_axes = out.shape;
   row_axes[rank - 1] = 1;
-  std::vector<Loop> stack;
+  SmallVector<Loop, max_rank> stack;
   for (int own = 0; own + 2 < right.rank(); ++own) {
     const int axis = own + rank - right.rank();
     if (right.shape[own] == 1) continue;

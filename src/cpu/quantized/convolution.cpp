@@ -59,7 +59,6 @@ Routine configure_parts(const ConfigurePart& configure, const Request& request,
   for (const IntegerConvolution& conv : parts_of(request)) {
     const Routine& part = parts.emplace_back(configure(conv, request, cache));
     whole.workspace_bytes = std::max(whole.workspace_bytes, part.workspace_bytes);
-    whole.packed_bytes += part.packed_bytes;
   }
   whole.run = [parts = std::move(parts)](const Call& call) {
     for (const Routine& part : parts) part.run(call);

@@ -97,7 +97,7 @@ Routine configure_integer_depthwise(const Machine& machine, const IntegerConvolu
     });
   };
   // The cache keeps the centred weights beside their packed form.
-  return {run, workspace.bytes(), rows.packed_bytes() + bytes_of(weights.info())};
+  return {run, workspace.bytes()};
 }
 
 }  // namespace tilewise::cpu

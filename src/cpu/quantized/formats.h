@@ -37,7 +37,7 @@ class ChannelFormat {
 };
 
 /// The layouts that a quantised product asks of its inputs, given that of the first.
-inline std::vector<Layout> product_layouts(const Request& request, Layout first) {
+inline Layouts product_layouts(const Request& request, Layout first) {
   return {first, request.inputs[1].constant ? Layout::packed() : Layout{}, Layout::dense(),
           Layout::dense()};
 }

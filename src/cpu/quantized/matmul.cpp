@@ -30,7 +30,7 @@ Routine configure_matmul(const Machine& machine, const IntegerKernels& kernels,
       });
     });
   };
-  return {run, product.workspace_bytes(), product.packed_bytes()};
+  return {run, product.workspace_bytes()};
 }
 
 }  // namespace

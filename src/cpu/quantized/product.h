@@ -59,7 +59,6 @@ class IntegerProduct {
   void run(const Call& call, FunctionRef<void(const Block&)> locate) const;
 
   int64_t workspace_bytes() const { return workspace_.bytes(); }
-  int64_t packed_bytes() const { return packed_ ? 4 * shape_.matrices * matrix_words() : 0; }
 
  private:
   /// A packed matrix is its panels, and then the sum of each column.

@@ -114,7 +114,7 @@ Routine configure_unfolded(const Machine& machine, const IntegerKernels& kernels
       }
     });
   };
-  return {run, product.workspace_bytes(), product.packed_bytes()};
+  return {run, product.workspace_bytes()};
 }
 
 }  // namespace tilewise::cpu

@@ -234,7 +234,7 @@ std::optional<double> integer_winograd_cost(const Machine& machine, const ConvSh
 Routine configure_integer_winograd(const Machine& machine, const IntegerConvolution& conv,
                                    const Request& request, WeightCache& cache) {
   const IntegerWinograd winograd(machine, conv, request, cache);
-  return {winograd, winograd.workspace_bytes(), winograd.packed_bytes()};
+  return {winograd, winograd.workspace_bytes()};
 }
 
 }  // namespace tilewise::cpu

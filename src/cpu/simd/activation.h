@@ -264,6 +264,10 @@ TILEWISE_KERNEL void apply_function(const Activation& activation, float* values,
     case elu: return apply([&](Vector x) { return cpu::elu(x, alpha); });
     case softplus: return apply([](Vector x) { return cpu::softplus(x); });
     case mish: return apply([](Vector x) { return cpu::mish(x); });
+    case affine: return apply([&](Vector x) { return hn::MulAdd(x, alpha, beta); });
+    case scaled_tanh: return apply([&](Vector x) { return alpha * cpu::tanh(beta * x); });
+    case softsign: return apply([](Vector x) { return x / (splat(1) + hn::Abs(x)); });
+    case threshold: return apply([&](Vector x) { return hn::IfThenZeroElse(x < alpha, x); });
   }
 }
 

@@ -202,6 +202,45 @@ struct LayerNormRow {
   float* output = nullptr;
 };
 
+/// One time step of some hidden units of one sequence, once the recurrent products are there. Each
+/// pointer is at the first of those units.
+struct RecurrentGates {
+  Recurrent::Cell cell = Recurrent::Cell::lstm;
+  int phase = 0;  ///< a GRU whose reset comes first has the candidate's product only in phase 1
+  int64_t units = 0;
+  int64_t hidden_size = 0;  ///< from one gate to the next, in all but the sums
+  float* sums = nullptr;    ///< which it overwrites
+  int64_t gate_stride = 0;  ///< in the sums
+  const float* projected = nullptr;
+  const float* extra = nullptr;  ///< optional, as in Recurrent
+  const float* previous = nullptr;
+  /// An LSTM's cell state. For a GRU of two phases, the update gate and the reset hidden state.
+  float* memory = nullptr;
+  float* next = nullptr;
+  Activation gate{};
+  Activation candidate{};
+  Activation output{};
+  float clip = 0;
+};
+
+struct Box {
+  float top;
+  float left;
+  float bottom;
+  float right;
+  float area;
+};
+
+/// Each column goes on with zeros to a whole vector.
+struct BoxColumns {
+  int64_t count;
+  const float* tops;
+  const float* lefts;
+  const float* bottoms;
+  const float* rights;
+  const float* areas;
+};
+
 /// A matrix of elements of 1, 2, 4 or 8 bytes, with any strides and any alignment.
 struct MatrixCopy {
   int64_t element_size = 4;
@@ -279,6 +318,9 @@ struct Kernels {
   void (*interleave)(const Interleave&);
   void (*softmax)(const float* input, float* output, int64_t count);
   void (*layer_norm)(const LayerNormRow&);
+  void (*recurrent_gates)(const RecurrentGates&);
+  /// Whether its intersection over union with any of the others exceeds the threshold.
+  bool (*overlaps_any)(const Box& box, const BoxColumns& others, float threshold);
   void (*copy_matrix)(const MatrixCopy&);
   /// Appends rows to a stream. Nothing is sure to have arrived until the stream is finished.
   void (*stream)(LineWriter& stream, const StreamRows& rows);

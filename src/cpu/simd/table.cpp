@@ -1,9 +1,11 @@
 // Compiled once for each instruction set. The build names the table and the target to expect.
+#include "cpu/simd/boxes.h"
 #include "cpu/simd/copy.h"
 #include "cpu/simd/depthwise.h"
 #include "cpu/simd/dot_products.h"
 #include "cpu/simd/gemm.h"
 #include "cpu/simd/map.h"
+#include "cpu/simd/recurrent.h"
 #include "cpu/simd/reduce.h"
 #include "cpu/simd/stream.h"
 #include "cpu/simd/winograd.h"
@@ -34,6 +36,8 @@ constinit const Kernels TILEWISE_TABLE{
     .interleave = interleave,
     .softmax = softmax_row,
     .layer_norm = layer_norm_row,
+    .recurrent_gates = recurrent_gates,
+    .overlaps_any = overlaps_any,
     .copy_matrix = copy_matrix,
     .stream = stream_rows,
     .finish_stream = finish_stream,

@@ -17,8 +17,8 @@ struct Affine {
 
 /// Empty, unless it is a constant.
 std::vector<double> values_of(const Program& program, TensorId id) {
-  const std::optional<Tensor>& constant = program[id].constant;
-  return constant ? reference::read(*constant) : std::vector<double>{};
+  const Tensor* constant = program.read_constant(id);
+  return constant != nullptr ? reference::read(*constant) : std::vector<double>{};
 }
 
 std::optional<Affine> of_batch_norm(const Program& program, const Step& step, const BatchNorm& op) {
@@ -44,7 +44,8 @@ std::optional<Affine> of_binary(const Program& program, const Step& step, const 
       broadcast_shapes(constant->shape(), per_channel) != per_channel) {
     return std::nullopt;
   }
-  std::vector<double> values = reference::read(*constant, per_channel);
+  std::vector<double> values =
+      reference::read(*program.read_constant(step.inputs[1 - operand]), per_channel);
   if (op.function == Binary::Function::add) return Affine{std::vector(values.size(), 1.0), values};
   if (op.function == Binary::Function::divide && operand == 0) {
     for (double& value : values) value = 1 / value;
@@ -84,8 +85,26 @@ bool is_moderate(const std::vector<float>& scales, Sensitivity result) {
          tiny < (result == Sensitivity::none ? std::ssize(scales) : 1);
 }
 
+/// Whether the step multiplies by one number a product that has neither constant weights nor a
+/// bias. That is so for the scores of attention, whose channels are as many as the tokens.
+bool only_scales(const Program& program, const Step& producer, const Step& step, size_t operand) {
+  return is_any<Binary>(step.op) && !is_binary(step.op, Binary::Function::add) &&
+         program[step.inputs[1 - operand]].info.elements() == 1 && producer.inputs.size() == 2 &&
+         !program[producer.inputs[1]].constant;
+}
+
+/// The result is right for any number of channels.
+bool fold_factor_into(Step& producer, double factor, Sensitivity result) {
+  const std::vector<float>& before = producer.fusion.channel_scale;
+  std::vector scale{static_cast<float>((before.empty() ? 1 : before[0]) * factor)};
+  if (!is_moderate(scale, result)) return false;
+  producer.fusion.channel_scale = std::move(scale);
+  return true;
+}
+
 /// The weights stay as they are: the scale is applied when they are packed.
 bool fold_into(Program& program, Step& producer, const Affine& affine, Sensitivity result) {
+  program.assumptions.pin_shape(producer.inputs[1]);
   const size_t channels = affine.scale.size();
   std::vector<double> bias(channels);
   if (producer.inputs.size() > 2) bias = values_of(program, producer.inputs[2]);
@@ -93,7 +112,7 @@ bool fold_into(Program& program, Step& producer, const Affine& affine, Sensitivi
 
   std::vector<float> scale = producer.fusion.channel_scale;
   std::vector<float> shift(channels);
-  scale.resize(channels, 1);
+  scale.resize(channels, scale.empty() ? 1 : scale[0]);
   for (size_t c = 0; c < channels; ++c) {
     scale[c] = static_cast<float>(scale[c] * affine.scale[c]);
     shift[c] = static_cast<float>(bias[c] * affine.scale[c] + affine.shift[c]);
@@ -124,7 +143,11 @@ void fold_affine(Program& program, const Backend& backend, const Sensitivities& 
       const Sensitivity result = sensitivities[step.output];
       if (!axis || !may_fold(program, *producer, step, result)) continue;
       const std::optional<Affine> affine = affine_of(program, step, operand, *axis);
-      if (!affine || !fold_into(program, *producer, *affine, result)) continue;
+      if (!affine) continue;
+      const bool is_folded = only_scales(program, *producer, step, operand)
+                                 ? fold_factor_into(*producer, affine->scale[0], result)
+                                 : fold_into(program, *producer, *affine, result);
+      if (!is_folded) continue;
       rewriter.merge(*producer, step);
       break;
     }

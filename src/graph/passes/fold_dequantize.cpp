@@ -42,6 +42,7 @@ void fold_dequantize(Program& program, WeightCache& cache) {
       if (program[input].constant) inputs.push_back(*program[input].constant);
     }
     if (inputs.size() < step.inputs.size()) continue;
+    for (const TensorId input : step.inputs) program.assumptions.pin_elements(input);
     folded.insert(step.output);
     const Tensor result = follows ? constant_view(step.op, inputs[0]) : dequantized(inputs, cache);
     program[step.output] = {result.info(), result};

@@ -26,8 +26,10 @@ void fold_pad(Program& program, const Backend& backend) {
     const Step* before = conv != nullptr ? rewriter.producer(step.inputs[0]) : nullptr;
     const auto* pad = before != nullptr ? std::get_if<Pad>(&before->op) : nullptr;
     if (pad == nullptr || !rewriter.backend_fuses(step)) continue;
+    program.assumptions.pin_operator(before->origin);
     const std::optional<Pads2d> pads = zero_pads(*pad, program[before->inputs[0]].info);
     if (!pads) continue;
+    program.assumptions.pin_operator(step.origin);
     conv->pads.top += pads->top;
     conv->pads.left += pads->left;
     conv->pads.bottom += pads->bottom;

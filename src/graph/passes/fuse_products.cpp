@@ -65,6 +65,11 @@ class ProductFuser {
  private:
   const TensorInfo& info(TensorId id) const { return steps_->info(id); }
 
+  /// For whatever relies on the depth of a product, or on the number of its channels.
+  void pin_sizes_of(const Step& product) const {
+    steps_->assumptions().pin_shape(product.inputs[1]);
+  }
+
   int channel_axis_of(const Step& product) const {
     return is_kind_of<MatMul>(product.op) ? info(product.output).rank() - 1 : 1;
   }
@@ -106,12 +111,12 @@ class ProductFuser {
   /// A vector of the output's channels, shaped to broadcast against the output.
   TensorId along_channels(const Step& step, TensorId vector) {
     const Reshape spread{only_along(channel_axis_of(step), info(step.output).shape)};
-    return steps_->try_emit(step.name, spread, {vector});
+    return steps_->try_emit(step, spread, {vector});
   }
 
   /// Appends a float step on `y`, which the product before it may take in, and gives its output.
   TensorId then(const Step& step, TensorId y, const Operator& next, TensorId operand = absent) {
-    Step following{step.name, next, {y}, steps_->add_tensor(info(y))};
+    Step following{step.name, next, {y}, steps_->add_like(y)};
     if (operand != absent) following.inputs.push_back(operand);
     add(following);
     return following.output;
@@ -135,6 +140,11 @@ class ProductFuser {
     const std::optional<Dequantized> x = dequantized_from(*steps_, step.inputs[0]);
     const std::optional<Dequantized> weights = dequantized_from(*steps_, step.inputs[1]);
     if (!x || !weights || !can_scale_afterwards(step, *x, 0)) return false;
+    const bool fits_at_any_size =
+        std::is_same_v<Op, MatMul> && info(x->values).shape.back() <= longest_short_axis;
+    if (!fits_at_any_size || weights->scales != absent || step.inputs.size() > 2)
+      pin_sizes_of(step);
+    steps_->assumptions().pin_operator(step.origin);
     Factors factors{x->values, weights->values};
     if (weights->scales != absent) factors.scales = by_channel(step, weights->scales);
     if (weights->zero_points != absent) {
@@ -173,9 +183,8 @@ class ProductFuser {
     if (depth < 2 || depth > deepest_product) return absent;
     const auto part = [&](int64_t start, int64_t stop) {
       Factors cut = factors;
-      cut.x = steps_->try_emit(step.name, Slice{x_axis, start, stop}, {factors.x});
-      cut.weights =
-          steps_->try_emit(step.name, Slice{weights_axis, start, stop}, {factors.weights});
+      cut.x = steps_->try_emit(step, Slice{x_axis, start, stop}, {factors.x});
+      cut.weights = steps_->try_emit(step, Slice{weights_axis, start, stop}, {factors.weights});
       return product_in_parts(step, op, cut);
     };
     const TensorId first = part(0, depth / 2);
@@ -185,21 +194,21 @@ class ProductFuser {
 
   template <typename Op>
   TensorId scaled_product(const Step& step, const Op& op, const Factors& factors) {
-    std::vector<TensorId> inputs{factors.x, factors.weights};
+    TensorIds inputs{factors.x, factors.weights};
     if (factors.scales) {
       inputs.push_back(channel_constant<int32_t>(step, {0}));
       inputs.push_back(channel_constant<float>(step, *factors.scales));
     }
-    return steps_->try_emit(step.name, Quantized<Op>{op, DType::f32}, inputs);
+    return steps_->try_emit(step, Quantized<Op>{op, DType::f32}, inputs);
   }
 
   /// With a zero point z for each channel:  Σ x (w - z) = Σ x w - z Σ x,  all in int32. Without
   /// groups, the channels share one Σ x.
   template <typename Op>
   TensorId centred_product(const Step& step, const Op& op, const Factors& factors) {
-    const auto emit = [&](const Operator& next, const std::vector<TensorId>& inputs) {
+    const auto emit = [&](const Operator& next, const TensorIds& inputs) {
       const bool is_possible = std::find(inputs.begin(), inputs.end(), absent) == inputs.end();
-      return is_possible ? steps_->try_emit(step.name, next, inputs) : absent;
+      return is_possible ? steps_->try_emit(step, next, inputs) : absent;
     };
     Dims shape = info(factors.weights).shape;
     if (groups_of(op) == 1)
@@ -251,14 +260,15 @@ class ProductFuser {
     if (!is_identity(op.activation) ||
         broadcast_shapes(info(other).shape, per_channel) != per_channel)
       return false;
-    std::vector<TensorId>& inputs = product.inputs;
+    pin_sizes_of(product);
+    TensorIds& inputs = product.inputs;
     if (op.function == Binary::Function::multiply && inputs.size() < 4) {
       // Any other factor would be rounded with the scales, and not with the sums.
       if (!is_power_of_two(product_factor(info(inputs[0]), info(inputs[1]), {}))) return false;
       const int64_t channels = per_channel[channel_axis_of(product)];
       if (inputs.size() < 3) inputs.push_back(channel_constant<int32_t>(product, {0}));
-      const TensorId spread = steps_->try_emit(product.name, Expand{per_channel}, {other});
-      inputs.push_back(steps_->try_emit(product.name, Reshape{{channels}}, {spread}));
+      const TensorId spread = steps_->try_emit(product, Expand{per_channel}, {other});
+      inputs.push_back(steps_->try_emit(product, Reshape{{channels}}, {spread}));
       return true;
     }
     const Tensor* addends = steps_->constant(other);

@@ -37,10 +37,8 @@ std::optional<Step> open_product(const Rewriter& steps, TensorId id) {
 }
 
 void fuse_quantization(Program& program, const Backend& backend) {
-  const auto is_quantized = [](const ProgramTensor& tensor) {
-    return tensor.info.quantization.has_value();
-  };
-  if (std::none_of(program.tensors.begin(), program.tensors.end(), is_quantized)) return;
+  const auto is_quantized = [](const TensorInfo& info) { return info.quantization.has_value(); };
+  if (!has_any_tensor(program, is_quantized)) return;
   for (const auto walk : {sink_dequantize, fuse_products, fuse_quantize}) {
     remove_dead_steps(program);  // they would count as readers
     Rewriter steps(program, backend);

@@ -35,31 +35,33 @@ bool keeps_ties(const Quantize& as, const Pool2d& op) {
 
 /// The quantised form of a step whose inputs are all dequantised, or `absent`.
 TensorId from_integers(Rewriter& steps, const Step& step, const Unary& clamp, const Quantize& as) {
-  std::vector<TensorId> inputs = step.inputs;
+  TensorIds inputs = step.inputs;
   for (TensorId& input : inputs) {
     input = integers_of(steps, input);
     if (input == absent) return absent;
   }
   const auto emit = [&](const auto& op) {
-    return steps.try_emit(step.name, Quantized{op, as.type, as.quantization}, inputs);
+    return steps.try_emit(step, Quantized{op, as.type, as.quantization}, inputs);
   };
   if (const auto* binary = std::get_if<Binary>(&step.op))
     return is_identity(binary->activation) ? emit(Binary{binary->function, clamp}) : absent;
   if (!is_identity(clamp)) return absent;
+  steps.assumptions().pin_operator(step.origin);
   if (const auto* pool = std::get_if<Pool2d>(&step.op))
     return pool->function == Pool2d::Function::average && keeps_ties(as, *pool) ? emit(*pool)
                                                                                 : absent;
   if (const auto* reduce = std::get_if<Reduce>(&step.op)) {
     const Dims shape = steps.info(inputs[0]).shape;
     if (!is_global_average(*reduce, shape)) return absent;
+    steps.assumptions().pin_shape(inputs[0]);
     const Pool2d whole{Pool2d::Function::average, {shape[2], shape[3]}};
     const TensorId means = keeps_ties(as, whole) ? emit(whole) : absent;
     const Reshape as_reduced{steps.info(step.output).shape};
-    return means == absent ? absent : steps.try_emit(step.name, as_reduced, {means});
+    return means == absent ? absent : steps.try_emit(step, as_reduced, {means});
   }
   if (!std::holds_alternative<Concat>(step.op) || steps.info(inputs[0]).type != as.type)
     return absent;
-  return steps.try_emit(step.name, step.op, inputs, as.quantization);
+  return steps.try_emit(step, step.op, inputs, as.quantization);
 }
 
 /// What Quantize would make of a tensor after a clamp, if integer operators can make that.
@@ -69,18 +71,18 @@ TensorId stored_as(Rewriter& steps, TensorId id, const Unary& clamp, const Quant
   if (steps.producer(id) == nullptr || depth > furthest_back) return absent;
   const Step step = *steps.producer(id);
   if (const std::optional<LookupTable> table = tabulate(steps, id))
-    return look_up(steps, step.name, *table, clamp, as);
+    return look_up(steps, step, *table, clamp, as);
   if (!steps.has_one_reader(id) || !keeps_ties(as)) return absent;
   if (std::optional<Step> product = open_product(steps, id)) {
     const ProductParts parts = parts_of_product(product->op).value();
     *parts.type = as.type;
     *parts.quantization = as.quantization;
     *parts.activation = clamp;
-    return steps.try_emit(step.name, product->op, product->inputs);
+    return steps.try_emit(step, product->op, product->inputs);
   }
   if (is_view(step.op)) {
     const TensorId whole = stored_as(steps, step.inputs[0], clamp, as, depth + 1);
-    return whole == absent ? absent : steps.try_emit(step.name, step.op, {whole});
+    return whole == absent ? absent : steps.try_emit(step, step.op, {whole});
   }
   if (const auto* unary = std::get_if<Unary>(&step.op)) {
     const bool can_wait = is_clamp(*unary) && is_identity(clamp);

@@ -34,6 +34,8 @@ double largest_magnitude(const Tensor& constant) {
                                        : std::bit_cast<float>(largest_bits<uint32_t>(constant));
 }
 
+bool fits_halves(const Tensor& constant) { return largest_magnitude(constant) <= largest_half; }
+
 double largest_channel_scale(const Step& step) {
   double scale = step.fusion.channel_scale.empty() ? 1 : 0;
   for (const double factor : step.fusion.channel_scale) scale = std::max(scale, std::abs(factor));
@@ -48,10 +50,12 @@ double largest_reciprocal(const Tensor& constant) {
   return largest;
 }
 
-bool fills_beyond_halves(const Operator& op) {
+bool fills_beyond_halves(const Program& program, const Step& step) {
+  const Operator& op = step.op;
   std::optional<Scalar> value;
   if (const auto* pad = std::get_if<Pad>(&op)) value = pad->value;
   if (const auto* resize = std::get_if<Resize>(&op)) value = resize->outside_value;
+  if (value) program.assumptions.pin_operator(step.origin);
   const double number =
       std::visit([](auto x) { return static_cast<double>(x); }, value.value_or(0.0));
   return std::isfinite(number) && std::abs(number) > largest_half;
@@ -63,7 +67,7 @@ Growth growth_of(const Program& program, const Step& step) {
   using enum Unary::Function;
   const auto [last, low, high] = last_function(step.op);
   if (last == clip && low >= -largest_half && high <= largest_half) return Growth::bounds;
-  if (is_among(last, {exp, reciprocal})) return Growth::enlarges;
+  if (is_among(last, {exp, reciprocal, affine, scaled_tanh})) return Growth::enlarges;
   if (is_among(last, {sigmoid, hard_sigmoid, tanh, erf, sin, cos, log, sqrt}))
     return Growth::bounds;
   if (is(OperatorKind::normalization, step.op)) return Growth::bounds;
@@ -78,7 +82,7 @@ Growth growth_of(const Program& program, const Step& step) {
     using enum Reduce::Function;
     return is_among(reduce->function, {sum, product}) ? Growth::enlarges : Growth::keeps;
   }
-  const bool enlarges = is_any<CumulativeSum>(step.op) || fills_beyond_halves(step.op);
+  const bool enlarges = is_any<CumulativeSum>(step.op) || fills_beyond_halves(program, step);
   return enlarges ? Growth::enlarges : Growth::keeps;
 }
 
@@ -86,7 +90,7 @@ bool tolerates_rounding(const Program& program, const Step& step, size_t input) 
   if (channel_axis(program, step)) return true;
   using enum Unary::Function;
   if (is_among(last_function(step.op).function,
-               {exp, reciprocal, sqrt, log, sin, cos, floor, ceil, round})) {
+               {exp, reciprocal, sqrt, log, sin, cos, floor, ceil, round, threshold})) {
     return false;
   }
   if (const auto* binary = std::get_if<Binary>(&step.op)) {
@@ -103,8 +107,8 @@ std::optional<double> largest_factor(const Program& program, const Step& step) {
   const bool multiplies = is_binary(step.op, Binary::Function::multiply);
   if (!divides && !multiplies && !channel_axis(program, step)) return std::nullopt;
   const bool is_first = multiplies && program[step.inputs[0]].constant;
-  const std::optional<Tensor>& factor = program[step.inputs[is_first ? 0 : 1]].constant;
-  if (!factor || !is_among(factor->type(), {DType::f16, DType::f32})) return std::nullopt;
+  const Tensor* factor = program.read_constant(step.inputs[is_first ? 0 : 1]);
+  if (factor == nullptr || !is_among(factor->type(), {DType::f16, DType::f32})) return std::nullopt;
   return divides ? largest_reciprocal(*factor)
                  : largest_magnitude(*factor) * largest_channel_scale(step);
 }
@@ -113,7 +117,7 @@ bool constant_fits_halves(const Program& program, const Step& step, size_t input
   if (input == 1 && is_binary(step.op, Binary::Function::divide)) return factor <= largest_half;
   if (input == 1 && channel_axis(program, step))
     return factor == 0 || (factor >= least_normal_half && factor <= largest_half);
-  return largest_magnitude(program[step.inputs[input]].constant.value()) <= largest_half;
+  return program.is_constant_with(fits_halves, step.inputs[input]);
 }
 
 bool scale_fits_fed_halves(const Step& step) {

@@ -30,7 +30,7 @@ std::optional<LookupTable> table_of(const Rewriter& steps, TensorId id, int dept
     operands.push_back(every_value_of(steps.info(source)));
   } else if (is_elementwise(step->op)) {
     for (const TensorId input : step->inputs) {
-      if (steps.constant(input) != nullptr && steps.info(input).elements() == 1) {
+      if (steps.info(input).elements() == 1 && steps.constant(input) != nullptr) {
         operands.push_back(steps.constant(input)->reshape({}));
         continue;
       }
@@ -52,8 +52,8 @@ std::optional<LookupTable> tabulate(const Rewriter& steps, TensorId id) {
   return table_of(steps, id, 0);
 }
 
-TensorId look_up(Rewriter& steps, const std::string& name, const LookupTable& table,
-                 const Unary& clamp, const Quantize& as) {
+TensorId look_up(Rewriter& steps, const Step& source, const LookupTable& table, const Unary& clamp,
+                 const Quantize& as) {
   const Tensor clamped(table.results.info());
   const Tensor elements({as.type, {table_size}, {}, as.quantization});
   reference::evaluate(clamp, {&table.results, 1}, clamped);
@@ -62,7 +62,7 @@ TensorId look_up(Rewriter& steps, const std::string& name, const LookupTable& ta
   if (before.info() == elements.info() &&
       std::memcmp(before.raw_data(), elements.raw_data(), table_size) == 0)
     return table.source;
-  return steps.try_emit(name, Lookup{}, {table.source, steps.add_constant(elements)});
+  return steps.try_emit(source, Lookup{}, {table.source, steps.add_constant(elements)});
 }
 
 }  // namespace tilewise

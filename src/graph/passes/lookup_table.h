@@ -15,7 +15,7 @@ std::optional<LookupTable> tabulate(const Rewriter& steps, TensorId id);
 
 /// The results, clamped and quantised: the output of a new Lookup; or the source itself, if that
 /// would change nothing; or `absent`, if the back end has no kernel.
-TensorId look_up(Rewriter& steps, const std::string& name, const LookupTable& table,
-                 const Unary& clamp, const Quantize& as);
+TensorId look_up(Rewriter& steps, const Step& source, const LookupTable& table, const Unary& clamp,
+                 const Quantize& as);
 
 }  // namespace tilewise

@@ -8,7 +8,7 @@ void optimize(Program& program, const Backend& backend, WeightCache& cache, Half
   fuse_quantization(program, backend);
   remove_dead_steps(program);
   fold_dequantize(program, cache);
-  const auto first_widened = static_cast<TensorId>(program.tensors.size());
+  const TensorId first_widened = program.tensor_count();
   widen_halves(program, backend, cache);
   remove_dead_steps(program);
   const Sensitivities sensitivities = sensitivities_of(program);
@@ -19,7 +19,7 @@ void optimize(Program& program, const Backend& backend, WeightCache& cache, Half
     pass(program, backend, sensitivities);
     remove_dead_steps(program);
   }
-  if (storage == HalfStorage::narrow) store_halves(program, backend, first_widened);
+  if (storage == HalfStorage::narrow) store_halves(program, backend, cache, first_widened);
   fuse_chains(program, backend);
   remove_dead_steps(program);
 }

@@ -43,7 +43,8 @@ void fuse_epilogue(Program& program, const Backend& backend, const Sensitivities
 
 /// On an accelerator, stores float32 tensors as float16 wherever that is safe: those from
 /// `first_widened` on, which the model has as float16, or all if that precision was asked for.
-void store_halves(Program& program, const Backend& backend, TensorId first_widened);
+void store_halves(Program& program, const Backend& backend, WeightCache& cache,
+                  TensorId first_widened);
 
 /// Joins a Unary or a Binary to the one before it, so that the tensor between is never stored.
 void fuse_chains(Program& program, const Backend& backend);

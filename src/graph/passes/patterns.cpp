@@ -31,8 +31,8 @@ std::array<TensorId, 2> Patterns::operands(TensorId id, Binary::Function functio
 
 std::optional<double> Patterns::number(TensorId id) const {
   if (id == absent || (*program_)[id].info.elements() != 1) return std::nullopt;
-  const std::optional<Tensor>& constant = (*program_)[id].constant;
-  return constant ? std::optional(reference::read(*constant)[0]) : std::nullopt;
+  const Tensor* constant = program_->read_constant(id);
+  return constant != nullptr ? std::optional(reference::read(*constant)[0]) : std::nullopt;
 }
 
 }  // namespace tilewise

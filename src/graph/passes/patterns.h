@@ -21,7 +21,7 @@ class Patterns {
     return step != nullptr ? std::get_if<Op>(&step->op) : nullptr;
   }
   /// For a tensor that has a maker.
-  const std::vector<TensorId>& inputs(TensorId id) const { return rewriter_->producer(id)->inputs; }
+  const TensorIds& inputs(TensorId id) const { return rewriter_->producer(id)->inputs; }
 
   TensorId through(TensorId id, Unary::Function function) const;
   /// Where the other operand is that number.

@@ -48,7 +48,7 @@ void recognize_layer_norm(Program& program, const Backend& backend,
   const Rewriter rewriter(program, backend);
   const Patterns made(program, rewriter);
   for (Step& step : program.steps) {
-    const auto replace = [&](LayerNorm op, std::vector<TensorId> inputs) {
+    const auto replace = [&](LayerNorm op, TensorIds inputs) {
       const Dims& shape = program[step.output].info.shape;
       const bool fits = program[inputs[0]].info.shape == shape &&
                         program[inputs[1]].info.shape == Dims{shape.back()} &&
@@ -67,7 +67,7 @@ void recognize_layer_norm(Program& program, const Backend& backend,
       const auto* norm = made.maker<LayerNorm>(terms[side]);
       if (norm != nullptr && made.inputs(terms[side]).size() == 2 &&
           sensitivities[step.output] != Sensitivity::decisive) {
-        const std::vector<TensorId>& scaled = made.inputs(terms[side]);
+        const TensorIds& scaled = made.inputs(terms[side]);
         replace(*norm, {scaled[0], scaled[1], terms[1 - side]});
       }
     }

@@ -21,11 +21,6 @@ Rewriter::Use& Rewriter::edit(TensorId id) {
   return uses_[id];
 }
 
-const Tensor* Rewriter::constant(TensorId id) const {
-  const std::optional<Tensor>& tensor = (*program_)[id].constant;
-  return tensor ? &*tensor : nullptr;
-}
-
 const Step* Rewriter::producer(TensorId id) const {
   const int index = use_of(id).producer;
   return index == no_step ? nullptr : &program_->steps[index];
@@ -75,8 +70,7 @@ void Rewriter::append(const Step& step) {
   program_->steps.push_back(step);
 }
 
-TensorId Rewriter::try_emit(const std::string& name, const Operator& op,
-                            const std::vector<TensorId>& inputs,
+TensorId Rewriter::try_emit(const Step& source, const Operator& op, const TensorIds& inputs,
                             std::optional<Quantization> quantization) {
   if (is_view(op) && constant(inputs[0]) != nullptr)
     return add_constant(constant_view(op, *constant(inputs[0])));
@@ -85,7 +79,9 @@ TensorId Rewriter::try_emit(const std::string& name, const Operator& op,
   Validation checked = validate(op, infos);
   if (!checked) return absent;
   if (quantization) checked.outputs[0].quantization = quantization;
-  const Step step{name, op, inputs, add_tensor(checked.outputs[0])};
+  Step step{source.name, op, inputs};
+  if (op == source.op) step.origin = source.origin;
+  step.output = program_->add_output_of(step, checked.outputs[0]);
   if (!is_view(op) && backend_->offers(program_->request_of(step)).empty()) return absent;
   append(step);
   return step.output;
@@ -112,6 +108,13 @@ void remove_dead_steps(Program& program) {
     for (const TensorId input : step->inputs) needed[input] = true;
   }
   std::erase_if(program.steps, is_dead);
+}
+
+bool has_any_tensor(const Program& program, FunctionRef<bool(const TensorInfo&)> matches) {
+  for (TensorId id = 0; id < program.tensor_count(); ++id) {
+    if (matches(program[id].info)) return true;
+  }
+  return false;
 }
 
 std::optional<int> channel_axis(const Program& program, const Step& step) {

@@ -1,7 +1,7 @@
 // The one tool of all rewrites. It knows each tensor's producer and the number of its readers,
 // among which the program's outputs count. A step is changed only for the sake of its sole reader,
 // and constants are never written to. A step that is no longer needed stays until
-// remove_dead_steps().
+// remove_dead_steps(). See graph/assumptions.h for what a pass may rely on.
 #pragma once
 
 #include "graph/program.h"
@@ -14,8 +14,9 @@ class Rewriter {
   Rewriter(Program& program, const Backend& backend);
 
   const TensorInfo& info(TensorId id) const { return (*program_)[id].info; }
-  /// Null for any other tensor.
-  const Tensor* constant(TensorId id) const;
+  /// As Program::read_constant().
+  const Tensor* constant(TensorId id) const { return program_->read_constant(id); }
+  Assumptions& assumptions() const { return program_->assumptions; }
   /// The step that makes a tensor, or null. It is valid until the next step is appended.
   const Step* producer(TensorId id) const;
   /// The same, and null also if the step is another operator.
@@ -46,13 +47,13 @@ class Rewriter {
   /// Empties the list of steps, and hands over each old one with its inputs renamed. `visit`
   /// appends that step, or others in its place.
   void rebuild(FunctionRef<void(const Step&)> visit);
-  TensorId add_tensor(const TensorInfo& info) { return program_->add_tensor(info); }
+  TensorId add_like(TensorId model) { return program_->add_like(model, info(model).type); }
   TensorId add_constant(const Tensor& tensor) { return program_->add_constant(tensor); }
   void append(const Step& step);
-  /// Appends an operator and gives its output; or `absent`, if it is not valid or the back end has
-  /// no kernel for it. A view never fails for that reason, and that of a constant is a constant.
-  TensorId try_emit(const std::string& name, const Operator& op,
-                    const std::vector<TensorId>& inputs,
+  /// Appends an operator on behalf of `source`, and gives its output; or `absent`, if it is not
+  /// valid or the back end has no kernel for it. A view never fails for that reason, and that of a
+  /// constant is a constant.
+  TensorId try_emit(const Step& source, const Operator& op, const TensorIds& inputs,
                     std::optional<Quantization> quantization = std::nullopt);
   /// From here on, `to` stands for `from`, and has its readers.
   void rename(TensorId from, TensorId to);
@@ -76,6 +77,8 @@ class Rewriter {
 
 /// Removes the steps that no output needs, and those that a merge has emptied.
 void remove_dead_steps(Program& program);
+
+bool has_any_tensor(const Program& program, FunctionRef<bool(const TensorInfo&)> matches);
 
 /// The axis of the output channels of a Conv2d, Deconv2d or MatMul; nothing for other operators.
 std::optional<int> channel_axis(const Program& program, const Step& step);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "core/element.h"
 #include "core/strides.h"
@@ -14,9 +13,9 @@ namespace {
 /// Whether its results are irrational but for a few inputs, so that nobody expects whole numbers.
 bool is_transcendental(const Operator& op) {
   using enum Unary::Function;
-  return is_any<Softmax, InstanceNorm, LayerNorm>(op) ||
-         is_among(last_function(op).function,
-                  {sigmoid, silu, tanh, gelu, gelu_tanh, erf, exp, sin, cos, softplus, mish});
+  return is_any<Softmax, InstanceNorm, LayerNorm, Recurrent>(op) ||
+         is_among(last_function(op).function, {sigmoid, silu, tanh, gelu, gelu_tanh, erf, exp, sin,
+                                               cos, softplus, mish, scaled_tanh});
 }
 
 /// Whether its domain ends, or it has a pole, at an exact 0.
@@ -24,6 +23,24 @@ bool is_singular_at_zero(const Operator& op) {
   using enum Unary::Function;
   return is_among(last_function(op).function, {sqrt, log, reciprocal}) ||
          is_binary(op, Binary::Function::power);
+}
+
+bool has_long_fractions(const Tensor& constant) {
+  // The sample is one run in memory, so that planning touches one page of each tensor.
+  constexpr int64_t sample_size = 64;
+  constexpr size_t enough_fractions = 6;
+  if (!is_float(constant.type())) return false;
+  const Footprint reach = footprint_of(constant.info());
+  const auto* origin = static_cast<const std::byte*>(constant.raw_data());
+  SmallVector<double, enough_fractions> fractions;
+  for (int64_t i = 0; i < std::min(reach.size(), sample_size); ++i) {
+    const std::byte* element = origin + (reach.begin + i) * size_of(constant.type());
+    const double scaled = std::abs(256 * load_as<double>(constant.type(), element));
+    const bool is_long = std::isfinite(scaled) && scaled != std::floor(scaled);
+    if (is_long && std::ranges::count(fractions, scaled) == 0) fractions.push_back(scaled);
+    if (fractions.size() == enough_fractions) return true;
+  }
+  return false;
 }
 
 /// Whether it multiplies by trained weights, or reads integers that a quantiser has rounded.
@@ -67,7 +84,8 @@ Sensitivities sensitivities_of(const Program& program) {
 bool is_discontinuous(const Program& program, const Step& step) {
   using U = Unary::Function;
   using enum Binary::Function;
-  if (is_among(last_function(step.op).function, {U::floor, U::ceil, U::round})) return true;
+  if (is_among(last_function(step.op).function, {U::floor, U::ceil, U::round, U::threshold}))
+    return true;
   if (const auto* binary = std::get_if<Binary>(&step.op))
     return is_among(binary->function, {modulo, remainder, equal, less, less_or_equal});
   if (const auto* sample = std::get_if<GridSample>(&step.op))
@@ -81,21 +99,7 @@ bool tests_for_nan(const Step& step) {
 }
 
 bool looks_trained(const Program& program, TensorId id) {
-  // The sample is one run in memory, so that planning touches one page of each tensor.
-  constexpr int64_t sample_size = 64;
-  constexpr size_t enough_fractions = 6;
-  const std::optional<Tensor>& constant = program[id].constant;
-  if (!constant || !is_float(constant->type())) return false;
-  const Footprint reach = footprint_of(constant->info());
-  const auto* origin = static_cast<const std::byte*>(constant->raw_data());
-  std::set<double> fractions;
-  for (int64_t i = 0; i < std::min(reach.size(), sample_size); ++i) {
-    const std::byte* element = origin + (reach.begin + i) * size_of(constant->type());
-    const double scaled = 256 * load_as<double>(constant->type(), element);
-    if (std::isfinite(scaled) && scaled != std::floor(scaled)) fractions.insert(std::abs(scaled));
-    if (fractions.size() == enough_fractions) return true;
-  }
-  return false;
+  return program.is_constant_with(has_long_fractions, id);
 }
 
 bool may_reorder_sums(const Program& program, const Step& product, Sensitivity result) {

@@ -23,6 +23,12 @@ bool always_covers_input(const Window& window) {
   return window.dilation <= window.input && covers(0) && covers(window.output - 1);
 }
 
+/// Whether that holds for an input of any size.
+bool covers_any_input(const Pool2d& op) {
+  return op.dilation == Size2d{} && std::max(op.pads.top, op.pads.bottom) < op.kernel.height &&
+         std::max(op.pads.left, op.pads.right) < op.kernel.width;
+}
+
 /// The operator that does the same to a quantised tensor, exactly.
 std::optional<Operator> on_integers(const Operator& op, const TensorInfo& x) {
   if (const auto* pad = std::get_if<Pad>(&op)) {
@@ -50,17 +56,20 @@ bool can_move_scales(const Rewriter& steps, const Dequantized& source, const Ope
 bool move_before_dequantize(Rewriter& steps, const Step& step) {
   const auto source = step.inputs.empty() ? std::nullopt : dequantized_from(steps, step.inputs[0]);
   if (!source) return false;
+  if (!is_view(step.op)) steps.assumptions().pin_operator(step.origin);
+  if (const auto* pool = std::get_if<Pool2d>(&step.op); pool != nullptr && !covers_any_input(*pool))
+    steps.assumptions().pin_shape(source->values);
   const std::optional<Operator> op = on_integers(step.op, steps.info(source->values));
   if (!op || (source->scales != absent && !can_move_scales(steps, *source, *op))) return false;
-  std::vector<TensorId> inputs = step.inputs;
+  TensorIds inputs = step.inputs;
   inputs[0] = source->values;
-  Step dequantize{step.name, Dequantize{}, {steps.try_emit(step.name, *op, inputs)}, step.output};
+  Step dequantize{step.name, Dequantize{}, {steps.try_emit(step, *op, inputs)}, step.output};
   if (dequantize.inputs[0] == absent) return false;
   for (const TensorId parameter : {source->scales, source->zero_points}) {
     if (parameter == absent) continue;
     const Expand to_all{steps.info(source->values).shape};
-    const TensorId spread = steps.try_emit(step.name, to_all, {parameter});
-    dequantize.inputs.push_back(steps.try_emit(step.name, *op, {spread}));
+    const TensorId spread = steps.try_emit(step, to_all, {parameter});
+    dequantize.inputs.push_back(steps.try_emit(step, *op, {spread}));
   }
   steps.append(dequantize);
   return true;

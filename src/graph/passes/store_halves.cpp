@@ -22,10 +22,21 @@
 namespace tilewise {
 namespace {
 
+/// It is shared among plans, so that its copy on the accelerator is too.
+Tensor narrowed(const Tensor& constant, WeightCache& cache) {
+  const TensorInfo info{DType::f16, constant.shape()};
+  const auto convert = [&](float* target) {
+    reference::write(reference::read(constant), Tensor::borrow(info, target));
+  };
+  const WeightCache::Packed halves =
+      cache.get(constant, {}, "narrowed", (info.elements() + 1) / 2, convert);
+  return Tensor::borrow(info, halves.get(), halves);
+}
+
 class Narrower {
  public:
-  Narrower(Program& program, const Backend& backend, TensorId first_candidate)
-      : program_(&program), backend_(&backend), notes_(program.tensors.size()) {
+  Narrower(Program& program, const Backend& backend, WeightCache& cache, TensorId first_candidate)
+      : program_(&program), backend_(&backend), cache_(&cache), notes_(program.tensors.size()) {
     for (TensorId id = 0; id < std::ssize(notes_); ++id) {
       if (type_of(id) != DType::f32 || (id < first_candidate && !is_constant(id))) keep(id);
     }
@@ -47,7 +58,7 @@ class Narrower {
       if (!notes_[step.output].is_kept) narrow_output(step);
       if (std::holds_alternative<Cast>(step.op) && type_of(step.inputs[0]) == DType::f16 &&
           type_of(step.output) == DType::f16) {
-        step.op = Reshape{(*program_)[step.output].info.shape};
+        step.op = Transpose{all_axes((*program_)[step.output].info.rank())};  // a mere view
       }
     }
   }
@@ -142,30 +153,29 @@ class Narrower {
     (*program_)[step.output].info.type = DType::f16;
     if (!is_view_or_copy(step.op)) return;
     for (TensorId& input : step.inputs) {
-      if (!is_constant(input)) continue;
-      const Tensor halves({DType::f16, (*program_)[input].info.shape});
-      reference::write(reference::read(*(*program_)[input].constant), halves);
-      input = program_->add_constant(halves);
+      if (is_constant(input)) input = program_->add_converted(input, narrowed, *cache_);
     }
   }
 
   Program* program_;
   const Backend* backend_;
+  WeightCache* cache_;
   std::vector<Note> notes_;
   std::vector<TensorId> unspread_;  // kept, but their followers not yet
 };
 
 }  // namespace
 
-void store_halves(Program& program, const Backend& backend, TensorId first_widened) {
+void store_halves(Program& program, const Backend& backend, WeightCache& cache,
+                  TensorId first_widened) {
   const Accelerator* accelerator = backend.accelerator();
   if (accelerator == nullptr) return;
   const auto was_widened = [&](const Step& step) { return step.output >= first_widened; };
   program.may_overflow = std::any_of(program.steps.begin(), program.steps.end(), was_widened);
   if (accelerator->precision() == Precision::f16) {
-    Narrower(program, backend, 0).run();
+    Narrower(program, backend, cache, 0).run();
   } else if (program.may_overflow) {
-    Narrower(program, backend, first_widened).run();
+    Narrower(program, backend, cache, first_widened).run();
   }
 }
 

@@ -86,10 +86,10 @@ class Widener {
     const TensorId result = step.output;
     if (const auto* cast = std::get_if<Cast>(&step.op);
         cast != nullptr && (cast->type == DType::f32 || is_half(result))) {
-      step.op = Reshape{info(result).shape};
+      step.op = Transpose{all_axes(info(result).rank())};  // a view that changes nothing
     }
     if (!is_half(result)) return rewriter_.append(step);
-    step.output = program_->add_tensor(widened(info(result)));
+    step.output = program_->add_like(result, DType::f32);
     if (!is_observed_[result]) {
       twins_[result] = step.output;
       is_born_wide_[result] = true;
@@ -124,13 +124,11 @@ class Widener {
            (*program_)[step.inputs[1]].constant && backend_->fuses(program_->request_of(step));
   }
 
-  TensorId twin_of(TensorId id, const std::string& name) {
+  TensorId twin_of(TensorId id, std::string_view name) {
     if (!is_half(id)) return id;
     if (twins_[id] != absent) return twins_[id];
-    if (const std::optional<Tensor>& constant = (*program_)[id].constant) {
-      return twins_[id] = program_->add_constant(widened(*constant, *cache_));
-    }
-    twins_[id] = program_->add_tensor(dense(widened(info(id))));
+    if ((*program_)[id].constant) return twins_[id] = program_->add_converted(id, widened, *cache_);
+    twins_[id] = program_->add_like(id, DType::f32);
     rewriter_.append({name, Cast{DType::f32}, {id}, twins_[id]});
     return twins_[id];
   }
@@ -148,8 +146,8 @@ class Widener {
 
 void widen_halves(Program& program, const Backend& backend, WeightCache& cache) {
   remove_dead_steps(program);
-  const auto is_half = [](const ProgramTensor& tensor) { return tensor.info.type == DType::f16; };
-  if (std::none_of(program.tensors.begin(), program.tensors.end(), is_half)) return;
+  const auto is_half = [](const TensorInfo& info) { return info.type == DType::f16; };
+  if (!has_any_tensor(program, is_half)) return;
   Widener(program, backend, cache).run();
 }
 

@@ -54,12 +54,12 @@ void expect_foldable(const Operator& op, Infos inputs, const TensorInfo& output)
   constexpr int64_t most_elements = 1 << 26;
   constexpr int64_t most_operations = 1 << 28;
   const FoldingCost cost(op, inputs, output);
-  require(cost.largest <= std::max(cost.room, most_elements),
-          "it decides a shape, so it may expand its data to at most {} elements, not {}",
-          most_elements, cost.largest);
-  require(cost.operations <= most_operations,
-          "it decides a shape, so it may take at most {} operations, not {:.0f}", most_operations,
-          cost.operations);
+  require_supported(cost.largest <= std::max(cost.room, most_elements),
+                    "it decides a shape, so it may expand its data to at most {} elements, not {}",
+                    most_elements, cost.largest);
+  require_supported(cost.operations <= most_operations,
+                    "it decides a shape, so it may take at most {} operations, not {:.0f}",
+                    most_operations, cost.operations);
 }
 
 }  // namespace tilewise

@@ -7,48 +7,63 @@ namespace tilewise {
 namespace {
 
 constexpr size_t most_operators = 1'000'000;
-constexpr size_t most_unrolled_nodes = 200'000;
-constexpr size_t most_sequence_entries = 20'000'000;
+constexpr size_t most_unrolled = 50'000;
 
 }  // namespace
 
 TensorId NodeTracer::tensor_of(Value value) {
   if (value == Value{}) return absent;
   const auto [entry, is_new] = tensors_.try_emplace(value.id);
-  if (is_new) entry->second = program_->add_constant(constants_->at(value.id));
+  if (is_new) {
+    const Tensor& constant = constants_->at(value.id);
+    entry->second = writer_.add_constant(constant, &constant);
+  }
   return entry->second;
 }
 
-void NodeTracer::trace(const Node& node) {
-  Tracer tracer(*this, node);
-  const Lowered outputs = with_context([&] { return label_of(node.kind, node.name); },
-                                       [&] { return node.lower(tracer); });
-  for (size_t i = 0; i < node.outputs.size(); ++i) bind(node.outputs[i], outputs.at(i).id());
+TensorIds NodeTracer::tensors_of(const std::vector<Value>& values) {
+  TensorIds ids;
+  for (const Value value : values) ids.push_back(tensor_of(value));
+  return ids;
 }
 
-std::vector<TensorId> NodeTracer::trace(const Body& body, const std::vector<TensorId>& arguments) {
-  effort_->unrolled_nodes += 1 + body.nodes.size();
-  require(effort_->unrolled_nodes <= most_unrolled_nodes, "the loops unroll to more than {} nodes",
-          most_unrolled_nodes);
-  for (size_t i = 0; i < body.inputs.size(); ++i) bind(body.inputs[i], arguments.at(i));
-  for (const Node& node : body.nodes) trace(node);
-  std::vector<TensorId> outputs;
-  outputs.reserve(body.outputs.size());
-  for (const Value output : body.outputs) outputs.push_back(tensor_of(output));
+TensorIds NodeTracer::lower(const Node& node, std::span<const TensorId> inputs) {
+  Tracer tracer(*this, node, inputs);
+  const Lowered terms = with_context([&] { return label_of(node.kind, node.name); },
+                                     [&] { return node.lower(tracer); });
+  TensorIds outputs;
+  for (size_t i = 0; i < node.outputs.size(); ++i) outputs.push_back(terms.at(i).id());
   return outputs;
 }
 
-void NodeTracer::count_operator(size_t inputs) {
-  effort_->operators += 1 + inputs / 8;  // a long Concat takes as much room as many steps
-  require(effort_->operators <= most_operators, "the plan comes to more than {} operators",
-          most_operators);
+void NodeTracer::trace(const Node& node) {
+  const TensorIds outputs = lower(node, tensors_of(node.inputs));
+  for (size_t i = 0; i < outputs.size(); ++i) bind(node.outputs[i], outputs[i]);
 }
 
-TensorId NodeTracer::add_sequence(DType type, std::vector<TensorId> items) {
-  effort_->sequence_entries += items.size();
-  require(effort_->sequence_entries <= most_sequence_entries,
-          "the sequences come to more than {} entries", most_sequence_entries);
-  const TensorId sequence = program_->add_tensor({type, {0}, {1}});
+TensorIds NodeTracer::trace(const Body& body, const TensorIds& arguments) {
+  if (body.condition != Value{}) count_unrolled(1 + body.nodes.size());
+  for (size_t i = 0; i < body.inputs.size(); ++i) bind(body.inputs[i], arguments.at(i));
+  for (const Node& node : body.nodes) trace(node);
+  return tensors_of(body.outputs);
+}
+
+void NodeTracer::count_operator(size_t inputs) {
+  operators_ += 1 + inputs / 8;  // a long Concat takes as much room as many steps
+  if (operators_ <= most_operators) return;
+  if (unrolled_ > 0) throw CannotUnroll{};
+  fail(ErrorKind::unsupported, "the plan comes to more than {} operators", most_operators);
+}
+
+void NodeTracer::count_unrolled(size_t nodes_or_items) {
+  unrolled_ += nodes_or_items;
+  if (unrolled_ > most_unrolled) throw CannotUnroll{};
+}
+
+TensorId NodeTracer::add_sequence(DType type, TensorIds items) {
+  count_unrolled(items.size());
+  const TensorId sequence = writer_.add_tensor({type, {0}, {1}});
+  if (writer_.is_overwriting()) writer_.mark_changed(sequence);  // since its items may have
   sequences_[sequence] = std::move(items);
   return sequence;
 }

@@ -15,7 +15,8 @@ bool Term::is_constant() const { return tracer_->program()[id_].constant.has_val
 template <typename T>
 std::vector<T> Term::values() const {
   const std::optional<Tensor>& tensor = tracer_->program()[id_].constant;
-  if (!tensor || elements() > 1 << 16) fail("{} is too large to be a parameter", info());
+  if (!tensor || elements() > 1 << 16)
+    fail(ErrorKind::unsupported, "{} is too large to be a parameter", info());
   return reference::read<T>(*tensor);
 }
 

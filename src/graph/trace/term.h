@@ -59,7 +59,9 @@ class Term {
   TensorId id_;
 };
 
-using Terms = std::vector<Term>;
+using Terms = SmallVector<Term, 4>;
+
+inline std::vector<int64_t> integers_of(Term constant) { return constant.values<int64_t>(); }
 
 Term combine(Binary::Function function, Term a, Term b);
 Term where(Term condition, Term a, Term b);

@@ -15,12 +15,6 @@
 namespace tilewise {
 namespace {
 
-std::optional<Tensor> as_view(const Operator& op, const Tensor& input) {
-  const std::optional<View> view = view_of(op, input.info());
-  if (!view) return std::nullopt;
-  return view_of(input, *view);
-}
-
 /// The first of constant indices that count up by one within the axis. A slice costs nothing, and
 /// PyTorch's exporter writes as_strided as such a Gather.
 std::optional<int64_t> start_of_run(Term indices, int64_t size) {
@@ -37,19 +31,19 @@ std::optional<int64_t> start_of_run(Term indices, int64_t size) {
   return start;
 }
 
-std::vector<TensorId> ids_of(const Terms& terms) {
-  std::vector<TensorId> ids;
-  ids.reserve(terms.size());
+TensorIds ids_of(const Terms& terms) {
+  TensorIds ids;
   for (const Term term : terms) ids.push_back(term.id());
   return ids;
 }
 
 }  // namespace
 
-Tracer::Tracer(NodeTracer& nodes, const Node& node)
-    : nodes_(&nodes), node_(&node), program_(&nodes.program()) {
-  inputs_.reserve(node.inputs.size());
-  for (const Value input : node.inputs) inputs_.push_back(nodes.tensor_of(input));
+Tracer::Tracer(NodeTracer& nodes, const Node& node, std::span<const TensorId> inputs)
+    : nodes_(&nodes),
+      node_(&node),
+      program_(&nodes.writer().program()),
+      inputs_(inputs.begin(), inputs.end()) {
   while (!inputs_.empty() && inputs_.back() == absent) inputs_.pop_back();
 }
 
@@ -60,7 +54,6 @@ Term Tracer::input(size_t index) {
 
 Terms Tracer::inputs() {
   Terms all;
-  all.reserve(inputs_.size());
   for (size_t index = 0; index < inputs_.size(); ++index) all.push_back(input(index));
   return all;
 }
@@ -75,6 +68,10 @@ Tracer Tracer::with_inputs(const Terms& inputs) const {
   return other;
 }
 
+Term Tracer::constant(const Tensor& tensor) {
+  return {*this, nodes_->writer().add_constant(tensor)};
+}
+
 Term Tracer::scalar(DType type, double value) {
   const Tensor tensor({.type = type});
   store_as(type, tensor.raw_data(), value);
@@ -87,12 +84,17 @@ Term Tracer::indices(int64_t count) {
   return constant(tensor);
 }
 
-Term Tracer::emit(const Operator& op, const Terms& inputs) {
+Term Tracer::emit(const Operator& op, const Terms& inputs) { return emit(op, inputs, false); }
+
+Term Tracer::emit_incidental(const Operator& op, const Terms& inputs) {
+  return emit(op, inputs, true);
+}
+
+Term Tracer::emit(const Operator& op, const Terms& inputs, bool is_incidental) {
   nodes_->count_operator(inputs.size());
-  std::vector<TensorInfo> infos;
-  infos.reserve(inputs.size());
+  SmallVector<TensorInfo, 4> infos;
   for (const Term input : inputs) infos.push_back(input.info());
-  const TensorInfo output = infer(op, infos)[0];
+  const TensorInfo output = inferred_output(op, infos);
   // With no step, no weights are laid out for a count of zero.
   if (output.elements() == 0) return constant(Tensor(output));
   if (const auto* gather = std::get_if<Gather>(&op)) {
@@ -101,27 +103,28 @@ Term Tracer::emit(const Operator& op, const Terms& inputs) {
           .slice(gather->axis, *start, *start + inputs[1].elements())
           .reshape(output.shape);
   }
-  if (std::all_of(inputs.begin(), inputs.end(), [](Term input) { return input.is_constant(); })) {
-    std::vector<Tensor> constants;
-    constants.reserve(inputs.size());
-    for (const Term input : inputs) constants.push_back(*(*program_)[input.id()].constant);
-    if (const std::optional<Tensor> view = is_view(op) ? as_view(op, constants[0]) : std::nullopt)
-      return constant(*view);
-    if (node_->must_fold) expect_foldable(op, infos, output);
-    if (node_->must_fold || is_worth_folding(op, infos, output)) {
-      const Tensor result(output);
-      reference::evaluate(op, constants, result);
-      return constant(result);
-    }
-  }
-  program_->steps.push_back({node_->name, op, ids_of(inputs), program_->add_tensor(output)});
-  return {*this, program_->steps.back().output};
+  if (const std::optional<Term> folded = fold(op, inputs, infos, output)) return *folded;
+  return {*this, nodes_->writer().add_step(node_->name, op, ids_of(inputs), output, is_incidental)};
 }
 
-Term Tracer::emit_incidental(const Operator& op, const Terms& inputs) {
-  const Term result = emit(op, inputs);
-  if (!result.is_constant()) program_->steps.back().is_incidental = true;
-  return result;
+std::optional<Term> Tracer::fold(const Operator& op, const Terms& inputs, Infos infos,
+                                 const TensorInfo& output) {
+  if (!std::ranges::all_of(inputs, &Term::is_constant)) return std::nullopt;
+  if (const std::optional<View> view = is_view(op) ? view_of(op, infos[0]) : std::nullopt) {
+    const ProgramTensor& viewed = (*program_)[inputs[0].id()];
+    return Term(*this, nodes_->writer().add_constant(view_of(viewed.constant.value(), *view),
+                                                     viewed.whole));
+  }
+  if (!is_worth_folding(op, infos, output)) {
+    if (!nodes_->must_fold(*node_)) return std::nullopt;
+    expect_foldable(op, infos, output);
+  }
+  std::vector<Tensor> constants;
+  constants.reserve(inputs.size());
+  for (const Term input : inputs) constants.push_back((*program_)[input.id()].constant.value());
+  const Tensor result(output);
+  reference::evaluate(op, constants, result);
+  return constant(result);
 }
 
 Terms Tracer::trace_body(size_t index, const Terms& arguments) {
@@ -129,17 +132,15 @@ Terms Tracer::trace_body(size_t index, const Terms& arguments) {
 }
 
 Term Tracer::sequence(DType type, const Terms& items) {
-  for (const Term item : items)
-    require(item.type() == type, "a sequence of {} cannot hold {}", type, item.info());
+  for (const Term item : items) expect_item_type(type, item.info());
   return {*this, nodes_->add_sequence(type, ids_of(items))};
 }
 
 Terms Tracer::items_of(Term sequence) { return terms_of(nodes_->items_of(sequence.id())); }
 
-Terms Tracer::terms_of(const std::vector<TensorId>& ids) {
+Terms Tracer::terms_of(const TensorIds& ids) {
   Terms terms;
-  terms.reserve(ids.size());
-  for (const TensorId id : ids) terms.emplace_back(*this, id);
+  for (const TensorId id : ids) terms.push_back({*this, id});
   return terms;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <optional>
-#include <vector>
+#include <span>
 
 #include "graph/trace/term.h"
 
@@ -13,9 +13,9 @@ class NodeTracer;
 /// What the recipe of one node works with: it looks at the node's inputs and emits operators.
 class Tracer {
  public:
-  Tracer(NodeTracer& nodes, const Node& node);
+  Tracer(NodeTracer& nodes, const Node& node, std::span<const TensorId> inputs);
 
-  Program& program() const { return *program_; }
+  const Program& program() const { return *program_; }
 
   /// Up to the last that was not left out.
   size_t input_count() const { return inputs_.size(); }
@@ -28,7 +28,7 @@ class Tracer {
   /// For following another operator's recipe as a part of this node's.
   Tracer with_inputs(const Terms& inputs) const;
 
-  Term constant(const Tensor& tensor) { return {*this, program_->add_constant(tensor)}; }
+  Term constant(const Tensor& tensor);
   /// A constant with no axes.
   Term scalar(DType type, double value);
   /// The int64 constant 0, 1, ..., count - 1.
@@ -48,12 +48,16 @@ class Tracer {
   Terms items_of(Term sequence);
 
  private:
-  Terms terms_of(const std::vector<TensorId>& ids);
+  Term emit(const Operator& op, const Terms& inputs, bool is_incidental);
+  /// The result as a constant, if the inputs are constant and it is to be computed now.
+  std::optional<Term> fold(const Operator& op, const Terms& inputs,
+                           std::span<const TensorInfo> infos, const TensorInfo& output);
+  Terms terms_of(const TensorIds& ids);
 
   NodeTracer* nodes_;
   const Node* node_;
-  Program* program_;
-  std::vector<TensorId> inputs_;
+  const Program* program_;
+  TensorIds inputs_;
 };
 
 }  // namespace tilewise

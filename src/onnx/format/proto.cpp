@@ -202,7 +202,8 @@ ValueInfoProto parse_value_info(Message message) {
 }
 
 GraphProto parse_graph(Message message, int depth) {
-  require(depth <= deepest_nesting, "its graphs are nested more than {} deep", deepest_nesting);
+  require_supported(depth <= deepest_nesting, "its graphs are nested more than {} deep",
+                    deepest_nesting);
   GraphProto graph;
   while (const uint32_t field = message.next()) {
     switch (field) {
@@ -278,6 +279,7 @@ ModelProto parse_model(std::string_view bytes) {
         case 1: ir_version = message.integer(); break;
         case 7: model.graph = parse_graph(message.message(), 0); break;
         case 8: model.opset = std::max(model.opset, parse_opset(message.message())); break;
+        case 14: model.metadata.push_back(parse_key_and_value(message.message())); break;
         case 25: model.functions.push_back(parse_function(message.message())); break;
         default: message.skip();
       }

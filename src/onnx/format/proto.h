@@ -83,6 +83,7 @@ struct ModelProto {
   int64_t opset = 0;  ///< of the default domain
   GraphProto graph;
   std::vector<FunctionProto> functions;
+  std::vector<std::pair<std::string_view, std::string_view>> metadata;
 };
 
 /// Throws, saying what the bytes are instead, unless they are a whole model.

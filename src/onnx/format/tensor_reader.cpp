@@ -48,8 +48,8 @@ DType dtype_from(int64_t data_type) {
   const std::map<int64_t, const char*> names{
       {0, "undefined"}, {8, "string"}, {14, "complex64"}, {15, "complex128"}, {16, "bfloat16"}};
   const auto name = names.find(data_type);
-  require(name != names.end(), "the ONNX element type {} is not supported", data_type);
-  fail("the element type {} is not supported", name->second);
+  require_supported(name != names.end(), "the ONNX element type {} is not supported", data_type);
+  fail(ErrorKind::unsupported, "the element type {} is not supported", name->second);
 }
 
 Tensor TensorReader::read(const TensorProto& proto) {

@@ -94,13 +94,6 @@ Lowering swish(NodeReader& node) {
   };
 }
 
-Lowering softsign(NodeReader& /*node*/) {
-  return [](Tracer& t) {
-    const Term x = without_half(t.input(0));
-    return (x / (x.then(U::abs) + 1)).cast(t.input(0).type());
-  };
-}
-
 }  // namespace
 
 OperatorTable activation_operators() {
@@ -118,7 +111,7 @@ OperatorTable activation_operators() {
       {"Selu", 1, 1, selu},
       {"Sigmoid", 1, 1, activation<U::sigmoid>},
       {"Softplus", 1, 1, activation<U::softplus>},
-      {"Softsign", 1, 1, softsign},
+      {"Softsign", 1, 1, activation<U::softsign>},
       {"Swish", 1, 1, swish},
       {"Tanh", 1, 1, activation<U::tanh>},
       {"ThresholdedRelu", 1, 1, thresholded_relu},

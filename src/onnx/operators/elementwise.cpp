@@ -5,6 +5,7 @@
 #include "core/fail.h"
 #include "onnx/operators/formulas.h"
 #include "onnx/operators/operators.h"
+#include "onnx/reader/scope.h"
 
 namespace tilewise::onnx {
 namespace {
@@ -131,8 +132,12 @@ Lowering cast_like(NodeReader& node) {
   return [](Tracer& t) { return t.input(0).cast(t.input(1).type()); };
 }
 
-Lowering identity(NodeReader& /*node*/) {
-  return [](Tracer& t) { return t.input(0); };
+Lowering identity(NodeReader& node) {
+  const Value input = node.node().inputs[0];
+  require(input != Value{}, "its input 0 is missing");
+  if (node.scope().is_sequence(input)) node.takes_sequence(0);
+  node.mark_as_identity();
+  return {};
 }
 
 Lowering dropout(NodeReader& node) {
@@ -142,8 +147,9 @@ Lowering dropout(NodeReader& node) {
   const bool has_mask = node.output_count() > 1;
   const bool mask_is_bool = node.opset() >= 10;
   return [=](Tracer& t) -> Lowered {
-    require(!t.has_input(2) || only_value(t.input(2), "training_mode") == Scalar(int64_t{0}),
-            "training mode is not supported");
+    require_supported(
+        !t.has_input(2) || only_value(t.input(2), "training_mode") == Scalar(int64_t{0}),
+        "training mode is not supported");
     const Term x = t.input(0);
     if (!has_mask) return x;
     return {x, t.scalar(mask_is_bool ? DType::boolean : x.type(), 1).expand(x.shape())};

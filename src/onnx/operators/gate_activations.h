@@ -1,7 +1,6 @@
 // The activations that RNN, GRU and LSTM name in their attributes.
 #pragma once
 
-#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -9,10 +8,8 @@
 
 namespace tilewise::onnx {
 
-using GateActivation = std::function<Term(Term)>;
-
 /// Those of the first direction, and then those of any second. `defaults` are for one direction.
-std::vector<GateActivation> read_gate_activations(NodeReader& node, int64_t directions,
-                                                  const std::vector<std::string_view>& defaults);
+std::vector<Unary> read_gate_activations(NodeReader& node, int64_t directions,
+                                         const std::vector<std::string_view>& defaults);
 
 }  // namespace tilewise::onnx

@@ -90,7 +90,8 @@ Windows Geometry::spreading(Term x, std::optional<Term> weights, const Integers&
 }
 
 Plane::Plane(const Windows& windows) {
-  require(windows.size() <= 3, "only 1 to 3 spatial axes are supported, not {}", windows.size());
+  require_supported(windows.size() <= 3, "only 1 to 3 spatial axes are supported, not {}",
+                    windows.size());
   const Window y = windows.size() > 1 ? windows[windows.size() - 2] : Window{};
   const Window x = windows.back();
   kernel = {y.kernel, x.kernel};

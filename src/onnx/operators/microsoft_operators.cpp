@@ -40,7 +40,7 @@ Lowering between_quantizers(std::string_view name, NodeReader& node, size_t coun
 }
 
 Lowering qlinear_pooling(std::string_view name, NodeReader& node) {
-  require(!node.flag("channels_last"), "channels_last is not supported");
+  require_supported(!node.flag("channels_last"), "channels_last is not supported");
   return between_quantizers(name, node);
 }
 

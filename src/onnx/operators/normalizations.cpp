@@ -77,8 +77,8 @@ Term batch_normalized(const BatchNorm& op, const Terms& inputs) {
 
 Lowering batch_norm(NodeReader& node) {
   node.ignore("momentum");
-  require(!node.flag("training_mode") && node.output_count() == 1,
-          "training mode is not supported");
+  require_supported(!node.flag("training_mode") && node.output_count() == 1,
+                    "training mode is not supported");
   const bool spatial = node.flag("spatial", true);
   return [spatial, op = BatchNorm{read_epsilon(node)}](Tracer& t) {
     const Term x = t.input(0);

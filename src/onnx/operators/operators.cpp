@@ -26,6 +26,7 @@ const OperatorRow* standard_row(std::string_view name) {
       sampling_operators(),     fourier_operators(),      einsum_operators(),
       attention_operators(),    recurrent_operators(),    pooling_operators(),
       control_flow_operators(), sequence_operators(),     selection_operators(),
+      scan_operators(),
   };
   for (const OperatorTable table : tables) {
     if (const OperatorRow* row = row_in(table, name)) return row;

@@ -40,6 +40,7 @@ OperatorTable attention_operators();
 OperatorTable recurrent_operators();
 OperatorTable pooling_operators();
 OperatorTable control_flow_operators();
+OperatorTable scan_operators();
 OperatorTable sequence_operators();
 OperatorTable selection_operators();
 /// Of the domain com.microsoft.

@@ -1,264 +1,196 @@
-// RNN, GRU and LSTM, unrolled over time. The inputs of all time steps are projected by one product.
-// A step adds its rows of that to a product with the state, which takes them as its residual.
+// RNN, GRU and LSTM. One product projects the inputs of all time steps and both directions, and the
+// primitive Recurrent does the rest.
 #include <algorithm>
 
 #include "core/arithmetic.h"
 #include "core/element.h"
 #include "core/fail.h"
-#include "onnx/operators/formulas.h"
 #include "onnx/operators/gate_activations.h"
 #include "onnx/operators/operators.h"
+#include "ops/recurrent.h"
 
 namespace tilewise::onnx {
 namespace {
 
-constexpr int64_t most_time_steps = 1 << 14;
+using Cell = Recurrent::Cell;
 
-// The inputs, in ONNX's order.
+// The inputs in ONNX's order, and then those that are prepared by nodes of their own.
 namespace input {
-enum : uint8_t { x, weights, recurrence, bias, lengths, initial_state, peepholes = 7 };
-}
-
-/// The hidden state and, for LSTM, the cell state. Each is [batch,hidden].
-using State = Terms;
-
-/// What one direction of a layer computes with. The gates lie side by side along the last axes.
-struct Cell {
-  Term gates(Term all, int64_t first, int64_t count = 1) const {
-    return all.slice(-1, first * hidden, (first + count) * hidden);
-  }
-  Term activate(size_t index, Term x) const {
-    return activations[index](clip ? x.then(Clip(-*clip, *clip)) : x);
-  }
-
-  int64_t hidden;
-  Term recurrence;  ///< [hidden,gates * hidden]
-  std::span<const GateActivation> activations;
-  std::optional<float> clip;
-  std::optional<Term> recurrent_bias{};  ///< unless it went into the projection
-  std::optional<Term> peepholes{};
+enum : uint8_t {
+  x,
+  weights,
+  recurrence,
+  bias,
+  lengths,
+  hidden_state,
+  cell_state,
+  peepholes,
+  summed_bias,
+  candidate_bias,
+  states
 };
-
-Term linear(Term x, Term weights, std::optional<Term> bias) {
-  return bias ? x.tracer().emit(MatMul{}, {x, weights, *bias}) : matmul(x, weights);
 }
 
-State rnn_step(const Cell& cell, Term projected, const State& state) {
-  return {cell.activate(0, matmul(state[0], cell.recurrence) + projected)};
-}
-
-/// The gates are update, reset and candidate.
-template <bool LinearBeforeReset>
-State gru_step(const Cell& cell, Term projected, const State& state) {
-  const Term h = state[0];
-  const Term product = LinearBeforeReset ? linear(h, cell.recurrence, cell.recurrent_bias)
-                                         : matmul(h, cell.gates(cell.recurrence, 0, 2));
-  const Term both = cell.activate(0, cell.gates(product, 0, 2) + cell.gates(projected, 0, 2));
-  const Term reset = cell.gates(both, 1);
-  const Term recalled = LinearBeforeReset ? reset * cell.gates(product, 2)
-                                          : matmul(reset * h, cell.gates(cell.recurrence, 2));
-  const Term candidate = cell.activate(1, recalled + cell.gates(projected, 2));
-  return {candidate + cell.gates(both, 0) * (h - candidate)};
-}
-
-template <bool InputForget>
-State lstm_step(const Cell& cell, Term projected, const State& state) {
-  enum : uint8_t { input_gate, output_gate, forget_gate, candidate_gate };
-  const Term sums = matmul(state[0], cell.recurrence) + projected;
-  // Without peepholes, one step activates three gates.
-  const Term first_three = cell.peepholes ? sums : cell.activate(0, cell.gates(sums, 0, 3));
-  const auto gate = [&](int64_t index, Term seen) {
-    const Term own = cell.gates(first_three, index);
-    return cell.peepholes ? cell.activate(0, own + cell.gates(*cell.peepholes, index) * seen) : own;
-  };
-  const Term admit = gate(input_gate, state[1]);
-  const Term keep = InputForget ? admit.number(1) - admit : gate(forget_gate, state[1]);
-  const Term admitted = admit * cell.activate(1, cell.gates(sums, candidate_gate));
-  const Term c = keep * state[1] + admitted;
-  const Term shown = cell.activations[2](c);
-  return {gate(output_gate, c) * shown, c};
-}
-
-/// What sets the three operators apart.
-struct Kind {
-  State (*step)(const Cell& cell, Term projected, const State& state);
-  int64_t gates;
-  std::vector<std::string_view> default_activations;
-  size_t states = 1;
-  bool keeps_recurrent_bias = false;
-};
-
-struct Sizes {
-  int64_t time;
-  int64_t batch;
-  int64_t features;
-  int64_t hidden;
-};
-
-/// [time,batch,1]: whether a step lies within its sequence. Nothing, if all are known to.
-std::optional<Term> steps_in_sequences(Tracer& t, const Sizes& sizes) {
-  if (!t.has_input(input::lengths)) return std::nullopt;
-  const Term lengths = t.input(input::lengths);
-  require(is_integer(lengths.type()), "sequence_lens must be integers, not {}", lengths.info());
-  if (lengths.is_constant()) {
-    const Integers values = lengths.values<int64_t>();
-    for (const int64_t length : values) {
-      require(length >= 0 && length <= sizes.time, "sequence_lens has {}, but X has {} time steps",
-              length, sizes.time);
-    }
-    if (values == Integers(values.size(), sizes.time)) return std::nullopt;
-  }
-  return is_less(t.indices(sizes.time).reshape({sizes.time, 1, 1}),
-                 lengths.cast(DType::i64).unsqueeze(1));
+void expect_layer_shape(Term x, const char* name, const Dims& shape) {
+  require(x.shape() == shape, "{} must be {}, not {}", name, shape, x.shape());
 }
 
 class Layer {
  public:
-  Layer(NodeReader& node, Kind kind)
-      : kind_(std::move(kind)),
-        direction_(static_cast<Direction>(
-            node.choice("direction", {"forward", "reverse", "bidirectional"}))),
+  Layer(NodeReader& node, Cell cell, const std::vector<std::string_view>& default_activations)
+      : cell_(cell),
         batch_first_(node.opset() >= 14 && node.flag("layout")),
-        hidden_(node.find<int64_t>("hidden_size")),
-        clip_(node.find<float>("clip")),
-        activations_(read_gate_activations(node, directions(), kind_.default_activations)) {
-    require(clip_.value_or(1) > 0, "clip must be positive");
+        hidden_(node.find<int64_t>("hidden_size")) {
+    const size_t direction = node.choice("direction", {"forward", "reverse", "bidirectional"});
+    directions_ = direction == 2 ? 2 : 1;
+    const std::optional<float> clip = node.find<float>("clip");
+    require(clip.value_or(1) > 0, "clip must be positive");
+    const std::vector<Unary> functions =
+        read_gate_activations(node, directions_, default_activations);
+    const size_t count = default_activations.size();
+    for (size_t first = 0; first < functions.size(); first += count) {
+      const Unary* own = &functions[first];
+      operators_.push_back({cell, direction == 1 || first > 0, own[0], own[count > 1 ? 1 : 0],
+                            own[count - 1], clip});
+    }
+    Recurrent second_as_first = operators_.back();
+    second_as_first.reverse = operators_[0].reverse;
+    if (second_as_first == operators_[0]) operators_.resize(1);
+    add_preparations(node);
   }
 
   Lowered operator()(Tracer& t) const {
-    const Sizes sizes = checked_sizes(t);
-    const std::optional<Term> within = steps_in_sequences(t, sizes);
-    std::vector<Pass> passes;
-    for (int64_t i = 0; i < directions(); ++i) passes.push_back(run(t, sizes, i, within));
-
-    Terms rows;
-    for (int64_t time = 0; time < sizes.time; ++time) {
-      for (const Pass& pass : passes) rows.push_back(pass.outputs[time]);
-    }
-    const Term zero = t.input(input::x).number(0);
-    const Dims shape{sizes.time, directions(), sizes.batch, sizes.hidden};
-    Term y = rows.empty() ? zero.expand(shape) : concat(rows, 0).reshape(shape);
-    if (within) y = where(within->unsqueeze(1), y, zero);
-
-    Lowered outputs(batch_first_ ? y.transpose({2, 0, 1, 3}) : y);
-    for (size_t i = 0; i < kind_.states; ++i) {
-      Terms parts;
-      for (const Pass& pass : passes) parts.push_back(pass.last[i].unsqueeze(0));
-      outputs.push_back(other_layout(concat(parts, 0)));
-    }
+    const Term x = t.input(input::x);
+    require(x.rank() == 3 && is_float(x.type()), "X must be floats with 3 axes, not {}", x.info());
+    const Term all = run(t, batch_first_ ? x.transpose({1, 0, 2}) : x);
+    const int64_t states = state_count(cell_);
+    const Term y = all.slice(0, 0, -states);
+    Lowered outputs(y.transpose(batch_first_ ? Dims{1, 0, 2, 3} : Dims{0, 2, 1, 3}));
+    for (int64_t i = -states; i < 0; ++i) outputs.push_back(batch_to_front(all.select(0, i)));
     return outputs;
   }
 
  private:
-  enum class Direction : uint8_t { forward, reverse, both };
+  /// What does not follow from X gets nodes of its own, which are folded once for all sizes.
+  void add_preparations(NodeReader& node) const {
+    std::vector<Value>& inputs = node.node().inputs;
+    inputs.resize(input::states + 1);
+    if (inputs[input::bias] != Value{}) {
+      const std::vector<Value> biases =
+          node.add_node_before([*this](Tracer& t) { return summed_biases(t); },
+                               {inputs[input::bias], inputs[input::recurrence]}, 2);
+      inputs[input::summed_bias] = biases[0];
+      if (cell_ == Cell::gru_reset_after) inputs[input::candidate_bias] = biases[1];
+    }
+    if (inputs[input::hidden_state] != Value{} || inputs[input::cell_state] != Value{}) {
+      inputs[input::states] =
+          node.add_node_before([*this](Tracer& t) { return stacked_states(t); },
+                               {inputs[input::hidden_state], inputs[input::cell_state]}, 1)[0];
+    }
+  }
 
-  /// The results of one direction.
-  struct Pass {
-    Terms outputs;  ///< in the order of time
-    State last;
-  };
-
-  int64_t directions() const { return direction_ == Direction::both ? 2 : 1; }
-
-  /// Between the node's layout and the one that has the batch second.
-  Term other_layout(Term x) const { return batch_first_ ? x.transpose({1, 0, 2}) : x; }
-
-  Sizes checked_sizes(Tracer& t) const {
-    const Term x = t.input(input::x);
-    const Term recurrence = t.input(input::recurrence);
-    require(x.rank() == 3 && is_float(x.type()), "X must be floats with 3 axes, not {}", x.info());
+  int64_t checked_hidden_size(Term recurrence) const {
     require(recurrence.rank() == 3, "R must have 3 axes, not {}", recurrence.info());
-    const Sizes sizes{x.size(batch_first_ ? 1 : 0), x.size(batch_first_ ? 0 : 1), x.size(2),
-                      hidden_.value_or(recurrence.size(2))};
-    require(sizes.time <= most_time_steps, "X has {} time steps, but the limit is {}", sizes.time,
-            most_time_steps);
+    const int64_t hidden = hidden_.value_or(recurrence.size(2));
+    expect_layer_shape(recurrence, "R",
+                       {directions_, checked_multiply(gate_count(cell_), hidden), hidden});
+    return hidden;
+  }
 
+  /// From B and R: the bias of the projection, and the last gate's recurrent bias.
+  Lowered summed_biases(Tracer& t) const {
+    const int64_t hidden = checked_hidden_size(t.input(1));
+    const int64_t width = gate_count(cell_) * hidden;
+    const Term both = t.input(0);
+    expect_layer_shape(both, "B", {directions_, 2 * width});
+    Term sum = both.slice(1, 0, width) + both.slice(1, width);
+    if (cell_ == Cell::gru_reset_after)
+      sum = concat({sum.slice(1, 0, 2 * hidden), both.slice(1, 2 * hidden, width)}, 1);
+    return {sum.reshape({directions_ * width}), both.slice(1, 2 * width - hidden)};
+  }
+
+  /// Between a state in the node's layout and [batch,directions,hidden].
+  Term batch_to_front(Term state) const {
+    return batch_first_ ? state : state.transpose({1, 0, 2});
+  }
+
+  /// From initial_h and initial_c, of which one may be left out.
+  Lowered stacked_states(Tracer& t) const {
+    const Term given = t.input(t.has_input(0) ? 0 : 1);
+    require(given.rank() == 3, "an initial state must have 3 axes, not {}", given.info());
+    Terms parts;
+    for (int64_t i = 0; i < state_count(cell_); ++i) {
+      const Term state = t.has_input(i) ? t.input(i) : given.number(0).expand(given.shape());
+      expect_layer_shape(state, "initial_c", given.shape());
+      parts.push_back(batch_to_front(state).unsqueeze(0));
+    }
+    return concat(parts, 0);
+  }
+
+  void check_shapes(Tracer& t, Term x, int64_t hidden) const {
     const auto expect = [&](size_t index, const char* name, const Dims& shape) {
-      if (!t.has_input(index)) return;
-      require(t.input(index).shape() == shape, "{} must be {}, not {}", name, shape,
-              t.input(index).shape());
+      if (t.has_input(index)) expect_layer_shape(t.input(index), name, shape);
     };
-    const int64_t width = checked_multiply(kind_.gates, sizes.hidden);
-    Dims state{directions(), sizes.batch, sizes.hidden};
+    Dims state{directions_, x.size(1), hidden};
     if (batch_first_) std::swap(state[0], state[1]);
-    expect(input::recurrence, "R", {directions(), width, sizes.hidden});
-    expect(input::weights, "W", {directions(), width, sizes.features});
-    expect(input::bias, "B", {directions(), 2 * width});
-    expect(input::lengths, "sequence_lens", {sizes.batch});
-    expect(input::initial_state, "initial_h", state);
-    expect(input::initial_state + 1, "initial_c", state);
-    expect(input::peepholes, "P", {directions(), 3 * sizes.hidden});
-    return sizes;
+    expect(input::weights, "W", {directions_, gate_count(cell_) * hidden, x.size(2)});
+    expect(input::lengths, "sequence_lens", {x.size(1)});
+    expect(input::hidden_state, "initial_h", state);
+    expect(input::cell_state, "initial_c", state);
+    expect(input::peepholes, "P", {directions_, 3 * hidden});
   }
 
-  State initial_state(Tracer& t, const Sizes& sizes, int64_t direction) const {
-    State state;
-    for (size_t i = 0; i < kind_.states; ++i) {
-      const std::optional<Term> given = t.optional_input(input::initial_state + i);
-      state.push_back(given ? other_layout(*given).select(0, direction)
-                            : t.input(input::x).number(0).expand({sizes.batch, sizes.hidden}));
-    }
-    return state;
-  }
-
-  /// Beyond the end of a sequence its state stands still. So the reverse direction starts there.
-  Pass run(Tracer& t, const Sizes& sizes, int64_t direction, std::optional<Term> within) const {
-    const auto own = [&](size_t index) { return t.input(index).select(0, direction); };
-    const size_t count = kind_.default_activations.size();
-    Cell cell{sizes.hidden, own(input::recurrence).transpose({1, 0}),
-              std::span(activations_).subspan(direction * count, count), clip_};
-    if (t.has_input(input::peepholes)) cell.peepholes = own(input::peepholes);
-    std::optional<Term> bias;
-    if (t.has_input(input::bias)) {
-      const Term first = cell.gates(own(input::bias), 0, kind_.gates);
-      const Term second = cell.gates(own(input::bias), kind_.gates, kind_.gates);
-      bias = kind_.keeps_recurrent_bias ? first : first + second;
-      if (kind_.keeps_recurrent_bias) cell.recurrent_bias = second;
-    }
+  /// The output of Recurrent, for x[time,batch,features].
+  Term run(Tracer& t, Term x) const {
+    const int64_t hidden = checked_hidden_size(t.input(input::recurrence));
+    check_shapes(t, x, hidden);
+    const int64_t width = gate_count(cell_) * hidden;
+    Terms factors{
+        x, t.input(input::weights).reshape({directions_ * width, x.size(2)}).transpose({1, 0})};
+    if (t.has_input(input::summed_bias)) factors.push_back(t.input(input::summed_bias));
     const Term projected =
-        linear(other_layout(t.input(input::x)), own(input::weights).transpose({1, 0}), bias);
+        t.emit(MatMul{}, factors).reshape({x.size(0), x.size(1), directions_, width});
+    const Term states =
+        t.has_input(input::states)
+            ? t.input(input::states)
+            : x.number(0).expand({state_count(cell_), x.size(1), directions_, hidden});
 
-    const bool backwards = direction == 1 || direction_ == Direction::reverse;
-    Pass pass{.outputs = {}, .last = initial_state(t, sizes, direction)};
-    for (int64_t step = 0; step < sizes.time; ++step) {
-      const int64_t time = backwards ? sizes.time - 1 - step : step;
-      State next = kind_.step(cell, projected.select(0, time), pass.last);
-      if (within) {
-        const Term moves = within->select(0, time);
-        for (size_t i = 0; i < next.size(); ++i) next[i] = where(moves, next[i], pass.last[i]);
+    // Directions with activations of their own go one by one.
+    const int64_t together = directions_ / std::ssize(operators_);
+    Terms results;
+    for (int64_t first = 0; first < directions_; first += together) {
+      const auto own = [&](Term all, int axis) { return all.slice(axis, first, first + together); };
+      Terms inputs{own(projected, 2), own(t.input(input::recurrence), 0), own(states, 2)};
+      for (const size_t extra : {input::peepholes, input::candidate_bias}) {
+        if (t.has_input(extra)) inputs.push_back(own(t.input(extra), 0));
       }
-      pass.outputs.push_back(next[0]);
-      pass.last = std::move(next);
+      if (const std::optional<Term> lengths = t.optional_input(input::lengths)) {
+        require(is_integer(lengths->type()), "sequence_lens must be integers, not {}",
+                lengths->info());
+        inputs.push_back(lengths->cast(DType::i32));
+      }
+      results.push_back(t.emit(operators_[first], inputs));
     }
-    if (backwards) std::reverse(pass.outputs.begin(), pass.outputs.end());
-    return pass;
+    return concat(results, 2);
   }
 
-  Kind kind_;
-  Direction direction_;
+  Cell cell_;
   bool batch_first_;
   std::optional<int64_t> hidden_;
-  std::optional<float> clip_;
-  std::vector<GateActivation> activations_;
+  int64_t directions_;
+  std::vector<Recurrent> operators_;  // one for both directions, or one for each
 };
 
-Lowering rnn(NodeReader& node) {
-  return Layer(node, {.step = rnn_step, .gates = 1, .default_activations = {"Tanh"}});
-}
+Lowering rnn(NodeReader& node) { return Layer(node, Cell::rnn, {"Tanh"}); }
 
 Lowering gru(NodeReader& node) {
-  const bool linear_before_reset = node.flag("linear_before_reset");
-  return Layer(node, {.step = linear_before_reset ? gru_step<true> : gru_step<false>,
-                      .gates = 3,
-                      .default_activations = {"Sigmoid", "Tanh"},
-                      .keeps_recurrent_bias = linear_before_reset});
+  return Layer(node, node.flag("linear_before_reset") ? Cell::gru_reset_after : Cell::gru,
+               {"Sigmoid", "Tanh"});
 }
 
 Lowering lstm(NodeReader& node) {
-  return Layer(node, {.step = node.flag("input_forget") ? lstm_step<true> : lstm_step<false>,
-                      .gates = 4,
-                      .default_activations = {"Sigmoid", "Tanh", "Tanh"},
-                      .states = 2});
+  return Layer(node, node.flag("input_forget") ? Cell::coupled_lstm : Cell::lstm,
+               {"Sigmoid", "Tanh", "Tanh"});
 }
 
 }  // namespace

@@ -10,21 +10,6 @@
 namespace tilewise::onnx {
 namespace {
 
-/// How many elements of a bool tensor are false. The fast sums are in float32, where they are
-/// exact.
-Term count_false(Term marks) {
-  const int64_t all = marks.elements();
-  const Term flat = marks.reshape({all}).cast(all <= 1 << 24 ? DType::f32 : DType::i64);
-  const Term count_true = flat.then(Reduce{Reduce::Function::sum, {0}}).cast(DType::i64);
-  return count_true.number(static_cast<double>(all)) - count_true;
-}
-
-/// The row-major positions of the `count` elements that are false, in order.
-Term positions_of_false(Term marks, int64_t count) {
-  const Term flat = marks.reshape({marks.elements()}).cast(DType::f32);
-  return flat.then(TopIndices{.axis = 0, .count = count, .largest = false});
-}
-
 /// The indices along one axis of `shape` that row-major positions stand for.
 Term index_along(Term positions, const Dims& shape, int axis) {
   const auto integer = [&](int64_t value) {
@@ -36,23 +21,10 @@ Term index_along(Term positions, const Dims& shape, int axis) {
 }
 
 int64_t count_of(Tracer& t) { return t.input(1).values<int64_t>()[0]; }
-Term no_indices(Tracer& t, const Dims& shape) { return t.constant(Tensor({DType::i64, shape})); }
 
 Lowering non_zero(NodeReader& node) {
-  node.count_first([](Tracer& t) {
-    const Term is_zero = combine(Binary::Function::equal, t.input(0), t.input(0).number(0));
-    return Lowered{is_zero, count_false(is_zero)};
-  });
-  return [](Tracer& t) {
-    const Dims& shape = t.input(0).shape();
-    const int64_t count = count_of(t);
-    if (count == 0 || shape.empty()) return no_indices(t, {shape.size(), count});
-    const Term positions = positions_of_false(t.input(0), count).unsqueeze(0);
-    Terms indices;
-    for (int axis = 0; axis < shape.size(); ++axis)
-      indices.push_back(index_along(positions, shape, axis));
-    return concat(indices, 0);
-  };
+  node.count_first([](Tracer& t) { return Lowered{t.input(0), t.input(0).then(CountNonZero{})}; });
+  return [](Tracer& t) { return t.input(0).then(NonZeroIndices{count_of(t)}); };
 }
 
 /// From centres and sizes to opposite corners. Overlaps are the same whichever axis comes first.
@@ -70,7 +42,7 @@ std::optional<float> optional_float(Tracer& t, size_t input, const char* name) {
   return static_cast<float>(std::get<double>(only_value(t.input(input), name)));
 }
 
-Term is_gap(Term table) { return combine(Binary::Function::less, table, table.number(0)); }
+Term is_kept(Term table) { return combine(Binary::Function::less, table.number(-1), table); }
 
 Lowering non_max_suppression(NodeReader& node) {
   const int64_t format = node.integer("center_point_box", 0);
@@ -84,14 +56,15 @@ Lowering non_max_suppression(NodeReader& node) {
         .score = optional_float(t, 4, "score_threshold"),
     };
     const Term table = t.emit(op, {format == 1 ? corners_of(t.input(0)) : t.input(0), t.input(1)});
-    return Lowered{table, count_false(is_gap(table))};
+    return Lowered{table, is_kept(table).then(CountNonZero{})};
   });
   return [](Tracer& t) {
     const Term table = t.input(0);
     const int64_t count = count_of(t);
-    if (count == 0) return no_indices(t, {0, 3});
-    const Term positions = positions_of_false(is_gap(table), count).unsqueeze(1);
-    const Term boxes = t.emit(Gather{0}, {table.reshape({table.elements()}), positions});
+    if (count == 0) return t.constant(Tensor({DType::i64, {0, 3}}));
+    const Term flat = table.reshape({table.elements()});
+    const Term positions = is_kept(flat).then(NonZeroIndices{count}).reshape({count, 1});
+    const Term boxes = t.emit(Gather{0}, {flat, positions});
     const Dims& shape = table.shape();
     return concat({index_along(positions, shape, 0), index_along(positions, shape, 1), boxes}, 1);
   };

@@ -62,8 +62,8 @@ Tensor range_tensor(Tracer& t) {
   const T delta = std::get<T>(only_value(t.input(2), "delta"));
   require(delta != 0, "delta must not be 0");
   const double count = steps_between(start, limit, delta);
-  require(count <= longest_range, "it would have {} elements, but may have at most {}", count,
-          longest_range);
+  require_supported(count <= longest_range, "it would have {} elements, but may have at most {}",
+                    count, longest_range);
   const DType type = t.input(0).type();
   Tensor values({type, {static_cast<int64_t>(count)}});
   // A product may wrap around on the way to a value that is in range.

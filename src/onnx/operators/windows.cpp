@@ -69,8 +69,8 @@ std::optional<Term> sum_of_taps(const Operator& op, const Operands& operands,
 }
 
 void expect_few(const char* name, int64_t count) {
-  require(count <= most_depth_steps, "the {} along the depth is {}, but the limit is {}", name,
-          count, most_depth_steps);
+  require_supported(count <= most_depth_steps, "the {} along the depth is {}, but the limit is {}",
+                    name, count, most_depth_steps);
 }
 
 Term convolve_volumes(const Conv2d& op, const Operands& operands, const Window& depth) {

@@ -26,8 +26,8 @@ class Expansion {
     Size total;
     const auto count = [&](int64_t more) {
       total.nodes += more;
-      require(total.nodes <= most_nodes, "it has more than {} nodes, with any functions inlined",
-              most_nodes);
+      require_supported(total.nodes <= most_nodes,
+                        "it has more than {} nodes, with any functions inlined", most_nodes);
     };
     const auto add = [&](Size part) {
       count(part.nodes);
@@ -48,8 +48,8 @@ class Expansion {
 
  private:
   static void expect_shallow(int depth) {
-    require(depth <= deepest_nesting, "its functions and graphs are nested more than {} deep",
-            deepest_nesting);
+    require_supported(depth <= deepest_nesting,
+                      "its functions and graphs are nested more than {} deep", deepest_nesting);
   }
 
   Size measure(const FunctionProto& function, int depth) {
@@ -86,8 +86,8 @@ const FunctionProto* Functions::find(const NodeProto& node) const {
 
 void Functions::count_copied(size_t bytes) {
   copied_bytes_ += bytes;
-  require(copied_bytes_ <= most_copied_bytes, "inlining the functions copies more than {} MiB",
-          most_copied_bytes >> 20);
+  require_supported(copied_bytes_ <= most_copied_bytes,
+                    "inlining the functions copies more than {} MiB", most_copied_bytes >> 20);
 }
 
 Arguments Functions::arguments_of(const NodeProto& call, const FunctionProto& function) {
@@ -99,9 +99,9 @@ Arguments Functions::arguments_of(const NodeProto& call, const FunctionProto& fu
           function.outputs.size());
   Arguments arguments;
   const auto set = [&](const AttributeProto& argument) {
-    require(!std::holds_alternative<Subgraph>(argument.value),
-            "\"{}\" is a graph, which is not supported as an attribute of a function",
-            argument.name);
+    require_supported(!std::holds_alternative<Subgraph>(argument.value),
+                      "\"{}\" is a graph, which is not supported as an attribute of a function",
+                      argument.name);
     arguments[argument.name] = &argument;
   };
   for (const std::string_view name : function.attributes) arguments[name] = nullptr;

@@ -26,6 +26,7 @@ NodeReader::NodeReader(const NodeProto& proto, Scope& scope, Node& node)
       scope_(&scope),
       node_(&node),
       read_(proto.attributes.size()),
+      given_inputs_(node.inputs),
       takes_sequence_(node.inputs.size()) {}
 
 const AttributeProto* NodeReader::take(std::string_view name) {
@@ -92,6 +93,19 @@ void NodeReader::needs_elements(size_t input) {
   if (input < node_->inputs.size()) node_->parameters.push_back(input);
 }
 
+std::vector<Value> NodeReader::add_node_before(Lowering recipe, std::vector<Value> inputs,
+                                               size_t outputs) {
+  return scope_->add_helper({node_->kind, node_->name, std::move(recipe), std::move(inputs), {}},
+                            outputs);
+}
+
+void NodeReader::count_first(Lowering recipe) {
+  Node first = *node_;
+  first.lower = std::move(recipe);
+  node_->inputs = scope_->add_helper(std::move(first), 2);
+  node_->parameters = {1};
+}
+
 void NodeReader::takes_sequence(size_t input) {
   require(scope_->is_sequence(node_->inputs.at(input)), "its input {} must be a sequence", input);
   takes_sequence_[input] = true;
@@ -101,12 +115,12 @@ void NodeReader::gives_sequence(size_t output) { scope_->mark_sequence(node_->ou
 
 void NodeReader::expect_all_read() const {
   for (size_t i = 0; i < takes_sequence_.size(); ++i) {
-    require(takes_sequence_[i] || !scope_->is_sequence(node_->inputs[i]),
+    require(takes_sequence_[i] || !scope_->is_sequence(given_inputs_[i]),
             "its input {} must be a tensor, not a sequence", i);
   }
   for (size_t i = 0; i < read_.size(); ++i) {
-    require(read_[i], "the attribute \"{}\" is not supported in opset {}",
-            proto_->attributes[i].name, opset_);
+    require_supported(read_[i], "the attribute \"{}\" is not supported in opset {}",
+                      proto_->attributes[i].name, opset_);
   }
 }
 

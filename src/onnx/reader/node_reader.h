@@ -62,11 +62,16 @@ class NodeReader {
   void takes_sequence(size_t input);
   void gives_sequence(size_t output);
 
+  /// Gives a part of the work to a node of its own, which comes first and has the same name.
+  /// Returns that node's outputs.
+  std::vector<Value> add_node_before(Lowering recipe, std::vector<Value> inputs, size_t outputs);
   /// For an output whose size depends on data. `recipe` takes over the node's inputs, and gives a
   /// tensor of a fixed size and a count. The node's own recipe then has those two as its inputs, so
   /// its plans differ by the count alone.
-  void count_first(Lowering recipe) { counting_ = std::move(recipe); }
-  const Lowering& counting() const { return counting_; }
+  void count_first(Lowering recipe);
+  /// Says that the only output is the only input, so that there need be no node.
+  void mark_as_identity() { passes_input_on_ = true; }
+  bool passes_input_on() const { return passes_input_on_; }
 
   // For operators that have subgraphs.
   Scope& scope() const { return *scope_; }
@@ -84,8 +89,9 @@ class NodeReader {
   Scope* scope_;
   Node* node_;
   std::vector<bool> read_;
+  std::vector<Value> given_inputs_;
   std::vector<bool> takes_sequence_;
-  Lowering counting_;
+  bool passes_input_on_ = false;
 };
 
 }  // namespace tilewise::onnx

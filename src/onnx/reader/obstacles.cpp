@@ -9,10 +9,13 @@ namespace tilewise::onnx {
 
 void Obstacles::add_operator(const NodeProto& node) {
   const std::string_view domain = is_default_domain(node.domain) ? "" : node.domain;
+  kind_ = ErrorKind::unsupported;
   ++operators_[fmt::format("{}{}{}", domain, domain.empty() ? "" : ".", node.op_type)];
 }
 
-void Obstacles::add_fault(std::string_view kind, std::string_view name, std::string_view fault) {
+void Obstacles::add_fault(std::string_view kind, std::string_view name, std::string_view fault,
+                          ErrorKind cause) {
+  if (cause != ErrorKind::bad_input && kind_ != ErrorKind::unsupported) kind_ = cause;
   // Of the nodes of one kind that fail in one way, the first stands for all.
   if (!seen_.insert(fmt::format("{} {}", kind, fault)).second) return;
   faults_.push_back(fmt::format("{}: {}", label_of(kind, name), fault));
@@ -31,7 +34,7 @@ void Obstacles::throw_if_any() const {
   std::string text = lines[0];
   for (size_t i = 1; i < std::min(lines.size(), most_lines); ++i) text += "\n  " + lines[i];
   if (lines.size() > most_lines) text += fmt::format("\n  and {} more", lines.size() - most_lines);
-  throw Error(text);
+  throw Error(text, kind_);
 }
 
 }  // namespace tilewise::onnx

@@ -14,7 +14,8 @@ namespace tilewise::onnx {
 class Obstacles {
  public:
   void add_operator(const NodeProto& node);
-  void add_fault(std::string_view kind, std::string_view name, std::string_view fault);
+  void add_fault(std::string_view kind, std::string_view name, std::string_view fault,
+                 ErrorKind cause);
 
   /// Runs `body`, and records its failure, if any, under that label.
   template <typename Body>
@@ -22,16 +23,18 @@ class Obstacles {
     try {
       body();
     } catch (const Error& error) {
-      add_fault(kind, name, error.what());
+      add_fault(kind, name, error.what(), error.kind());
     }
   }
 
+  /// The error is of the kind `unsupported` if any obstacle is.
   void throw_if_any() const;
 
  private:
   std::map<std::string, int> operators_;
   std::set<std::string> seen_;
   std::vector<std::string> faults_;
+  ErrorKind kind_ = ErrorKind::bad_model;
 };
 
 }  // namespace tilewise::onnx

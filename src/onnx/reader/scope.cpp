@@ -14,8 +14,9 @@ constexpr int64_t newest_opset = 29;
 
 Scope::Scope(Import& shared, int64_t opset, std::vector<Node>& nodes)
     : shared_(&shared), opset_(opset), nodes_(&nodes) {
-  require(opset == 0 || (opset >= oldest_opset && opset <= newest_opset),
-          "it has opset {}, but only {} to {} are supported", opset, oldest_opset, newest_opset);
+  require_supported(opset == 0 || (opset >= oldest_opset && opset <= newest_opset),
+                    "it has opset {}, but only {} to {} are supported", opset, oldest_opset,
+                    newest_opset);
 }
 
 void Scope::bind(std::string_view name, Value value) {
@@ -42,7 +43,8 @@ Value Scope::read_optional(std::string_view name) {
     const Import::MissingOutput& output = missing->second;
     shared_->obstacles.add_fault(
         output.kind, output.name,
-        fmt::format("its optional output {} is not supported", output.index));
+        fmt::format("its optional output {} is not supported", output.index),
+        ErrorKind::unsupported);
   }
   return value;
 }
@@ -54,7 +56,7 @@ Value Scope::read(std::string_view name) {
 }
 
 std::map<std::string_view, Value> Scope::add_initializers(const GraphProto& graph) {
-  require(!graph.has_sparse_initializers, "sparse initialisers are not supported");
+  require_supported(!graph.has_sparse_initializers, "sparse initialisers are not supported");
   const std::set<std::string_view> needed = names_read(graph);
   std::map<std::string_view, Value> values;
   for (const TensorProto& tensor : graph.initializers) {
@@ -120,12 +122,20 @@ void Scope::add_node(const NodeProto& proto) {
       return add_call(proto, *function, name, outputs);
     const OperatorRow* row = find_row(proto);
     if (row == nullptr) return shared_->obstacles.add_operator(proto);
-    add_operator(proto, *row, {std::string(proto.op_type), name, {}, {}, outputs});
+    add_operator(proto, *row, name, outputs);
   });
   for (size_t i = 0; i < outputs.size(); ++i) bind(proto.outputs[i], outputs[i]);
 }
 
-void Scope::add_operator(const NodeProto& proto, const OperatorRow& row, Node node) {
+std::vector<Value> Scope::add_helper(Node node, size_t outputs) {
+  node.outputs.resize(outputs);
+  for (Value& output : node.outputs) output = shared_->network.new_value();
+  return nodes_->emplace_back(std::move(node)).outputs;
+}
+
+void Scope::add_operator(const NodeProto& proto, const OperatorRow& row, const std::string& name,
+                         std::vector<Value>& outputs) {
+  Node node{std::string(proto.op_type), name, {}, {}, outputs};
   require(opset_ != 0, "the model names no opset for it");
   require(proto.inputs.size() >= row.fewest_inputs && proto.inputs.size() <= row.most_inputs,
           "it cannot have {} inputs", proto.inputs.size());
@@ -136,21 +146,13 @@ void Scope::add_operator(const NodeProto& proto, const OperatorRow& row, Node no
   node.outputs.resize(std::min(node.outputs.size(), row.outputs));
 
   NodeReader reader(proto, *this, node);
-  if (row.name == "Identity" && is_sequence(node.inputs[0])) {
-    reader.takes_sequence(0);
-    reader.gives_sequence(0);
-  }
   node.lower = row.read(reader);
   reader.expect_all_read();
-  if (reader.counting()) {
-    Node first = node;
-    first.lower = reader.counting();
-    first.outputs = {shared_->network.new_value(), shared_->network.new_value()};
-    node.inputs = first.outputs;
-    node.parameters = {1};
-    nodes_->push_back(std::move(first));
+  if (reader.passes_input_on()) {
+    outputs[0] = node.inputs[0];
+  } else {
+    nodes_->push_back(std::move(node));
   }
-  nodes_->push_back(std::move(node));
 }
 
 void Scope::add_call(const NodeProto& call, const FunctionProto& function, const std::string& name,

@@ -47,6 +47,8 @@ class Scope {
   /// Gives the value of each, by name.
   std::map<std::string_view, Value> add_initializers(const GraphProto& graph);
   void add_nodes(const std::vector<NodeProto>& nodes);
+  /// Gives the node that many new outputs, which have no names, and returns those.
+  std::vector<Value> add_helper(Node node, size_t outputs);
   /// A subgraph, which sees the names of this scope. `sequences` says of each input whether it is
   /// one.
   Body read_body(const GraphProto& graph, const std::vector<bool>& sequences);
@@ -60,7 +62,9 @@ class Scope {
   /// A node with no name goes by its first output.
   std::string name_of(const NodeProto& node) const;
   void add_node(const NodeProto& proto);
-  void add_operator(const NodeProto& proto, const OperatorRow& row, Node node);
+  /// It may make `outputs` other values.
+  void add_operator(const NodeProto& proto, const OperatorRow& row, const std::string& name,
+                    std::vector<Value>& outputs);
   void add_call(const NodeProto& call, const FunctionProto& function, const std::string& name,
                 std::vector<Value>& outputs);
 

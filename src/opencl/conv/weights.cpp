@@ -102,7 +102,7 @@ Slot packed_weights(Launches& launches, const Request& request, WeightCache& cac
     return target.buffer;
   };
   const std::string typed_format = fmt::format("{} of {} bytes", format, size_of(type));
-  return launches.hold(cache.get(*constant, scale, typed_format, make), bytes, type);
+  return Slot::held(cache.get_on_device(*constant, scale, typed_format, bytes, make), type);
 }
 
 int64_t gemm_weight_elements(const Convolution& conv, bool for_tensor_cores) {

@@ -49,7 +49,8 @@ Slot gains_of(Launches& launches, const Request& request, WeightCache& cache) {
     channel_gains(*weights, gains);
     return launches.table(gains).buffer;
   };
-  return launches.hold(cache.get(*weights, {}, "gains", make), 4 * std::ssize(gains), DType::f32);
+  return Slot::held(cache.get_on_device(*weights, {}, "gains", 4 * std::ssize(gains), make),
+                    DType::f32);
 }
 
 WinogradWeights pack_weights(const Schemes& schemes, const Convolution& conv, Launches& launches,

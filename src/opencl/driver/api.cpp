@@ -23,6 +23,7 @@ void* open_loader() {
   if (loader != nullptr) return loader;
   drivers_process = no_process;  // so that a child, too, is told what to install
   fail(
+      ErrorKind::device,
       "OpenCL is not installed ({}): install its loader (ocl-icd-libopencl1 on Debian and Ubuntu), "
       "and your GPU's driver or else pocl-opencl-icd",
       dlerror());
@@ -32,7 +33,8 @@ Api load() {
   void* loader = open_loader();
   const auto find = [&]<typename Pointer>(Pointer& pointer, const char* name) {
     pointer = reinterpret_cast<Pointer>(dlsym(loader, name));
-    require(pointer != nullptr, "the OpenCL loader has no {}: install one for OpenCL 1.2", name);
+    if (pointer == nullptr)
+      fail(ErrorKind::device, "the OpenCL loader has no {}: install one for OpenCL 1.2", name);
   };
   Api functions;
 #define TILEWISE_FIND(name) find(functions.name, #name);
@@ -65,9 +67,10 @@ const Api& api() {
   const int here = process_epoch();
   if (drivers_process == no_process) drivers_process = here;
   const int owner = drivers_process;
-  require(owner == here || owner == no_process,
-          "OpenCL does not work in a process that was forked after its parent had used it: start "
-          "the process anew (in Python, by \"spawn\"), fork sooner, or use the CPU");
+  if (owner != here && owner != no_process)
+    fail(ErrorKind::device,
+         "OpenCL does not work in a process that was forked after its parent had used it: start "
+         "the process anew (in Python, by \"spawn\"), fork sooner, or use the CPU");
   static Api functions = load();  // not const, so that a test can stand in for the driver
   return functions;
 }
@@ -81,7 +84,10 @@ bool may_release() { return drivers_process == process_epoch() && !is_exiting; }
 
 void check(cl_int status, std::string_view action) {
   if (status == CL_SUCCESS) return;
-  fail("OpenCL cannot {}: {} (error {})", action, meaning_of(status), status);
+  const bool is_full =
+      status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
+  fail(is_full ? ErrorKind::out_of_memory : ErrorKind::device, "OpenCL cannot {}: {} (error {})",
+       action, meaning_of(status), status);
 }
 
 }  // namespace tilewise::opencl

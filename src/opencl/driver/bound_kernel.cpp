@@ -4,29 +4,23 @@
 
 namespace tilewise::opencl {
 
-BoundKernel::BoundKernel(const CompiledProgram& program, std::span<const std::byte> parameters,
-                         int64_t groups, int64_t group_size)
+BoundKernel::BoundKernel(const CompiledProgram& program)
     : kernel_(create("make a kernel", api().clCreateKernel, program.handle.get(),
-                     program.name.c_str())),
-      groups_(groups),
-      group_size_(group_size) {
-  pass(0, parameters.data(), parameters.size());
-}
+                     program.name.c_str())) {}
 
-void BoundKernel::launch(Queue& queue, std::span<const Place> tensors) {
-  const std::lock_guard lock(mutex_);
+cl_kernel BoundKernel::bind(std::span<const std::byte> parameters, std::span<const Place> tensors) {
+  pass(0, parameters.data(), parameters.size());
   bindings_.resize(tensors.size());
   for (size_t i = 0; i < tensors.size(); ++i) {
     const auto& [buffer, offset] = tensors[i];
-    const Binding binding{buffer != nullptr ? Context::serial_of(*buffer) : 0, offset};
-    if (bindings_[i] == binding) continue;
-    bindings_[i].reset();
+    const uint64_t serial = buffer != nullptr ? Context::serial_of(*buffer) : 0;
     const void* memory = buffer != nullptr ? buffer->handle() : nullptr;
-    pass(1 + 2 * i, &memory, sizeof(void*));
-    pass(2 + 2 * i, &offset, sizeof offset);
-    bindings_[i] = binding;
+    const Binding before = std::exchange(bindings_[i], {});
+    if (before.serial != serial) pass(1 + 2 * i, &memory, sizeof(void*));
+    if (before.offset != offset) pass(2 + 2 * i, &offset, sizeof offset);
+    bindings_[i] = {serial, offset};
   }
-  queue.launch(kernel_.get(), groups_, group_size_);
+  return kernel_.get();
 }
 
 void BoundKernel::pass(size_t index, const void* value, size_t size) {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 
+#include "core/arithmetic.h"
 #include "core/fail.h"
 
 namespace tilewise::opencl {
@@ -28,6 +30,14 @@ OpenContexts& open_contexts() {
 uint64_t new_serial() {
   static std::atomic<uint64_t> last = 0;
   return ++last;
+}
+
+/// Buffers come in few sizes, so that the inputs and outputs of a new shape find spares.
+int64_t size_class_of(int64_t bytes) {
+  constexpr int64_t smallest = 4 << 10;
+  constexpr int64_t small = 1 << 20;
+  const auto power = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(bytes, smallest)));
+  return power <= small ? power : round_up(bytes, power / 16);
 }
 
 Handle<cl_command_queue> retained(cl_command_queue queue) {
@@ -140,7 +150,7 @@ std::shared_ptr<Queue> Context::queue(bool timed) {
 }
 
 std::shared_ptr<const Buffer> Context::allocate(int64_t bytes) {
-  bytes = std::max<int64_t>(bytes, 1);
+  bytes = std::max(bytes, std::min(size_class_of(bytes), hardware_.limits.allocation));
   const auto lend = [&](Handle<cl_mem> memory, uint64_t serial) {
     return std::make_shared<Memory>(shared_from_this(), std::move(memory), bytes, serial);
   };
@@ -213,6 +223,22 @@ std::shared_ptr<const Buffer> Context::borrow(cl_mem memory, int64_t begin, int6
           begin, end, size);
   check(api().clRetainMemObject(memory), "use the buffer");
   return std::make_shared<Memory>(shared_from_this(), Handle<cl_mem>(memory), 0, new_serial());
+}
+
+std::shared_ptr<const Buffer> Context::table(std::span<const std::byte> contents) {
+  std::string key(reinterpret_cast<const char*>(contents.data()), contents.size());
+  auto lock = lock_unless_forked(mutex_);
+  if (std::shared_ptr<const Buffer> shared = tables_[key].lock()) return shared;
+  lock.unlock();
+  std::shared_ptr<const Buffer> buffer = allocate(std::ssize(contents));
+  buffer->write(0, contents);
+  const std::lock_guard relock(mutex_);
+  if (tables_.size() >= next_sweep_) {
+    std::erase_if(tables_, [](const auto& entry) { return entry.second.expired(); });
+    next_sweep_ = 2 * tables_.size() + 16;
+  }
+  tables_[std::move(key)] = buffer;
+  return buffer;
 }
 
 uint64_t Context::serial_of(const Buffer& buffer) {

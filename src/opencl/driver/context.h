@@ -28,6 +28,9 @@ class Context : public std::enable_shared_from_this<Context> {
   std::shared_ptr<const Buffer> borrow(cl_mem memory, int64_t begin, int64_t end);
   bool can_use(const Buffer& buffer) const;
 
+  /// A buffer that holds these bytes. It is shared with all who ask for the same while it lives.
+  std::shared_ptr<const Buffer> table(std::span<const std::byte> contents);
+
   /// Of a buffer that some context can use. No other of the driver's buffers has had it, and it is
   /// not 0.
   static uint64_t serial_of(const Buffer& buffer);
@@ -56,6 +59,8 @@ class Context : public std::enable_shared_from_this<Context> {
   std::list<Queue> idle_queues_;
   std::list<Queue> lent_queues_;
   std::vector<Spare> spares_;  // the most recent first
+  std::unordered_map<std::string, std::weak_ptr<const Buffer>> tables_;
+  size_t next_sweep_ = 0;  // a number of tables
 };
 
 }  // namespace tilewise::opencl

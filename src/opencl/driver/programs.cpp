@@ -42,15 +42,24 @@ std::string binary_of(cl_program program, cl_device_id device) {
 }  // namespace
 
 const CompiledProgram& ProgramCache::get(const KernelSpec& spec) {
-  std::string definitions;
-  for (const auto& [name, value] : spec.constants) {
-    definitions += fmt::format("#define {} {}\n", name, value);
-  }
-  const std::string key = definitions + spec.name;
-  const auto lock = lock_unless_forked(mutex_);
-  if (const auto found = programs_.find(key); found != programs_.end()) return found->second;
-  const std::string source = definitions.append(kernel_source(spec.name));
-  return programs_[key] = build(spec.name, source);
+  std::string key = spec.name;
+  for (const auto& [name, value] : spec.constants)
+    key.append(" ").append(name).append("=").append(value);
+  const auto find = [&]() -> const CompiledProgram* {
+    const auto lock = lock_unless_forked(mutex_);
+    const auto found = programs_.find(key);
+    return found != programs_.end() ? &found->second : nullptr;
+  };
+  if (const CompiledProgram* program = find()) return *program;
+  const auto one_at_a_time = lock_unless_forked(compiling_);
+  if (const CompiledProgram* program = find()) return *program;
+
+  std::string source;
+  for (const auto& [name, value] : spec.constants)
+    source += fmt::format("#define {} {}\n", name, value);
+  CompiledProgram program = build(spec.name, source.append(kernel_source(spec.name)));
+  const std::lock_guard lock(mutex_);
+  return programs_[key] = std::move(program);
 }
 
 std::string ProgramCache::options() const {
@@ -82,7 +91,7 @@ CompiledProgram ProgramCache::link(const std::string& name, Handle<cl_program> h
   const cl_int status =
       api().clBuildProgram(handle.get(), 1, &device, options().c_str(), nullptr, nullptr);
   if (status == CL_BUILD_PROGRAM_FAILURE) {
-    fail("the OpenCL driver cannot compile the kernel {}:\n{}", name,
+    fail(ErrorKind::device, "the OpenCL driver cannot compile the kernel {}:\n{}", name,
          query<std::string>(api().clGetProgramBuildInfo, handle.get(), device,
                             CL_PROGRAM_BUILD_LOG));
   }

@@ -37,7 +37,8 @@ class ProgramCache {
 
   cl_context context_;
   const Hardware* hardware_;
-  std::mutex mutex_;
+  std::mutex mutex_;      // guards programs_, and is never held for long
+  std::mutex compiling_;  // NVIDIA's driver gains little from compiling on several threads
   std::map<std::string, CompiledProgram> programs_;
 };
 

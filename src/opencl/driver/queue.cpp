@@ -4,7 +4,10 @@
 
 namespace tilewise::opencl {
 
-void Queue::launch(cl_kernel kernel, int64_t groups, int64_t group_size) {
+void Queue::launch(const CompiledProgram& program, std::span<const std::byte> parameters,
+                   std::span<const Place> tensors, int64_t groups, int64_t group_size) {
+  cl_kernel kernel =
+      kernels_.try_emplace(&program, program).first->second.bind(parameters, tensors);
   if (timed_ && events_.empty()) first_launch_ = std::chrono::steady_clock::now();
   const size_t local = group_size;
   const size_t global = groups * group_size;

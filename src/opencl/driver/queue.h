@@ -1,7 +1,9 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "backend/accelerator.h"
-#include "opencl/driver/programs.h"
+#include "opencl/driver/bound_kernel.h"
 
 namespace tilewise::opencl {
 
@@ -12,8 +14,9 @@ class Queue final : public Stream {
   cl_command_queue handle() const { return handle_.get(); }
   bool is_timed() const { return timed_; }
 
-  /// The kernel's arguments may be changed as soon as it returns.
-  void launch(cl_kernel kernel, int64_t groups, int64_t group_size);
+  /// Every kernel takes a struct, and then a buffer and an offset for each of its tensors.
+  void launch(const CompiledProgram& program, std::span<const std::byte> parameters,
+              std::span<const Place> tensors, int64_t groups, int64_t group_size);
 
   void finish() override;
   std::vector<Interval> intervals() const override;
@@ -25,6 +28,7 @@ class Queue final : public Stream {
   Handle<cl_command_queue> handle_;
   bool timed_;
   bool busy_ = false;
+  std::unordered_map<const CompiledProgram*, BoundKernel> kernels_;
   std::vector<Handle<cl_event>> events_;
   std::chrono::steady_clock::time_point first_launch_;
 };

@@ -16,7 +16,7 @@ std::vector<Link> stages_of(const Request& request) {
 void build_chain(Launches& launches, const Request& request) {
   const TensorInfo& output = request.output();
   std::vector<Slot> tensors{Slot::output()};
-  std::vector<Dims> strides{output.strides};
+  StrideList strides{output.strides};
   size_t next_input = 0;
   const auto add_input = [&](bool exists) {
     const size_t index = exists ? next_input++ : 0;

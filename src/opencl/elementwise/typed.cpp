@@ -14,7 +14,7 @@ void add_typed(Launches& launches, const Request& request, int function,
                const std::vector<Slot>& bounds = {}) {
   const TensorInfo& output = request.output();
   std::vector<Slot> tensors{Slot::output()};
-  std::vector<Dims> strides{output.strides};
+  StrideList strides{output.strides};
   for (size_t i = 0; i < request.inputs.size(); ++i) {
     tensors.push_back(Slot::input(i));
     strides.push_back(broadcast_to(request.input(i), output.shape).strides);

@@ -74,6 +74,10 @@ enum {
   unary_elu,
   unary_softplus,
   unary_mish,
+  unary_affine,
+  unary_scaled_tanh,
+  unary_softsign,
+  unary_threshold,
 };
 
 /// As Binary::Function.

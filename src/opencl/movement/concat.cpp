@@ -37,7 +37,7 @@ void build_joins(Launches& launches, const Request& request) {
     abi::JoinParameters p{};
     p.steps[0] = narrow(output.strides[axis]);
     std::vector<Slot> tensors{target};
-    std::vector<Dims> strides{output.strides};
+    StrideList strides{output.strides};
     int64_t length = 0;
     for (size_t i = first; i < first + sources_per_join; ++i) {
       const bool exists = i < request.inputs.size();
@@ -64,7 +64,7 @@ Offers concat_offers(const Gpu& gpu, const Request& request) {
   const int64_t inputs = std::ssize(request.inputs);
   if (!gpu.can_index(request)) {
     // An input that was placed with gaps would be out of the reach of the step that writes it.
-    return sole_offer(gpu, {"copy", std::vector(inputs, Layout::dense())}, build_copies);
+    return sole_offer(gpu, {"copy", Layouts(inputs, Layout::dense())}, build_copies);
   }
   Offers offers;
   add_offers(gpu, {"copy"}, cost_by_copies(gpu, output, request.input(0).shape, inputs),

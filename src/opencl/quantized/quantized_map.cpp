@@ -12,7 +12,7 @@ abi::MapInput map_input(const TensorInfo& info, float factor) {
 /// `p` has no loops yet.
 void add_map(Launches& launches, const Request& request, abi::QuantizedMapParameters p) {
   const TensorInfo& output = request.output();
-  std::vector<Dims> strides{output.strides};
+  StrideList strides{output.strides};
   for (size_t i = 0; i < (p.function == abi::map_lookup ? 1 : request.inputs.size()); ++i) {
     strides.push_back(broadcast_to(request.input(i), output.shape).strides);
   }

@@ -52,8 +52,8 @@ void build_instance_norm(Launches& launches, const Request& request) {
   add_normalization<InstanceNorm>(launches, request, moments);
 }
 
-std::vector<Layout> dense_parameters(const Request& request) {
-  std::vector<Layout> layouts(request.inputs.size(), Layout::dense());
+Layouts dense_parameters(const Request& request) {
+  Layouts layouts(request.inputs.size(), Layout::dense());
   layouts[0] = {};
   return layouts;
 }

@@ -29,7 +29,7 @@ void build_layer_norm(Launches& launches, const Request& request) {
   const TensorInfo& input = request.input(0);
   Dims starts = input.shape;
   std::fill(starts.begin() + normalize_axis(op.axis, input.rank()), starts.end(), 1);
-  std::vector<Dims> strides{input.strides, request.output().strides};
+  StrideList strides{input.strides, request.output().strides};
   for (size_t i = 1; i < request.inputs.size(); ++i) {
     strides.push_back(broadcast_to(request.input(i), input.shape).strides);
   }

@@ -27,7 +27,7 @@ Loops with_dense(Loops loops, int tensor) {
 
 }  // namespace
 
-Runs runs_of(const Dims& shape, const Dims& run_shape, const std::vector<Dims>& strides) {
+Runs runs_of(const Dims& shape, const Dims& run_shape, const StrideList& strides) {
   Dims within = shape;
   for (int axis = 0; axis < shape.size(); ++axis) within[axis] /= run_shape[axis];
   return {loops_over(run_shape, strides), loops_over(within, strides)};

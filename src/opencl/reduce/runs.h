@@ -13,7 +13,7 @@ struct Runs {
 };
 
 /// Of tensors that have one shape. The runs lie along the axes where `run_shape` has size 1.
-Runs runs_of(const Dims& shape, const Dims& run_shape, const std::vector<Dims>& strides);
+Runs runs_of(const Dims& shape, const Dims& run_shape, const StrideList& strides);
 
 /// Teams in which neighbouring work-items read neighbouring elements.
 abi::Teams teams_for(const Runs& runs, int64_t group_size);

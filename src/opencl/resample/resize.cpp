@@ -33,7 +33,7 @@ struct Side {
 void add_pass(Launches& launches, const Resize& op, std::span<const ResizeAxis> axes,
               const Side& from, const Side& to) {
   const Dims none = Dims::filled(to.info.rank(), 0);
-  std::vector<Dims> strides{to.info.strides, from.info.strides, none, none};
+  StrideList strides{to.info.strides, from.info.strides, none, none};
   Tables tables;
   const abi::ResizeAxis unchanged = tables.add({0, 1, {0}, {1}, {0}}, 0);
   abi::ResizeParameters p{{}, unchanged, unchanged, 0};

@@ -30,7 +30,7 @@ void build_roi_align(Launches& launches, const Request& request) {
   const auto& op = std::get<RoiAlign>(request.op);
   const TensorInfo& input = request.input(0);
   const TensorInfo& output = request.output();
-  const std::vector<Dims> strides{
+  const StrideList strides{
       output.strides, {0, input.strides[1], 0, 0}, {1, 0, 0, 0}, {0, 0, 1, 0}, {0, 0, 0, 1}};
   const abi::RoiAlignParameters p{
       .elements = argument(loops_over(output.shape, strides)),

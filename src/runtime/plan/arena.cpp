@@ -1,12 +1,12 @@
 #include "runtime/plan/arena.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 #include <span>
 
 #include "core/arithmetic.h"
 #include "core/memory.h"
+#include "core/memory_limit.h"
 
 namespace tilewise {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 /// The buffers in one block, filed by stretches of steps, so that a long program does not compare
 /// each with all the others. Nor does a wide one: a stretch that gets crowded forgets its buffers,
 /// and all below them counts as taken.
-class Block {
+class ArenaBlock {
  public:
   int64_t lowest_gap(const Lifetime& buffer) {
     const std::span<Stretch> stretches = stretches_of(buffer);
@@ -74,7 +74,7 @@ Arena place_in_order(const std::vector<Lifetime>& buffers, const std::vector<siz
                      int64_t largest_block) {
   Arena arena;
   arena.spots.resize(buffers.size());
-  std::vector<Block> blocks;
+  std::vector<ArenaBlock> blocks;
   for (const size_t index : order) {
     const Lifetime& buffer = buffers[index];
     Arena::Spot& spot = arena.spots[index];
@@ -91,19 +91,53 @@ Arena place_in_order(const std::vector<Lifetime>& buffers, const std::vector<siz
   return arena;
 }
 
+constexpr int64_t too_little_to_save = 64 << 10;
+
+int count_steps(const std::vector<Lifetime>& buffers) {
+  int steps = 0;
+  for (const Lifetime& buffer : buffers) steps = std::max(steps, buffer.last_step + 1);
+  return steps;
+}
+
 int64_t most_alive(const std::vector<Lifetime>& buffers) {
-  std::map<int, int64_t> change_at_step;
+  std::vector<int64_t> change_at_step(count_steps(buffers) + 1);
   for (const Lifetime& buffer : buffers) {
-    change_at_step[buffer.first_step] += buffer.bytes;
+    change_at_step[buffer.first_step] =
+        checked_add(change_at_step[buffer.first_step], buffer.bytes);
     change_at_step[buffer.last_step + 1] -= buffer.bytes;
   }
   int64_t live = 0;
   int64_t most = 0;
-  for (const auto& [step, change] : change_at_step) {
-    live += change;
+  for (const int64_t change : change_at_step) {
+    live = checked_add(live, change);
     most = std::max(most, live);
   }
   return most;
+}
+
+/// One block, with each buffer in its turn on top of all before it that it is alive with.
+Arena stack_in_order(const std::vector<Lifetime>& buffers, const std::vector<size_t>& order) {
+  Arena arena{.spots = std::vector<Arena::Spot>(buffers.size()),
+              .block_bytes = {0},
+              .live_bytes = most_alive(buffers)};
+  std::vector<int64_t> top_at_step(count_steps(buffers));
+  for (const size_t index : order) {
+    const Lifetime& buffer = buffers[index];
+    const std::span tops(top_at_step.begin() + buffer.first_step,
+                         top_at_step.begin() + buffer.last_step + 1);
+    arena.spots[index].offset = std::ranges::max(tops);
+    const int64_t top = checked_add(arena.spots[index].offset, round_up(buffer.bytes, cache_line));
+    std::ranges::fill(tops, top);
+    arena.block_bytes[0] = std::max(arena.block_bytes[0], top);
+  }
+  return arena;
+}
+
+/// Stacking takes a moment for each step of each lifetime.
+bool is_quick_to_stack(const std::vector<Lifetime>& buffers) {
+  int64_t steps = 0;
+  for (const Lifetime& buffer : buffers) steps += buffer.last_step - buffer.first_step;
+  return steps <= 256 * std::ssize(buffers);
 }
 
 /// The buffer that reaches highest.
@@ -132,7 +166,6 @@ Arena plan_arena(const std::vector<Lifetime>& buffers, int64_t largest_block) {
 
   // The largest first is seldom far from the best. If it is, whichever buffer sticks out moves to
   // the front, a few times over.
-  constexpr int64_t too_little_to_save = 64 << 10;
   const int64_t live_bytes = most_alive(buffers);
   const int64_t good_enough = live_bytes + std::max(live_bytes / 16, too_little_to_save);
   for (int tries = buffers.size() < 2000 ? 12 : 1; tries > 0 && best.bytes() > good_enough;
@@ -144,6 +177,25 @@ Arena plan_arena(const std::vector<Lifetime>& buffers, int64_t largest_block) {
   }
   best.live_bytes = live_bytes;
   return best;
+}
+
+Arena ArenaPlanner::plan(const std::vector<Lifetime>& buffers, int64_t largest_block) {
+  if (buffers.empty()) return {};
+  if (buffers.size() == bottom_up_.size() && is_quick_to_stack(buffers)) {
+    Arena stacked = stack_in_order(buffers, bottom_up_);
+    const double good_enough = 1.25 * overhead_ * static_cast<double>(stacked.live_bytes);
+    const bool is_tight = static_cast<double>(stacked.bytes() - too_little_to_save) <= good_enough;
+    // Near the memory limit, whether a size fits must not depend on the sizes before it.
+    const bool is_affordable = MemoryLimit::has_room(checked_multiply(stacked.bytes(), 2));
+    if (is_tight && is_affordable && stacked.bytes() <= largest_block) return stacked;
+  }
+  Arena arena = plan_arena(buffers, largest_block);
+  bottom_up_.resize(buffers.size());
+  std::iota(bottom_up_.begin(), bottom_up_.end(), 0);
+  std::ranges::sort(bottom_up_, {}, [&](size_t index) { return arena.spots[index].offset; });
+  overhead_ = static_cast<double>(arena.bytes()) /
+              static_cast<double>(std::max<int64_t>(arena.live_bytes, 1));
+  return arena;
 }
 
 }  // namespace tilewise

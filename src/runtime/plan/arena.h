@@ -28,4 +28,16 @@ struct Arena {
 /// It is one block, unless that would be larger than `largest_block`. No buffer may be.
 Arena plan_arena(const std::vector<Lifetime>& buffers, int64_t largest_block);
 
+/// Plans the arenas of one program at one size after another. Stacking the buffers in the order of
+/// an earlier arena takes one pass, and is nearly as good for as long as they keep their
+/// proportions.
+class ArenaPlanner {
+ public:
+  Arena plan(const std::vector<Lifetime>& buffers, int64_t largest_block);
+
+ private:
+  std::vector<size_t> bottom_up_;
+  double overhead_ = 1;  // that arena's bytes over its live bytes
+};
+
 }  // namespace tilewise

@@ -9,15 +9,26 @@ namespace tilewise {
 /// For an empty output, only the reference, which then does nothing.
 Offers ranked_offers(const Backend& backend, const Request& request);
 
+/// The first of those, if there is one.
+std::optional<Offer> best_offer(const Backend& backend, const Request& request);
+
 /// The best offer for a Copy on the accelerator, or on the host. Throws if there is none.
 Offer copy_offer(const Backend& backend, const Request& request, bool on_accelerator);
 
-/// The request's output, with no gaps, in a layout that the offer writes. Where that is any layout,
-/// its axes lie as those of the largest input do.
+/// The output with no gaps, in that layout. Where that is any layout, its axes lie as those of the
+/// largest input do.
+TensorInfo arranged_output(const Layout& layout, const Operator& op,
+                           std::span<const TensorInfo* const> inputs, const TensorInfo& output);
+/// The same for the layout that an offer writes.
 TensorInfo arranged_output(const Offer& offer, const Request& request);
 
-/// A constant as the layout wants it, on that accelerator or else on the host: itself, or a copy
-/// that is shared through the cache. One that is to be packed stays on the host.
+/// A copy of a constant as the layout wants it, on that accelerator or else on the host, which is
+/// shared through the cache. Nothing, if the constant will do as it is, as one that is to be packed
+/// does. `whole` is null, or a constant that this one is a view of: its views then share one copy.
+std::optional<Tensor> arranged_copy(const Tensor& constant, const Tensor* whole,
+                                    const Layout& layout, const Accelerator* where,
+                                    WeightCache& cache);
+/// That copy, or else the constant itself.
 Tensor arranged_constant(const Tensor& constant, const Layout& layout, const Accelerator* where,
                          WeightCache& cache);
 

@@ -10,11 +10,11 @@ namespace {
 constexpr size_t most_steps = 3;
 
 std::vector<int> count_readers(const Schedule& schedule) {
-  std::vector<int> readers(schedule.program.tensors.size());
+  std::vector<int> readers(schedule.tensor_count());
   for (const ScheduledStep& scheduled : schedule.steps) {
-    for (const TensorId input : scheduled.step.inputs) ++readers[input];
+    for (const TensorId input : scheduled.inputs) ++readers[input];
   }
-  for (const TensorId output : schedule.program.outputs) ++readers[output];
+  for (const TensorId output : schedule.outputs) ++readers[output];
   return readers;
 }
 
@@ -24,7 +24,7 @@ bool has_fast_kernel(const ScheduledStep& scheduled) {
 }
 
 bool is_convolution(const ScheduledStep& scheduled) {
-  return std::holds_alternative<Conv2d>(scheduled.step.op);
+  return std::holds_alternative<Conv2d>(scheduled.op());
 }
 
 /// The requests of the first step and of the convolutions after it, for as long as each hands its
@@ -35,54 +35,50 @@ std::vector<Request> leading_run(const Schedule& schedule, std::span<const Sched
   if (!has_fast_kernel(steps[0])) return run;
   for (size_t i = 1; i < std::min(steps.size(), most_steps); ++i) {
     if (!is_convolution(steps[i]) || !has_fast_kernel(steps[i])) break;
-    const TensorId input = steps[i].step.inputs[0];
-    if (input != steps[i - 1].step.output || readers[input] != 1) break;
+    const TensorId input = steps[i].inputs[0];
+    if (input != steps[i - 1].output || readers[input] != 1) break;
     if (i == 1) run.push_back(schedule.request_of(steps[0]));
     run.push_back(schedule.request_of(steps[i]));
   }
   return run;
 }
 
-/// It goes by the name of its first convolution, and lists the rest as fused.
+/// It goes by the name of its first convolution.
 ScheduledStep joined(std::span<const ScheduledStep> steps, std::span<const Request> requests,
                      Offer offer) {
   const ScheduledStep& main = *std::find_if(steps.begin(), steps.end(), is_convolution);
-  ScheduledStep whole{main.step, std::move(offer)};
-  Step& step = whole.step;
-  step.inputs = {steps[0].step.inputs[0]};
-  step.output = steps.back().step.output;
-  step.fused.clear();
+  ScheduledStep whole{main.step, {steps[0].inputs[0]}, steps.back().output, std::move(offer)};
   for (const ScheduledStep& part : steps) {
-    step.inputs.insert(step.inputs.end(), part.step.inputs.begin() + 1, part.step.inputs.end());
-    if (&part != &main) step.fused.emplace_back(name_of(part.step.op));
-    step.fused.insert(step.fused.end(), part.step.fused.begin(), part.step.fused.end());
+    whole.inputs.insert(whole.inputs.end(), part.inputs.begin() + 1, part.inputs.end());
+    whole.joined.push_back(part.step);
   }
-  double flops = 0;
   for (const Request& part : requests) {
     if (!std::holds_alternative<Conv2d>(part.op)) continue;
-    flops += flops_of(part.op, std::array{part.input(0), part.input(1)}, part.output());
+    whole.joined_flops +=
+        flops_of(part.op, std::array{part.input(0), part.input(1)}, part.output());
   }
-  whole.flops = flops;
   return whole;
 }
 
 }  // namespace
 
 void join_steps(Schedule& schedule, const Backend& backend) {
+  std::vector<ScheduledStep>& steps = schedule.steps;
+  if (std::ranges::none_of(steps, is_convolution)) return;
   const std::vector<int> readers = count_readers(schedule);
-  std::vector<ScheduledStep> result;
-  for (std::span rest(schedule.steps); !rest.empty();) {
+  auto kept = steps.begin();
+  for (std::span rest(steps); !rest.empty(); ++kept) {
     std::vector<Request> run = leading_run(schedule, rest, readers);
     for (; run.size() > 1; run.pop_back()) {
       std::optional<Offer> offer = backend.joint_offer(run);
       if (!offer || offer->cost >= 0) continue;
-      result.push_back(joined(rest.first(run.size()), run, std::move(*offer)));
+      *kept = joined(rest.first(run.size()), run, std::move(*offer));
       break;
     }
-    if (run.size() <= 1) result.push_back(std::move(rest[0]));
+    if (run.size() <= 1 && &*kept != rest.data()) *kept = std::move(rest[0]);
     rest = rest.subspan(std::max<size_t>(run.size(), 1));
   }
-  schedule.steps = std::move(result);
+  steps.erase(kept, steps.end());
 }
 
 }  // namespace tilewise

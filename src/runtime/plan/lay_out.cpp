@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <map>
-#include <set>
 #include <utility>
 
 #include "core/fail.h"
@@ -26,154 +25,197 @@ TensorInfo reshapeable_copy(const TensorInfo& input, const TensorInfo& output) {
   return best;
 }
 
+/// What the copies and transfers that this pass inserts are steps of.
+const Step inserted_copy{{}, Copy{}, {}};
+
 class LayoutPass {
  public:
-  LayoutPass(Program program, const Backend& backend, WeightCache& cache)
-      : backend_(&backend),
+  LayoutPass(const Program& program, const Backend& backend, WeightCache& cache, Schedule& schedule)
+      : program_(&program),
+        backend_(&backend),
         cache_(&cache),
-        schedule_(std::move(program)),
-        outputs_(schedule_.program.outputs.begin(), schedule_.program.outputs.end()) {}
+        schedule_(&schedule),
+        notes_(program.tensors.size()) {
+    for (const TensorId output : program.outputs) notes_[output].is_output = true;
+  }
 
-  Schedule run() && {
-    for (const TensorId output : schedule_.program.outputs) expect_room(output, "an output");
-    for (const TensorId input : schedule_.program.inputs) {
-      expect_room(input, "an input");
-      schedule_.storage(input).on_accelerator = backend_->accelerator() != nullptr;
+  void run() {
+    schedule_->may_overflow = program_->may_overflow;
+    for (const TensorId output : program_->outputs)
+      expect_room((*program_)[output].info, "an output");
+    for (const TensorId input : program_->inputs) {
+      const TensorId id = schedule_->inputs.emplace_back(scheduled(input));
+      expect_room(info(id), "an input");
+      tensor(id).is_external = true;
+      tensor(id).on_accelerator = backend_->accelerator() != nullptr;
     }
-    for (Step& step : std::exchange(schedule_.program.steps, {})) {
-      with_context([&] { return label_of(name_of(step.op), step.name); },
-                   [&] { is_view(step.op) ? add_view(step) : add_operator(step); });
+    for (const Step& source : program_->steps) {
+      ScheduledStep step{&source, {}};
+      for (const TensorId input : source.inputs) step.inputs.push_back(scheduled(input));
+      step.output = scheduled(source.output);
+      with_context([&] { return label_of(name_of(source.op), source.name); },
+                   [&] { is_view(source.op) ? add_view(step) : add_operator(step); });
+      schedule_->steps.push_back(std::move(step));
     }
-    for (TensorId& output : schedule_.program.outputs) output = as_output(output);
-    return std::move(schedule_);
+    for (const TensorId output : program_->outputs) schedule_->outputs.push_back(as_output(output));
   }
 
  private:
-  bool on_accelerator(TensorId id) const { return schedule_.storage(id).on_accelerator; }
+  /// Of a tensor of the program.
+  struct Note {
+    TensorId scheduled = absent;
+    bool is_output = false;
+  };
 
-  bool has_room_for(TensorId id) const {
-    const Accelerator* accelerator = backend_->accelerator();
-    const TensorInfo& info = schedule_.info(id);
-    return accelerator == nullptr ||
-           reach_of(info) * size_of(info.type) <= accelerator->largest_allocation();
+  ScheduledTensor& tensor(TensorId id) const { return (*schedule_)[id]; }
+  const TensorInfo& info(TensorId id) const { return schedule_->info(id); }
+  bool on_accelerator(TensorId id) const { return tensor(id).on_accelerator; }
+
+  /// The schedule's number for a tensor of the program.
+  TensorId scheduled(TensorId id) {
+    TensorId& number = notes_[id].scheduled;
+    if (number != absent) return number;
+    const ProgramTensor& source = (*program_)[id];
+    return number = source.constant ? schedule_->add_constant(*source.constant)
+                                    : schedule_->add_tensor(source.info);
   }
 
-  void expect_room(TensorId id, const char* role) const {
-    if (has_room_for(id)) return;
-    fail("{} is {}, but no buffer of {} can be larger than {} bytes", role, schedule_.info(id),
-         backend_->info().name, backend_->accelerator()->largest_allocation());
+  bool has_room_for(const TensorInfo& needed) const {
+    const Accelerator* accelerator = backend_->accelerator();
+    return accelerator == nullptr ||
+           reach_of(needed) * size_of(needed.type) <= accelerator->largest_allocation();
+  }
+
+  void expect_room(const TensorInfo& needed, const char* role) const {
+    if (has_room_for(needed)) return;
+    fail(ErrorKind::out_of_memory, "{} is {}, but no buffer of {} can be larger than {} bytes",
+         role, needed, backend_->info().name, backend_->accelerator()->largest_allocation());
   }
 
   /// A step was fused for dense inputs. If a view's strides now put it out of the back end's reach,
   /// the inputs are made dense.
-  Offer best_offer(Step& step) {
-    Offers offers = ranked_offers(*backend_, schedule_.program.request_of(step));
-    if (offers.empty()) {
-      for (TensorId& input : step.inputs) {
-        if (schedule_.program[input].constant) continue;
-        input = in_layout(input, Layout::dense(), on_accelerator(input), step.name);
-      }
-      offers = ranked_offers(*backend_, schedule_.program.request_of(step));
+  void choose_offer(ScheduledStep& step) {
+    step.offer = best_offer(*backend_, schedule_->request_of(step));
+    if (step.offer) return;
+    for (TensorId& input : step.inputs) {
+      if (tensor(input).constant != nullptr) continue;
+      input = in_layout(input, Layout::dense(), on_accelerator(input), step.name);
     }
-    return std::move(offers.at(0));
+    step.offer = best_offer(*backend_, schedule_->request_of(step));
   }
 
-  void add_view(Step step) {
+  void add_view(ScheduledStep& step) {
+    TensorId& input = step.inputs[0];
     // A broadcast that the accelerator could not copy is made on the host.
-    if (on_accelerator(step.inputs[0]) && !has_room_for(step.output)) {
-      step.inputs[0] = transferred(step.inputs[0], step.name);
+    if (on_accelerator(input) && !has_room_for(info(step.output)))
+      input = transferred(input, step.name);
+    if (!schedule_->try_alias(step.output, {input, &step.op()})) {
+      input = add_copy(input, reshapeable_copy(info(input), info(step.output)), step.name);
+      schedule_->try_alias(step.output, {input, &step.op()});
     }
-    if (!schedule_.try_alias(step.output, {step.inputs[0], step.op})) {
-      const TensorInfo layout =
-          reshapeable_copy(schedule_.info(step.inputs[0]), schedule_.info(step.output));
-      step.inputs[0] = add_copy(step.inputs[0], layout, step.name);
-      schedule_.try_alias(step.output, {step.inputs[0], step.op});
-    }
-    schedule_.storage(step.output).on_accelerator = on_accelerator(step.inputs[0]);
-    schedule_.steps.push_back({std::move(step)});
+    tensor(step.output).on_accelerator = on_accelerator(input);
   }
 
-  void add_operator(Step step) {
-    Offer offer = best_offer(step);
-    schedule_.storage(step.output).on_accelerator = offer.on_accelerator;
+  void add_operator(ScheduledStep& step) {
+    choose_offer(step);
+    const Offer& offer = step.offer.value();
+    SmallVector<const TensorInfo*, 4> inputs;
     for (size_t i = 0; i < step.inputs.size(); ++i) {
-      step.inputs[i] = in_layout(step.inputs[i], offer.input(i), offer.on_accelerator, step.name);
-      schedule_.storage(step.inputs[i]).demands.push_back(offer.input(i));
+      TensorId& input = step.inputs[i];
+      const Layout layout = offer.input(i);
+      input = tensor(input).constant != nullptr
+                  ? constant_in_layout(step.step->inputs[i], layout, offer.on_accelerator)
+                  : in_layout(input, layout, offer.on_accelerator, step.name);
+      demand(input, layout);
+      inputs.push_back(&info(input));
     }
-    TensorInfo& output = schedule_.program[step.output].info;
-    if (!outputs_.contains(step.output) || !offer.output.accepts(output)) {
-      output = arranged_output(offer, schedule_.program.request_of(step));
-    }
-    schedule_.storage(step.output).demands.push_back(offer.output);
-    schedule_.steps.push_back({std::move(step), std::move(offer)});
+    ScheduledTensor& output = tensor(step.output);
+    output.on_accelerator = offer.on_accelerator;
+    if (!notes_[step.step->output].is_output || !offer.output.accepts(output.info))
+      output.info = arranged_output(offer.output, step.op(), inputs, output.info);
+    demand(step.output, offer.output);
+  }
+
+  void demand(TensorId id, const Layout& layout) {
+    if (layout != Layout{}) tensor(id).demands.push_back(layout);
   }
 
   /// On the same side as its source.
-  TensorId add_copy(TensorId source, const TensorInfo& layout, const std::string& name) {
-    const TensorId copy = schedule_.add_tensor(layout);
-    schedule_.storage(copy).on_accelerator = on_accelerator(source);
+  TensorId add_copy(TensorId source, const TensorInfo& layout, std::string_view name) {
+    const TensorId copy = schedule_->add_tensor(layout);
+    tensor(copy).on_accelerator = on_accelerator(source);
     if (layout.elements() == 0) return copy;
-    Step step{name, Copy{}, {source}, copy};
-    Offer offer = copy_offer(*backend_, schedule_.program.request_of(step), on_accelerator(copy));
-    schedule_.steps.push_back({std::move(step), std::move(offer)});
+    ScheduledStep step{&inserted_copy, {source}, copy, {}, name};
+    step.offer = copy_offer(*backend_, schedule_->request_of(step), on_accelerator(copy));
+    schedule_->steps.push_back(std::move(step));
     return copy;
   }
 
   /// The tensor on the other side. Later steps share it.
-  TensorId transferred(TensorId id, const std::string& name) {
+  TensorId transferred(TensorId id, std::string_view name) {
     if (const auto found = transfers_.find(id); found != transfers_.end()) return found->second;
     const TensorId source = in_layout(id, Layout::dense(), on_accelerator(id), name);
-    const TensorId target = schedule_.add_tensor(dense(schedule_.info(id)));
-    schedule_.storage(source).demands.push_back(Layout::dense());
-    schedule_.storage(target) = {.demands = {Layout::dense()},
-                                 .on_accelerator = !on_accelerator(id)};
-    if (schedule_.info(id).elements() > 0) {
-      schedule_.steps.push_back({{name, Copy{}, {source}, target},
-                                 Offer{.algorithm = std::string(ScheduledStep::transfer)}});
+    const TensorId target = schedule_->add_tensor(dense(info(id)));
+    demand(source, Layout::dense());
+    demand(target, Layout::dense());
+    tensor(target).on_accelerator = !on_accelerator(id);
+    if (info(id).elements() > 0) {
+      const Offer transfer{.algorithm = std::string(ScheduledStep::transfer)};
+      schedule_->steps.push_back({&inserted_copy, {source}, target, transfer, name});
     }
     return transfers_[id] = target;
   }
 
-  /// The tensor itself if it is on that side and the layout accepts it, or else a copy, which later
-  /// steps share.
-  TensorId in_layout(TensorId id, const Layout& layout, bool accelerated, const std::string& name) {
-    if (const std::optional<Tensor>& constant = schedule_.program[id].constant) {
-      const Accelerator* where = accelerated ? backend_->accelerator() : nullptr;
-      return schedule_.add_constant(arranged_constant(*constant, layout, where, *cache_));
-    }
-    if (on_accelerator(id) != accelerated) id = transferred(id, name);
-    if (layout.accepts(schedule_.info(id))) return id;
-    std::vector<TensorId>& copies = copies_[id];
-    for (const TensorId copy : copies) {
-      if (layout.accepts(schedule_.info(copy))) return copy;
-    }
-    return copies.emplace_back(add_copy(id, layout.arrange(schedule_.info(id)), name));
+  /// Takes the number of a constant in the program, and gives one in the schedule.
+  TensorId constant_in_layout(TensorId id, const Layout& layout, bool accelerated) {
+    const ProgramTensor& source = (*program_)[id];
+    const Accelerator* where = accelerated ? backend_->accelerator() : nullptr;
+    std::optional<Tensor> copy =
+        arranged_copy(source.constant.value(), source.whole, layout, where, *cache_);
+    return copy ? schedule_->add_constant(schedule_->keep(std::move(*copy))) : scheduled(id);
   }
 
-  /// A tensor with the elements of `id`, whose memory can be handed to the caller.
-  TensorId as_output(TensorId id) {
-    id = in_layout(id, {}, backend_->accelerator() != nullptr, "");
-    const TensorInfo& info = schedule_.info(id);
-    const auto [owner, offset] = schedule_.root_of(id);
+  /// A computed tensor itself if it is on that side and the layout accepts it, or else a copy,
+  /// which later steps share.
+  TensorId in_layout(TensorId id, const Layout& layout, bool accelerated, std::string_view name) {
+    if (on_accelerator(id) != accelerated) id = transferred(id, name);
+    if (layout.accepts(info(id))) return id;
+    TensorIds& copies = copies_[id];
+    for (const TensorId copy : copies) {
+      if (layout.accepts(info(copy))) return copy;
+    }
+    copies.push_back(add_copy(id, layout.arrange(info(id)), name));
+    return copies.back();
+  }
+
+  /// A tensor with the elements of that output of the program, whose memory can be handed to the
+  /// caller.
+  TensorId as_output(TensorId output) {
+    const bool accelerated = backend_->accelerator() != nullptr;
+    TensorId id = (*program_)[output].constant ? constant_in_layout(output, {}, accelerated)
+                                               : in_layout(scheduled(output), {}, accelerated, "");
+    const auto [owner, offset] = schedule_->root_of(id);
     const bool whole =
-        info.is_dense() && offset == 0 && info.elements() == schedule_.info(owner).elements();
-    if (!whole || schedule_.storage(owner).is_external) id = add_copy(id, dense(info), "");
-    schedule_.storage(schedule_.root_of(id).owner).is_external = true;
+        info(id).is_dense() && offset == 0 && info(id).elements() == info(owner).elements();
+    if (!whole || tensor(owner).is_external) id = add_copy(id, dense(info(id)), "");
+    tensor(schedule_->root_of(id).owner).is_external = true;
     return id;
   }
 
+  const Program* program_;
   const Backend* backend_;
   WeightCache* cache_;
-  Schedule schedule_;
-  std::set<TensorId> outputs_;
-  std::map<TensorId, std::vector<TensorId>> copies_;
+  Schedule* schedule_;
+  std::vector<Note> notes_;
+  std::map<TensorId, TensorIds> copies_;
   std::map<TensorId, TensorId> transfers_;
 };
 
 }  // namespace
 
-Schedule lay_out(Program program, const Backend& backend, WeightCache& cache) {
-  return LayoutPass(std::move(program), backend, cache).run();
+void lay_out(const Program& program, const Backend& backend, WeightCache& cache,
+             Schedule& schedule) {
+  LayoutPass(program, backend, cache, schedule).run();
 }
 
 }  // namespace tilewise

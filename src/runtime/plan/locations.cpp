@@ -2,58 +2,54 @@
 
 namespace tilewise {
 
-Locations::Locations(const Schedule& schedule, int64_t largest_block) : schedule_(&schedule) {
-  const Program& program = schedule.program;
-  for (size_t i = 0; i < program.inputs.size(); ++i) {
-    owners_[program.inputs[i]] = {Location::Region::input, i};
-  }
-  for (size_t i = 0; i < program.outputs.size(); ++i) {
-    owners_[schedule.root_of(program.outputs[i]).owner] = {Location::Region::output, i};
-  }
+Locations::Locations(const Schedule& schedule, int64_t largest_block, ArenaPlanners& planners)
+    : schedule_(&schedule), owners_(schedule.tensor_count()) {
+  using Region = Location::Region;
+  for (uint32_t i = 0; i < schedule.inputs.size(); ++i)
+    owners_[schedule.inputs[i]] = {Region::input, i};
+  for (uint32_t i = 0; i < schedule.outputs.size(); ++i)
+    owners_[schedule.root_of(schedule.outputs[i]).owner] = {Region::output, i};
 
-  std::map<TensorId, Lifetime> on_host;
-  std::map<TensorId, Lifetime> on_device;
+  // Until the arenas are planned, the index of a tensor in one is that of its lifetime.
+  std::vector<Lifetime> on_host;
+  std::vector<Lifetime> on_device;
   const auto touch = [&](TensorId id, int step) {
     const TensorId owner = schedule.root_of(id).owner;
-    if (owners_.contains(owner)) return;
-    if (const std::optional<Tensor>& constant = program[owner].constant) {
-      owners_[owner] = {Location::Region::constant, constants.size()};
-      constants.push_back(*constant);
-      return;
+    const ScheduledTensor& tensor = schedule[owner];
+    Location& location = owners_[owner];
+    if (location.region == Region::nowhere && tensor.constant != nullptr) {
+      location = {Region::constant, static_cast<uint32_t>(constants.size())};
+      constants.push_back(tensor.memory);
     }
-    auto& lifetimes = schedule.storage(owner).on_accelerator ? on_device : on_host;
-    const Lifetime fresh{bytes_of(schedule.info(owner)), step};
-    lifetimes.try_emplace(owner, fresh).first->second.last_step = step;
+    std::vector<Lifetime>& lifetimes = tensor.on_accelerator ? on_device : on_host;
+    const Region arena = tensor.on_accelerator ? Region::device_arena : Region::host_arena;
+    if (location.region == Region::nowhere) {
+      location = {arena, static_cast<uint32_t>(lifetimes.size())};
+      lifetimes.push_back({bytes_of(tensor.info), step});
+    }
+    if (location.region == arena) lifetimes[location.index].last_step = step;
   };
   for (int index = 0; index < std::ssize(schedule.steps); ++index) {
     const ScheduledStep& scheduled = schedule.steps[index];
     if (!scheduled.offer) continue;
-    for (const TensorId input : scheduled.step.inputs) touch(input, index);
-    touch(scheduled.step.output, index);
+    for (const TensorId id : scheduled.inputs) touch(id, index);
+    touch(scheduled.output, index);
   }
 
-  host_arena = place(on_host, Location::Region::host_arena, INT64_MAX);
-  device_arena = place(on_device, Location::Region::device_arena, largest_block);
-}
-
-Arena Locations::place(const std::map<TensorId, Lifetime>& lifetimes, Location::Region region,
-                       int64_t largest_block) {
-  std::vector<Lifetime> buffers;
-  buffers.reserve(lifetimes.size());
-  for (const auto& entry : lifetimes) buffers.push_back(entry.second);
-  Arena arena = plan_arena(buffers, largest_block);
-  const Arena::Spot* spot = arena.spots.data();
-  for (const auto& entry : lifetimes) {
-    owners_[entry.first] = {region, spot->block, spot->offset};
-    ++spot;
-  }
-  return arena;
+  host_arena = planners.host.plan(on_host, INT64_MAX);
+  device_arena = planners.device.plan(on_device, largest_block);
 }
 
 Location Locations::of(TensorId id) const {
   const auto [owner, offset] = schedule_->root_of(id);
+  Location location = owners_[owner];
+  const bool is_on_host = location.region == Location::Region::host_arena;
+  if (is_on_host || location.region == Location::Region::device_arena) {
+    const Arena::Spot spot = (is_on_host ? host_arena : device_arena).spots[location.index];
+    location = {location.region, static_cast<uint32_t>(spot.block), spot.offset};
+  }
+  if (offset == 0) return location;
   const TensorInfo& info = schedule_->info(id);
-  Location location = owners_.at(owner);
   if (info.elements() > 0) location.offset += offset * size_of(info.type);
   return location;
 }

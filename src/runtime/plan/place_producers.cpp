@@ -10,7 +10,7 @@ namespace {
 
 /// The view that undoes an alias, if that shows all of its input.
 std::optional<Operator> inverse_of(const Schedule& schedule, const Alias& alias) {
-  const auto* view = std::get_if<Operator>(&alias.view_or_corner);
+  const Operator* view = alias.view;
   if (std::get_if<Reshape>(view) != nullptr) return Reshape{schedule.info(alias.parent).shape};
   if (std::get_if<Reinterpret>(view) != nullptr)
     return Reinterpret{schedule.info(alias.parent).quantization};
@@ -25,28 +25,27 @@ std::optional<Operator> inverse_of(const Schedule& schedule, const Alias& alias)
 /// A tensor that is a view of all of another is placed by moving that other one.
 bool try_placing(Schedule& schedule, TensorId id, TensorId whole, const Dims& corner) {
   if (schedule.info(id).quantization != schedule.info(whole).quantization) return false;
-  Alias place{whole, corner};
-  while (const std::optional<Alias> alias = schedule.storage(id).alias) {
-    const std::optional<Operator> inverse = inverse_of(schedule, *alias);
+  Alias place{.parent = whole, .corner = &schedule.keep(corner)};
+  while (const Alias alias = schedule[id].alias) {
+    const std::optional<Operator> inverse = inverse_of(schedule, alias);
     if (!inverse) return false;
     const TensorId twin = schedule.add_tensor(schedule.info(id));
     if (!schedule.try_alias(twin, place)) return false;
-    place = {twin, *inverse};
-    id = alias->parent;
+    place = {twin, &schedule.keep(*inverse)};
+    id = alias.parent;
   }
-  return !schedule.storage(id).is_external && schedule.try_alias(id, place);
+  return !schedule[id].is_external && schedule.try_alias(id, place);
 }
 
 /// Where a tensor has been placed, if it has.
 std::optional<std::pair<TensorId, Dims>> placement_of(const Schedule& schedule, TensorId id) {
-  const std::optional<Alias>& alias = schedule.storage(id).alias;
-  const Dims* corner = alias ? std::get_if<Dims>(&alias->view_or_corner) : nullptr;
-  if (corner == nullptr) return std::nullopt;
-  return std::pair(alias->parent, *corner);
+  const Alias& alias = schedule[id].alias;
+  if (alias.corner == nullptr) return std::nullopt;
+  return std::pair(alias.parent, *alias.corner);
 }
 
 /// If the inputs already lie side by side in a larger tensor, the output is that part of it.
-bool try_sharing(Schedule& schedule, const Step& concat, int axis) {
+bool try_sharing(Schedule& schedule, const ScheduledStep& concat, int axis) {
   const auto first = placement_of(schedule, concat.inputs[0]);
   if (!first) return false;
   auto expected = *first;
@@ -57,7 +56,8 @@ bool try_sharing(Schedule& schedule, const Step& concat, int axis) {
   return try_placing(schedule, concat.output, first->first, first->second);
 }
 
-std::vector<bool> place_for_concat(Schedule& schedule, const Step& step, const Concat& op) {
+std::vector<bool> place_for_concat(Schedule& schedule, const ScheduledStep& step,
+                                   const Concat& op) {
   const int rank = schedule.info(step.output).rank();
   const int axis = normalize_axis(op.axis, rank);
   std::vector<bool> in_place(step.inputs.size(), true);
@@ -71,7 +71,7 @@ std::vector<bool> place_for_concat(Schedule& schedule, const Step& step, const C
   return in_place;
 }
 
-std::vector<bool> place_for_pad(Schedule& schedule, const Step& step, const Pad& op) {
+std::vector<bool> place_for_pad(Schedule& schedule, const ScheduledStep& step, const Pad& op) {
   const TensorInfo& input = schedule.info(step.inputs[0]);
   const Padding padding = padding_of(op, input);
   const bool keeps_all = padding.kept.info.shape == input.shape && input.elements() > 0;
@@ -83,10 +83,12 @@ std::vector<bool> place_for_pad(Schedule& schedule, const Step& step, const Pad&
 void place_producers(Schedule& schedule, const Backend& backend) {
   // From the last step to the first, so that a Concat meets the longer ones that it is a prefix of.
   for (auto scheduled = schedule.steps.rbegin(); scheduled != schedule.steps.rend(); ++scheduled) {
-    auto& [step, offer, in_place, flops] = *scheduled;
+    ScheduledStep& step = *scheduled;
+    std::optional<Offer>& offer = step.offer;
+    std::vector<bool>& in_place = step.in_place;
     if (!offer || offer->algorithm == reference::algorithm) continue;
-    const auto* concat = std::get_if<Concat>(&step.op);
-    const auto* pad = std::get_if<Pad>(&step.op);
+    const auto* concat = std::get_if<Concat>(&step.op());
+    const auto* pad = std::get_if<Pad>(&step.op());
     if (concat == nullptr && pad == nullptr) continue;
     in_place = concat != nullptr ? place_for_concat(schedule, step, *concat)
                                  : place_for_pad(schedule, step, *pad);
@@ -94,9 +96,9 @@ void place_producers(Schedule& schedule, const Backend& backend) {
     if (concat != nullptr && all_in_place) {
       offer.reset();
     } else {
-      offer = ranked_offers(offer->on_accelerator ? backend : backend.host(),
-                            schedule.request_of(*scheduled))
-                  .at(0);
+      offer =
+          best_offer(offer->on_accelerator ? backend : backend.host(), schedule.request_of(step))
+              .value();
     }
   }
 }

@@ -7,66 +7,71 @@
 #include <chrono>
 
 #include "runtime/plan/locations.h"
+#include "runtime/run/run_context.h"
 
 namespace tilewise {
 
-/// What a run needs besides its inputs and outputs. It grows to suit the plans that it serves.
-struct RunContext {
-  struct Block {
-    std::shared_ptr<const Buffer> buffer;
-    int64_t bytes = 0;
-  };
-
-  std::shared_ptr<std::byte> memory;  ///< the host's arena, and then its scratch
-  int64_t bytes = 0;
-  std::vector<Block> blocks;  ///< the accelerator's scratch, and then its arena
-  /// As DeviceCall::overflow_flag. It is known to be 0: a run that leaves it otherwise drops it.
-  std::shared_ptr<const Buffer> overflow_flag;
-  std::vector<const std::byte*> addresses;
-  std::vector<Place> places;
-};
-
 /// Where a run is to note its times.
 struct Stopwatch {
-  std::span<StepReport> steps;  ///< those of a copy of the plan's report
+  std::span<StepReport> steps;  ///< one for each step of the plan's schedule
   std::chrono::steady_clock::time_point origin;
 };
 
+/// Throws the Error of a cancelled run, if there is a function and it says so.
+void throw_if_cancelled(const std::function<bool()>& is_cancelled);
+
 class Plan {
  public:
-  Plan(const Schedule& schedule, const Backend& backend, WeightCache& cache);
+  /// The schedule must have its routines.
+  Plan(const Schedule& schedule, Locations locations, const Accelerator* accelerator);
 
-  /// The inputs must be as they were traced, and aligned. They and the outputs are on the back
-  /// end's accelerator, if it has one. There are no outputs if a float16 tensor has overflowed.
-  std::optional<std::vector<Tensor>> run(const std::vector<Tensor>& inputs, RunContext& context,
-                                         const Stopwatch* stopwatch = nullptr) const;
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
 
-  const PlanReport& report() const { return report_; }
+  const std::vector<TensorInfo>& outputs() const { return outputs_; }
+  /// A report with the sizes of its arenas and scratch alone.
+  const PlanReport& memory() const { return memory_; }
+  int64_t host_scratch_bytes() const { return host_scratch_bytes_; }
+  /// An estimate of the memory that it takes itself.
+  int64_t bytes() const { return bytes_; }
+
+  /// The inputs must be as they were traced, and the outputs as outputs() describes them. All are
+  /// aligned, and on the back end's accelerator if it has one. False if a float16 tensor has
+  /// overflowed, so that the outputs are of no use.
+  bool run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, RunContext& context,
+           const std::function<bool()>& is_cancelled, const Stopwatch* stopwatch) const;
 
  private:
   struct Action {
     enum class Kind : uint8_t { on_host, on_accelerator, upload, download };
     Kind kind;
-    Routine routine;
-    std::vector<Location> inputs;
+    uint32_t step;       ///< in the schedule
+    uint32_t fault = 0;  ///< in the FaultBuffer, whose first place is for overflow
+    std::shared_ptr<const Routine> routine;
+    std::span<const Location> inputs;
     Location output;
-    size_t step;  ///< in the report
+    /// The bytes of a transfer. For a kernel on the accelerator, its operations and elements.
+    int64_t work = 0;
+    std::string_view op;
+    std::string_view name;
   };
   class Run;
 
-  void reserve(RunContext& context) const;
-  /// Null for a plan that cannot overflow.
-  std::shared_ptr<const Buffer> take_overflow_flag(RunContext& context) const;
+  /// The bytes of the host's arena and scratch, which are charged to the run.
+  MemoryCharge reserve(RunContext& context) const;
 
   const Accelerator* accelerator_;
-  bool may_overflow_;
   std::vector<Action> actions_;
-  std::vector<Tensor> constants_;
+  std::vector<Location> locations_;  // of the actions' inputs
+  std::vector<ConstantMemory> constants_;
   std::vector<TensorInfo> outputs_;
+  uint32_t fault_count_ = 0;
   int64_t host_arena_bytes_ = 0;
   int64_t host_scratch_bytes_ = 0;
   std::vector<int64_t> block_bytes_;  // as RunContext::blocks
-  PlanReport report_;
+  PlanReport memory_;
+  int64_t bytes_ = 0;
+  MemoryCharge charge_;
 };
 
 }  // namespace tilewise

@@ -1,12 +1,11 @@
 // A Program with the runtime's decisions: which algorithm runs each step, and where each tensor
-// lies.
+// lies. It is made anew for each input size, so it points into its program and copies little.
 #pragma once
 
-#include <map>
 #include <variant>
 
 #include "core/strides.h"
-#include "graph/passes/passes.h"
+#include "graph/program.h"
 
 namespace tilewise {
 
@@ -14,74 +13,116 @@ namespace tilewise {
 /// parent that begins at an index.
 struct Alias {
   TensorId parent = absent;
-  std::variant<Operator, Dims> view_or_corner;
+  const Operator* view = nullptr;
+  const Dims* corner = nullptr;
+
+  explicit operator bool() const { return parent != absent; }
 };
 
-struct Storage {
-  std::optional<Alias> alias{};
-  std::vector<TensorId> children{};  ///< the tensors whose parent this is
-  std::vector<Layout> demands{};     ///< of the steps that write and read it
+/// The memory of a constant, on either side.
+struct ConstantMemory {
+  std::byte* address = nullptr;
+  Place place{};
+  std::shared_ptr<const void> owner{};
+};
+
+/// A schedule numbers its tensors apart from its program.
+struct ScheduledTensor {
+  TensorInfo info;
+  const Tensor* constant = nullptr;
+  ConstantMemory memory{};  ///< which outlives a change to the program's constant
+  Alias alias{};
+  int64_t offset = 0;                ///< within its parent, in elements
+  TensorIds children{};              ///< the tensors whose parent this is
+  SmallVector<Layout, 2> demands{};  ///< of the steps that write and read it
   bool is_external = false;          ///< it is the caller's memory, or a constant's
   bool on_accelerator = false;
 };
 
 struct ScheduledStep {
-  Step step;
-  std::optional<Offer> offer{};   ///< nothing, if the step executes nothing
-  std::vector<bool> in_place{};   ///< as in Request
-  std::optional<double> flops{};  ///< where several steps were joined, of them all
+  const Step* step;  ///< whose inputs and output are the program's, and not those below
+  TensorIds inputs;
+  TensorId output = absent;
+  std::optional<Offer> offer{};  ///< nothing, if the step executes nothing
+  std::string_view name = step->name;
+  int revision = step->revision;
+  std::vector<bool> in_place{};       ///< as in Request
+  std::vector<const Step*> joined{};  ///< all the steps that it stands for, if it is several
+  double joined_flops = 0;
+  std::shared_ptr<const Routine> routine{};
 
   /// The algorithm of a Copy between the host and the accelerator, whose tensors are dense.
   static constexpr std::string_view transfer = "transfer";
   bool is_transfer() const { return offer && offer->algorithm == transfer; }
+  const Operator& op() const { return step->op; }
 };
 
 class Schedule {
  public:
-  explicit Schedule(Program source);
+  /// It keeps its memory for the next use.
+  void clear();
+
+  ScheduledTensor& operator[](TensorId id) { return tensors_[id]; }
+  const ScheduledTensor& operator[](TensorId id) const { return tensors_[id]; }
+  const TensorInfo& info(TensorId id) const { return tensors_[id].info; }
+  size_t tensor_count() const { return tensors_.size(); }
 
   TensorId add_tensor(const TensorInfo& info);
+  /// The tensor must outlive the making of the plan.
   TensorId add_constant(const Tensor& tensor);
-  Storage& storage(TensorId id) { return storage_[id]; }
-  const Storage& storage(TensorId id) const { return storage_[id]; }
-  const TensorInfo& info(TensorId id) const { return program[id].info; }
-  Request request_of(const ScheduledStep& scheduled) const;
+
+  // These give a value a home for as long as the schedule is in use.
+  const Tensor& keep(Tensor tensor) {
+    return std::get<Tensor>(kept_.emplace_back(std::move(tensor)));
+  }
+  const Dims& keep(const Dims& corner) { return std::get<Dims>(kept_.emplace_back(corner)); }
+  const Operator& keep(Operator view) {
+    return std::get<Operator>(kept_.emplace_back(std::move(view)));
+  }
+
+  /// It is valid until the next call, which reuses its memory.
+  const Request& request_of(const ScheduledStep& scheduled) const;
 
   /// Makes a tensor an alias, and works out the strides that follow for it and its own aliases.
   /// False, with nothing changed, if one of them would then fail a demand or have no strides.
   bool try_alias(TensorId id, const Alias& alias);
 
   struct Root {
-    TensorId owner;  ///< the tensor that has the memory
-    int64_t offset;  ///< in elements
+    TensorId owner = absent;  ///< the tensor that has the memory
+    int64_t offset = 0;       ///< in elements
   };
   Root root_of(TensorId id) const;
   /// The nearest tensor that this one has been placed in, or `absent`.
   TensorId container_of(TensorId id) const;
 
-  Program program;  ///< whose steps have moved to `steps`
   std::vector<ScheduledStep> steps;
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  bool may_overflow = false;  ///< as in Program
 
  private:
   std::optional<View> view_through(TensorId id, const Alias& alias, const TensorInfo& parent) const;
 
-  std::deque<Storage> storage_;
-  mutable std::map<TensorId, Root> roots_;  // as found so far, since a chain of views may be long
+  StableVector<ScheduledTensor> tensors_;
+  StableVector<std::variant<Tensor, Dims, Operator>> kept_;
+  mutable Request request_{};
+  mutable std::vector<Root> roots_;  // as found so far, since a chain of views may be long
 };
 
-/// Optimises a program, and takes it through the three passes below.
-Schedule schedule_of(Program program, const Backend& backend, WeightCache& cache,
-                     HalfStorage storage);
-
-/// Chooses each step's algorithm, gives every tensor its strides, and inserts every copy and
-/// transfer that those need. Each output ends up row-major, as the whole of some tensor's memory.
-/// Inputs and outputs are on the back end's accelerator, if it has one.
-Schedule lay_out(Program program, const Backend& backend, WeightCache& cache);
+/// Fills an empty schedule. It chooses each step's algorithm, gives every tensor its strides, and
+/// inserts every copy and transfer that those need. Each output ends up row-major, as the whole of
+/// some tensor's memory. Inputs and outputs are on the back end's accelerator, if it has one.
+void lay_out(const Program& program, const Backend& backend, WeightCache& cache,
+             Schedule& schedule);
 
 /// Moves the inputs of Concats and Pads into their outputs, wherever all that touch them can cope.
 void place_producers(Schedule& schedule, const Backend& backend);
 
 /// Makes one of a step and the convolutions after it, where the back end runs them faster together.
 void join_steps(Schedule& schedule, const Backend& backend);
+
+/// Gives each step that computes a routine: that of the same step in `previous`, a schedule of the
+/// same program, if nothing about it has changed.
+void configure_routines(Schedule& schedule, const Schedule& previous, WeightCache& cache);
 
 }  // namespace tilewise

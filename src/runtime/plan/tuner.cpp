@@ -82,10 +82,10 @@ Offers Tuner::candidates(const Request& request) const {
   return offers;
 }
 
-void Tuner::add(const Schedule& schedule) {
-  for (const ScheduledStep& scheduled : schedule.steps) {
-    if (!scheduled.offer || !scheduled.offer->on_accelerator) continue;
-    const Request request = schedule.request_of(scheduled);
+void Tuner::scheduled(const PlanRequest& /*request*/, const Schedule& schedule) {
+  for (const ScheduledStep& step : schedule.steps) {
+    if (!step.offer || !step.offer->on_accelerator) continue;
+    const Request& request = schedule.request_of(step);
     if (candidates(request).size() > 1)
       requests_.emplace(accelerator_->tuning_key(request), request);
   }

@@ -3,17 +3,17 @@
 
 #include <map>
 
-#include "runtime/plan/schedule.h"
+#include "runtime/run/observer.h"
 
 namespace tilewise {
 
-class Tuner {
+class Tuner final : public RunObserver {
  public:
   /// Throws if the back end has no accelerator.
   explicit Tuner(const Backend& backend);
 
   /// Adds the steps that have a choice, unless there is one like them already.
-  void add(const Schedule& schedule);
+  void scheduled(const PlanRequest& request, const Schedule& schedule) override;
 
   /// Has the accelerator remember each winner as it is found.
   void run(const std::function<void(int64_t done, int64_t total)>& progress) const;

@@ -2,7 +2,6 @@
 #include "core/memory.h"
 #include "ops/describe.h"
 #include "runtime/plan/plan.h"
-#include "runtime/run/transfer.h"
 
 namespace tilewise {
 namespace {
@@ -30,141 +29,184 @@ void note_launches(const Stream& stream, const Stopwatch& stopwatch) {
   }
 }
 
-bool is_set(const Buffer& flag) {
-  int32_t value = 0;
-  flag.read(0, std::as_writable_bytes(std::span(&value, 1)));
-  return value != 0;
+/// Memory that has had to grow is likely to grow again, as a text does.
+int64_t with_headroom(int64_t needed, int64_t held) {
+  return held > 0 ? std::max(needed, held + held / 2) : needed;
 }
 
 }  // namespace
 
+void throw_if_cancelled(const std::function<bool()>& is_cancelled) {
+  if (is_cancelled && is_cancelled()) fail(ErrorKind::cancelled, "the run was cancelled");
+}
+
 /// The memory and the stream of one run.
 class Plan::Run {
  public:
-  Run(const Plan& plan, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
-      RunContext& context, Stream* stream, const Buffer* overflow_flag)
-      : plan_(&plan),
-        inputs_(&inputs),
-        outputs_(&outputs),
-        context_(&context),
-        stream_(stream),
-        overflow_flag_(overflow_flag) {}
+  Run(const Plan& plan, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+      RunContext& context, bool timed)
+      : plan_(&plan), inputs_(inputs), outputs_(outputs), context_(&context) {
+    if (plan.accelerator_ == nullptr) return;
+    if (plan.fault_count_ > 0) {
+      faults_ = std::exchange(context.faults, {});
+      if (faults_.count() < plan.fault_count_) faults_ = {*plan.accelerator_, plan.fault_count_};
+    }
+    stream_ = plan.accelerator_->stream(timed);
+    last_wait_ = Clock::now();
+  }
 
-  void perform(const Action& action) const {
-    const auto bytes = [&] { return bytes_spanned(plan_->report_.steps[action.step].outputs[0]); };
+  const Stream* stream() const { return stream_.get(); }
+
+  /// Waits for the accelerator, and throws if one of its kernels has met bad data. False if a
+  /// float16 tensor has overflowed.
+  bool wait() {
+    if (!stream_) return true;
+    stream_->finish();
+    const Clock::time_point now = Clock::now();
+    const double seconds = seconds_between(std::exchange(last_wait_, now), now);
+    constexpr double long_enough_to_measure = 1e-3;
+    if (seconds > long_enough_to_measure && queued_work_ > 0)
+      context_->work_per_second = queued_work_ / seconds;
+    queued_work_ = 0;
+    return check_faults();
+  }
+
+  /// What has been enqueued cannot be cancelled, so a run that may be must not get far ahead.
+  bool is_far_ahead() const {
+    constexpr double longest_queue_seconds = 0.05;
+    return queued_work_ > longest_queue_seconds * context_->work_per_second;
+  }
+
+  void perform(const Action& action) {
+    const auto bytes = static_cast<size_t>(action.work);
     switch (action.kind) {
       case Action::Kind::on_host: return run_on_host(action);
       case Action::Kind::on_accelerator: return enqueue(action);
       case Action::Kind::upload: {
         const Place target = place_of(action.output);
-        return target.buffer->write(target.offset, {address_of(action.inputs[0]), bytes().size});
+        return target.buffer->write(target.offset, {address_of(action.inputs[0]), bytes});
       }
       case Action::Kind::download: {
         const Place source = place_of(action.inputs[0]);
-        return source.buffer->read(source.offset, {address_of(action.output), bytes().size});
+        return source.buffer->read(source.offset, {address_of(action.output), bytes});
       }
     }
   }
 
+  /// After a last wait() that has found nothing.
+  void keep_fault_buffer() {
+    if (faults_.count() > 0) context_->faults = std::move(faults_);
+  }
+
  private:
+  bool check_faults() const {
+    const std::vector<DeviceFault> faults = faults_.read();
+    if (faults.empty()) return true;
+    // An overflow may be the cause of the other faults.
+    if (faults[0].is_raised != 0) return false;
+    for (const Action& action : plan_->actions_) {
+      const DeviceFault& fault = faults[action.fault];
+      if (fault.is_raised == 0) continue;
+      with_context([&] { return label_of(action.op, action.name); },
+                   [&] { action.routine->explain_fault(fault.value); });
+    }
+    return true;
+  }
+
   void run_on_host(const Action& action) const {
     std::vector<const std::byte*>& addresses = context_->addresses;
     addresses.clear();
     for (const Location& input : action.inputs) addresses.push_back(address_of(input));
     std::byte* output = address_of(action.output);
     std::byte* scratch = context_->memory.get() + plan_->host_arena_bytes_;
-    action.routine.run({addresses, {&output, 1}, scratch});
+    action.routine->run({addresses, {&output, 1}, scratch});
   }
 
-  void enqueue(const Action& action) const {
+  void enqueue(const Action& action) {
     std::vector<Place>& places = context_->places;
     places.clear();
     for (const Location& input : action.inputs) places.push_back(place_of(input));
     const Place scratch{context_->blocks[0].buffer.get()};
-    action.routine.enqueue({stream_, places, place_of(action.output), scratch, {overflow_flag_}});
+    action.routine->enqueue({stream_.get(), places, place_of(action.output), scratch,
+                             faults_.place(0), faults_.place(action.fault)});
+    queued_work_ += static_cast<double>(action.work);
   }
 
-  const Tensor& tensor_of(const Location& location) const {
-    if (location.region == Location::Region::input) return (*inputs_)[location.index];
-    if (location.region == Location::Region::output) return (*outputs_)[location.index];
-    return plan_->constants_[location.index];
+  const Tensor& port_at(const Location& location) const {
+    return (location.region == Location::Region::input ? inputs_ : outputs_)[location.index];
   }
 
   std::byte* address_of(const Location& location) const {
-    void* start = location.region == Location::Region::host_arena ? context_->memory.get()
-                                                                  : tensor_of(location).raw_data();
-    return static_cast<std::byte*>(start) + location.offset;
+    switch (location.region) {
+      case Location::Region::host_arena: return context_->memory.get() + location.offset;
+      case Location::Region::constant:
+        return plan_->constants_[location.index].address + location.offset;
+      default: return static_cast<std::byte*>(port_at(location).raw_data()) + location.offset;
+    }
   }
 
   Place place_of(const Location& location) const {
-    const Place start = location.region == Location::Region::device_arena
-                            ? Place{context_->blocks[1 + location.index].buffer.get()}
-                            : Buffer::place_of(tensor_of(location));
-    return start + location.offset;
+    switch (location.region) {
+      case Location::Region::device_arena:
+        return {context_->blocks[1 + location.index].buffer.get(), location.offset};
+      case Location::Region::constant:
+        return plan_->constants_[location.index].place + location.offset;
+      default: return Buffer::place_of(port_at(location)) + location.offset;
+    }
   }
 
   const Plan* plan_;
-  const std::vector<Tensor>* inputs_;
-  const std::vector<Tensor>* outputs_;
+  std::span<const Tensor> inputs_;
+  std::span<const Tensor> outputs_;
   RunContext* context_;
-  Stream* stream_;
-  const Buffer* overflow_flag_;
+  FaultBuffer faults_;
+  std::shared_ptr<Stream> stream_;  // after the faults, so that it waits before those go
+  Clock::time_point last_wait_;
+  double queued_work_ = 0;
 };
 
-void Plan::reserve(RunContext& context) const {
-  // What is too small goes first, so that it and its successor are never held at once.
+MemoryCharge Plan::reserve(RunContext& context) const {
   const int64_t bytes = checked_add(host_arena_bytes_, host_scratch_bytes_);
+  MemoryCharge charge = MemoryLimit::charge(bytes);
+  // What is too small goes first, so that it and its successor are never held at once.
   if (context.bytes < bytes) {
-    context.bytes = 0;
+    const int64_t ample = with_headroom(bytes, std::exchange(context.bytes, 0));
+    const int64_t taken = MemoryLimit::has_room(ample - bytes) ? ample : bytes;
     context.memory.reset();
-    context.memory = allocate_resident(bytes);
-    context.bytes = bytes;
+    context.memory = MemoryLimit::lifted([&] { return allocate_resident(taken); });
+    context.bytes = taken;
   }
   context.blocks.resize(std::max(context.blocks.size(), block_bytes_.size()));
   for (size_t i = 0; i < block_bytes_.size(); ++i) {
-    RunContext::Block& block = context.blocks[i];
+    RunContext::DeviceBlock& block = context.blocks[i];
     if (block.buffer && block.bytes >= block_bytes_[i]) continue;
+    const int64_t ample = with_headroom(block_bytes_[i], block.bytes);
+    const int64_t taken = ample <= accelerator_->largest_allocation() / 8 ? ample : block_bytes_[i];
     block = {};
-    block = {accelerator_->allocate(block_bytes_[i]), block_bytes_[i]};
+    block = {accelerator_->allocate(taken), taken};
   }
+  return charge;
 }
 
-std::shared_ptr<const Buffer> Plan::take_overflow_flag(RunContext& context) const {
-  if (!may_overflow_) return nullptr;
-  if (context.overflow_flag) return std::move(context.overflow_flag);
-  return accelerator_->upload(Tensor::from<int32_t>({}, {0}));
-}
-
-std::optional<std::vector<Tensor>> Plan::run(const std::vector<Tensor>& inputs, RunContext& context,
-                                             const Stopwatch* stopwatch) const {
-  reserve(context);
-  std::vector<Tensor> outputs;
-  outputs.reserve(outputs_.size());
-  for (const TensorInfo& info : outputs_) outputs.push_back(allocate_on(info, accelerator_));
-
-  std::shared_ptr<const Buffer> overflow_flag = take_overflow_flag(context);
+bool Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, RunContext& context,
+               const std::function<bool()>& is_cancelled, const Stopwatch* stopwatch) const {
+  const MemoryCharge arena = reserve(context);
   const bool timed = stopwatch != nullptr;
-  const std::shared_ptr<Stream> stream =
-      accelerator_ != nullptr ? accelerator_->stream(timed) : nullptr;
-  const Run run(*this, inputs, outputs, context, stream.get(), overflow_flag.get());
+  Run run(*this, inputs, outputs, context, timed);
   for (const Action& action : actions_) {
-    if (action.kind == Action::Kind::upload || action.kind == Action::Kind::download) {
-      stream->finish();
-    }
-    const StepReport& report = report_.steps[action.step];
+    const bool must_wait = !action.routine || (is_cancelled && run.is_far_ahead());
+    if (must_wait && !run.wait()) return false;
+    throw_if_cancelled(is_cancelled);
     const Clock::time_point start = timed ? Clock::now() : Clock::time_point{};
-    with_context([&] { return label_of(report.op, report.name); }, [&] { run.perform(action); });
+    with_context([&] { return label_of(action.op, action.name); }, [&] { run.perform(action); });
     if (!timed) continue;
     stopwatch->steps[action.step].start = seconds_between(stopwatch->origin, start);
     stopwatch->steps[action.step].seconds = seconds_between(start, Clock::now());
   }
-  if (stream) stream->finish();
-  if (stream && timed) note_launches(*stream, *stopwatch);
-  if (overflow_flag) {
-    if (is_set(*overflow_flag)) return std::nullopt;
-    context.overflow_flag = std::move(overflow_flag);
-  }
-  return outputs;
+  if (!run.wait()) return false;
+  if (timed && run.stream() != nullptr) note_launches(*run.stream(), *stopwatch);
+  run.keep_fault_buffer();
+  return true;
 }
 
 }  // namespace tilewise

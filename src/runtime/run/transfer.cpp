@@ -4,8 +4,35 @@
 #include "core/memory.h"
 #include "core/strides.h"
 #include "runtime/plan/choose.h"
+#include "runtime/run/fault_buffer.h"
 
 namespace tilewise {
+namespace {
+
+/// The bytes that a tensor spans, in the memory that a handle names. The host's has none.
+struct Region {
+  explicit Region(const Tensor& tensor) {
+    const Bytes bytes = bytes_spanned(tensor.info());
+    const OpenclMemory origin =
+        tensor.is_on_host() ? OpenclMemory{nullptr, reinterpret_cast<intptr_t>(tensor.raw_data())}
+                            : tensor.opencl_memory();
+    memory = origin.buffer;
+    begin = origin.offset + bytes.begin;
+    end = begin + static_cast<int64_t>(bytes.size);
+  }
+
+  void* memory;
+  int64_t begin;
+  int64_t end;
+};
+
+}  // namespace
+
+bool may_overlap(const Tensor& a, const Tensor& b) {
+  const Region first(a);
+  const Region second(b);
+  return first.memory == second.memory && first.begin < second.end && second.begin < first.end;
+}
 
 bool is_on(const Tensor& tensor, const Accelerator* where) {
   if (where == nullptr) return tensor.is_on_host();
@@ -48,9 +75,13 @@ void run_and_wait(const Routine& routine, const Accelerator* where, std::span<co
     for (const Tensor& input : inputs) places.push_back(Buffer::place_of(input));
     Place scratch = Buffer::place_of(workspace);
     scratch.offset = round_up(scratch.offset, cache_line);
+    const FaultBuffer faults = routine.explain_fault ? FaultBuffer(*where, 1) : FaultBuffer();
     const std::shared_ptr<Stream> stream = where->stream();
-    routine.enqueue({stream.get(), places, Buffer::place_of(output), scratch});
+    routine.enqueue({stream.get(), places, Buffer::place_of(output), scratch, {}, faults.place(0)});
     stream->finish();
+    for (const DeviceFault& fault : faults.read()) {
+      if (fault.is_raised != 0) routine.explain_fault(fault.value);
+    }
     return;
   }
   const auto address_of = [](const Tensor& t) { return static_cast<std::byte*>(t.raw_data()); };

@@ -7,6 +7,9 @@ namespace tilewise {
 
 bool is_on(const Tensor& tensor, const Accelerator* where);
 
+/// Whether the bytes that the two span meet.
+bool may_overlap(const Tensor& a, const Tensor& b);
+
 /// Uninitialised.
 Tensor allocate_on(const TensorInfo& info, const Accelerator* where);
 

@@ -3,9 +3,29 @@
 #include <list>
 
 #include "core/fork.h"
-#include "runtime/plan/plan.h"
+#include "runtime/run/fault_buffer.h"
 
 namespace tilewise {
+
+/// What a run needs besides its inputs and outputs. It grows to suit the plans that it serves.
+struct RunContext {
+  struct DeviceBlock {
+    std::shared_ptr<const Buffer> buffer;
+    int64_t bytes = 0;
+  };
+
+  std::shared_ptr<std::byte> memory;  ///< the host's arena, and then its scratch
+  int64_t bytes = 0;
+  std::vector<DeviceBlock> blocks;  ///< the accelerator's scratch, and then its arena
+  FaultBuffer faults;  ///< known to hold zeros: a run that may have left it otherwise drops it
+  /// The accelerator's pace as last measured, in the units of Plan::Action::work. The first guess
+  /// suits a slow device.
+  double work_per_second = 1e9;
+  // These are kept only for their capacity.
+  std::vector<const std::byte*> addresses;
+  std::vector<Place> places;
+  std::string plan_key;
+};
 
 /// Lends out run contexts, so that there are as many as there have been runs at once.
 class ContextPool {

@@ -1,0 +1,55 @@
+#include "graph/trace/segment_trace.h"
+
+#include <algorithm>
+
+namespace tilewise {
+
+SegmentTrace::SegmentTrace(const Segment& segment, const Constants& constants,
+                           std::span<const Tensor> inputs)
+    : segment_(&segment), tracer_(constants, segment.must_fold) {
+  Program& program = writer().program();
+  program.feeds_later_segments = !segment.is_last;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    program.inputs.push_back(writer().position().tensor);
+    tracer_.bind(segment.inputs[i].value, add_input(i, inputs[i]));
+  }
+  end_of_inputs_ = writer().position();
+
+  nodes_.reserve(segment.nodes.size());
+  for (const Node* node : segment.nodes) {
+    TracedNode& traced = nodes_.emplace_back();
+    traced.reads = tracer_.tensors_of(node->inputs);
+    if (!node->bodies.empty()) {
+      for (const Value value : outer_values_read(*node))
+        traced.reads.push_back(tracer_.tensor_of(value));
+    }
+    traced.begin = writer().position();
+    tracer_.trace(*node);
+    traced.end = writer().position();
+    traced.outputs = tracer_.tensors_of(node->outputs);
+  }
+  for (const Value output : segment.outputs) program.outputs.push_back(tracer_.tensor_of(output));
+}
+
+TensorId SegmentTrace::add_input(size_t index, const Tensor& tensor) {
+  const TensorId id = writer().add_tensor(tensor.info());
+  return segment_->inputs[index].by_value ? writer().add_constant(tensor.clone()) : id;
+}
+
+void SegmentTrace::retrace(std::span<const Tensor> inputs, const Assumptions& assumptions) {
+  tracer_.reset_counts();
+  writer().overwrite({}, end_of_inputs_, assumptions);
+  for (size_t i = 0; i < inputs.size(); ++i) add_input(i, inputs[i]);
+
+  const auto has_changed = [&](TensorId id) { return id != absent && writer().has_changed(id); };
+  for (size_t index = 0; index < nodes_.size(); ++index) {
+    const TracedNode& traced = nodes_[index];
+    if (std::ranges::none_of(traced.reads, has_changed)) continue;
+    const Node& node = *segment_->nodes[index];
+    writer().overwrite(traced.begin, traced.end, assumptions);
+    const TensorIds outputs = tracer_.lower(node, {traced.reads.data(), node.inputs.size()});
+    if (outputs != traced.outputs || writer().position() != traced.end) throw Diverged{};
+  }
+}
+
+}  // namespace tilewise

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "graph/segments.h"
+#include "graph/trace/node_tracer.h"
+
+namespace tilewise {
+
+/// The program of a segment, and the part of it that each node made.
+class SegmentTrace {
+ public:
+  /// `inputs` are in the segment's order. Only the elements of those by value are read. Throws
+  /// CannotUnroll if a loop or a sequence turns out to be long.
+  SegmentTrace(const Segment& segment, const Constants& constants, std::span<const Tensor> inputs);
+
+  const Program& program() const { return tracer_.writer().program(); }
+  ProgramWriter& writer() { return tracer_.writer(); }
+
+  /// Brings the program up to date for other inputs, by following again the recipes of the nodes
+  /// whose inputs have changed. Throws Diverged if more than the assumptions allow would change.
+  void retrace(std::span<const Tensor> inputs, const Assumptions& assumptions);
+
+ private:
+  struct TracedNode {
+    TensorIds reads;  ///< its inputs, and then the outer tensors that its bodies read
+    TensorIds outputs;
+    ProgramWriter::Position begin;
+    ProgramWriter::Position end;
+  };
+
+  /// Gives the tensor that the nodes see.
+  TensorId add_input(size_t index, const Tensor& tensor);
+
+  const Segment* segment_;
+  NodeTracer tracer_;
+  ProgramWriter::Position end_of_inputs_;
+  std::vector<TracedNode> nodes_;
+};
+
+}  // namespace tilewise

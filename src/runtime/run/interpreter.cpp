@@ -1,0 +1,217 @@
+#include "runtime/run/interpreter.h"
+
+#include <algorithm>
+
+#include "core/copy_elements.h"
+#include "core/fail.h"
+#include "ops/describe.h"
+#include "runtime/run/transfer.h"
+
+namespace tilewise {
+
+class Interpreter::Bodies final : public BodyRunner {
+ public:
+  Bodies(Interpreter& interpreter, const Block& block) : run_(&interpreter), block_(&block) {}
+
+  Data run_body(size_t index, const Data& arguments) override {
+    throw_if_cancelled(*run_->is_cancelled_);
+    const Body& body = enter(index, arguments);
+    for (const Block& inner : block_->bodies[index]) run_->run_block(inner);
+    Data outputs;
+    outputs.reserve(body.outputs.size());
+    for (const Value output : body.outputs) outputs.push_back(run_->read(output));
+    return outputs;
+  }
+
+  std::vector<TensorInfo> infer_body(size_t index, const Data& arguments) override {
+    const Body& body = enter(index, arguments);
+    const Blocks& blocks = block_->bodies[index];
+    require(blocks.size() <= 1 && (blocks.empty() || blocks.front().node == nullptr),
+            "the shapes in its body follow from data");
+    std::unordered_map<int, TensorInfo> made;
+    for (const Block& only : blocks) {
+      const Segment& segment = only.segment;
+      const SegmentTrace trace(segment, run_->specialization_->network().constants,
+                               run_->arguments_of(segment));
+      for (size_t i = 0; i < segment.outputs.size(); ++i)
+        made[segment.outputs[i].id] = trace.program()[trace.program().outputs[i]].info;
+    }
+    for (const Value output : body.outputs) {
+      if (made.contains(output.id)) continue;
+      const Datum given = run_->read(output);
+      const auto* tensor = std::get_if<Tensor>(&given);
+      made[output.id] = tensor != nullptr ? tensor->info() : TensorInfo{};
+    }
+    std::vector<TensorInfo> infos;
+    infos.reserve(body.outputs.size());
+    for (const Value output : body.outputs) infos.push_back(made[output.id]);
+    return infos;
+  }
+
+ private:
+  const Body& enter(size_t index, const Data& arguments) const {
+    const Body& body = block_->node->bodies[index];
+    for (size_t i = 0; i < body.inputs.size(); ++i) run_->write(body.inputs[i], arguments[i]);
+    return body;
+  }
+
+  Interpreter* run_;
+  const Block* block_;
+};
+
+Interpreter::Interpreter(const Specialization& specialization, const Backend& backend,
+                         Planner& planner, RunContext& context, const RunRequest& request)
+    : specialization_(&specialization),
+      backend_(&backend),
+      planner_(&planner),
+      context_(&context),
+      request_(&request),
+      is_cancelled_(request.is_cancelled != nullptr ? request.is_cancelled : &never_cancelled_) {}
+
+std::vector<Tensor> Interpreter::run(const Inputs& inputs) && {
+  const Network& network = specialization_->network();
+  variables_.reserve(network.inputs.size());
+  for (size_t i = 0; i < network.inputs.size(); ++i)
+    write(network.inputs[i], inputs.at(network.input_ports[i].name));
+
+  const Blocks& blocks = specialization_->blocks();
+  for (const Block& block : blocks) {
+    if (&block == &blocks.back()) break;
+    run_block(block);
+    for (const Value value : block.last_uses) variables_.erase(value.id);
+  }
+  const Segment& last = blocks.back().segment;
+  if (request_->runs_last_segment) return run_segment(last);
+  plan(last, arguments_of(last), HalfStorage::narrow);
+  if (request_->observer != nullptr) request_->observer->segment_done();
+  return {};
+}
+
+Datum Interpreter::read(Value value) const {
+  if (value == Value{}) return {};
+  const auto found = variables_.find(value.id);
+  if (found != variables_.end()) return found->second.value;
+  return specialization_->network().constants.at(value.id);
+}
+
+void Interpreter::run_block(const Block& block) {
+  if (block.node != nullptr) return execute(block);
+  std::vector<Tensor> outputs = run_segment(block.segment);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    write(block.segment.outputs[i], std::move(outputs[i]));
+}
+
+void Interpreter::execute(const Block& block) {
+  const Node& node = *block.node;
+  Data inputs;
+  inputs.reserve(node.inputs.size());
+  for (const Value input : node.inputs) inputs.push_back(read(input));
+  Bodies bodies(*this, block);
+  Data outputs = with_context([&] { return label_of(node.kind, node.name); },
+                              [&] { return node.execute(inputs, bodies); });
+  for (size_t i = 0; i < node.outputs.size(); ++i) write(node.outputs[i], std::move(outputs[i]));
+}
+
+std::vector<Tensor> Interpreter::arguments_of(const Segment& segment) {
+  std::vector<Tensor> arguments;
+  arguments.reserve(segment.inputs.size());
+  for (const Segment::Input& input : segment.inputs) {
+    Variable& variable = variables_.at(input.value.id);
+    auto& tensor = std::get<Tensor>(variable.value);
+    if (!is_aligned(tensor)) tensor = tensor.clone();
+    if (!input.by_value) {
+      arguments.push_back(variable.on_accelerator ? *variable.on_accelerator
+                                                  : compacted_for(tensor, backend_->accelerator()));
+      continue;
+    }
+    if (!tensor.is_on_host()) {
+      if (is_on(tensor, backend_->accelerator())) variable.on_accelerator = tensor;
+      tensor = tensor.to_host();
+    }
+    arguments.push_back(tensor);
+  }
+  return arguments;
+}
+
+void Interpreter::upload(const Segment& segment, std::vector<Tensor>& arguments) {
+  const Accelerator* where = backend_->accelerator();
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (segment.inputs[i].by_value || is_on(arguments[i], where)) continue;
+    arguments[i] = moved_to(arguments[i], where);
+    variables_.at(segment.inputs[i].value.id).on_accelerator = arguments[i];
+  }
+}
+
+std::shared_ptr<const Plan> Interpreter::plan(const Segment& segment,
+                                              std::span<const Tensor> arguments,
+                                              HalfStorage storage) {
+  const PlanRequest request{&segment, &specialization_->network().constants, arguments, storage,
+                            specialization_->has_one_shape()};
+  RunObserver* observer = request_->observer;
+  if (observer == nullptr) return planner_->plan(request, context_->plan_key);
+  std::shared_ptr<const Plan> made = planner_->plan_anew(
+      request, context_->plan_key,
+      [&](const Schedule& schedule) { observer->scheduled(request, schedule); });
+  observer->planned(*made);
+  return made;
+}
+
+std::vector<Tensor> Interpreter::outputs_for(const Plan& plan, std::span<const Tensor> arguments,
+                                             std::span<const Tensor* const> destinations) const {
+  const Accelerator* where = backend_->accelerator();
+  const auto can_write_to = [&](const Tensor& destination) {
+    const auto overlaps = [&](const Tensor& other) { return may_overlap(destination, other); };
+    const auto overlaps_other = [&](const Tensor* other) {
+      return other != nullptr && other != &destination && overlaps(*other);
+    };
+    return is_on(destination, where) && destination.info().is_dense() && is_aligned(destination) &&
+           std::ranges::none_of(arguments, overlaps) &&
+           std::ranges::none_of(destinations, overlaps_other);
+  };
+  std::vector<Tensor> outputs;
+  outputs.reserve(plan.outputs().size());
+  for (const TensorInfo& info : plan.outputs()) {
+    const size_t index = outputs.size();
+    const Tensor* destination = index < destinations.size() ? destinations[index] : nullptr;
+    if (destination != nullptr) {
+      const TensorInfo& given = destination->info();
+      require(given.type == info.type && given.shape == info.shape &&
+                  given.quantization == info.quantization,
+              "the output \"{}\" is {}, but the tensor that is to receive it is {}",
+              specialization_->output_name(index), info, given);
+    }
+    const bool is_direct = destination != nullptr && can_write_to(*destination);
+    outputs.push_back(is_direct ? *destination : allocate_on(info, where));
+  }
+  return outputs;
+}
+
+std::vector<Tensor> Interpreter::run_segment(const Segment& segment) {
+  throw_if_cancelled(*is_cancelled_);
+  std::vector<Tensor> arguments = arguments_of(segment);
+  std::span<const Tensor* const> destinations;
+  if (segment.is_last) destinations = request_->destinations;
+
+  std::vector<Tensor> outputs;
+  for (const HalfStorage storage : {HalfStorage::narrow, HalfStorage::wide}) {
+    const std::shared_ptr<const Plan> current = plan(segment, arguments, storage);
+    if (storage == HalfStorage::narrow) {
+      upload(segment, arguments);
+      outputs = outputs_for(*current, arguments, destinations);
+    }
+    RunObserver* observer = request_->observer;
+    const bool is_sound = current->run(arguments, outputs, *context_, *is_cancelled_,
+                                       observer != nullptr ? observer->stopwatch() : nullptr);
+    if (observer != nullptr) observer->segment_done();
+    if (is_sound) break;
+  }
+
+  for (size_t i = 0; i < destinations.size(); ++i) {
+    if (destinations[i] == nullptr || may_overlap(*destinations[i], outputs[i])) continue;
+    copy_tensor(*backend_, outputs[i], *destinations[i]);
+    outputs[i] = *destinations[i];
+  }
+  return outputs;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,58 @@
+#include "runtime/run/output_choice.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "ops/infer.h"
+#include "runtime/run/transfer.h"
+
+namespace tilewise {
+
+OutputChoice::OutputChoice(const std::vector<Port>& ports, const OutputIndices& indices,
+                           const RunOptions& options, const Backend& backend) {
+  const auto index_of = [&](const std::string& name) {
+    if (const auto found = indices.find(name); found != indices.end()) return found->second;
+    std::vector<std::string> known;
+    known.reserve(ports.size());
+    for (const Port& port : ports) known.push_back(fmt::format("\"{}\"", port.name));
+    fail("the model has no output \"{}\": it has {}", name, comma_separated(known));
+  };
+  for (const std::string& name : options.outputs) positions_.push_back(index_of(name));
+  computed_ = positions_;
+  std::ranges::sort(computed_);
+  computed_.erase(std::unique(computed_.begin(), computed_.end()), computed_.end());
+  if (computed_.size() == ports.size()) computed_.clear();
+
+  const auto position_of = [&](size_t index) -> size_t {
+    if (computed_.empty()) return index;
+    const auto found = std::ranges::lower_bound(computed_, index);
+    require(found != computed_.end() && *found == index,
+            "there is a tensor to receive the output \"{}\", but that is not asked for",
+            ports[index].name);
+    return found - computed_.begin();
+  };
+  for (size_t& position : positions_) position = position_of(position);
+  for (const auto& entry : options.into) {
+    const std::string& name = entry.first;
+    const size_t position = position_of(index_of(name));
+    const Tensor& destination = entry.second;
+    with_context([&] { return fmt::format("output \"{}\"", name); },
+                 [&] {
+                   expect_writable(destination.info());
+                   require(destination.is_on_host() || is_on(destination, backend.accelerator()),
+                           "its tensor is on another device than {}", backend.info().name);
+                 });
+    destinations_.resize(std::max(destinations_.size(), position + 1));
+    destinations_[position] = &destination;
+  }
+}
+
+std::vector<Tensor> OutputChoice::as_named(std::vector<Tensor> results) const {
+  if (positions_.empty()) return results;
+  std::vector<Tensor> named;
+  named.reserve(positions_.size());
+  for (const size_t position : positions_) named.push_back(results[position]);
+  return named;
+}
+
+}  // namespace tilewise
