@@ -72,11 +72,14 @@ std::optional<SizeSweep> sweep_sizes(const Model& model, const BenchRequest& req
   std::vector<double> first;
   std::vector<double> second;
   std::vector<double> differences;
+  std::optional<Inputs> last;
   int64_t place = 0;
   repeat(request.runs, [&] {
     if (std::ssize(first) == count) return;
     const double fraction = static_cast<double>(place) / static_cast<double>(count);
     const Inputs inputs = random_inputs(model.inputs(), shapes_at(fraction, request.shapes), files);
+    if (last) model.run(*last);  // which wins back the caches
+    last = inputs;
     for (std::vector<double>* times : {&first, &second})
       times->push_back(latency_of(1, [&] { model.run(inputs); }).median_seconds);
     differences.push_back(first.back() - second.back());

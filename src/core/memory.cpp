@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <array>
 #include <cstdlib>
 
 #include "core/arithmetic.h"
@@ -40,6 +41,11 @@ std::byte* align_up(void* block, int64_t alignment) {
 }
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
+  // Shapes and counters take one block, with their reference count. They are too small to charge.
+  if (bytes <= cache_line) {
+    const auto small = std::make_shared_for_overwrite<std::array<std::byte, 2 * cache_line>>();
+    return {small, align_up(small->data(), cache_line)};
+  }
   MemoryCharge charge = MemoryLimit::charge(bytes);
   // Aligned by hand, because aligned_alloc fragments glibc's heap until it cannot reuse blocks.
   void* block = std::malloc(checked_add(bytes, cache_line));

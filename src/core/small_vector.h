@@ -66,8 +66,8 @@ class SmallVector {
     return data()[index];
   }
 
-  void push_back(T value) {
-    reserve(size_ + size_t{1});
+  void push_back(const T& value) {
+    if (size_ == capacity_) return grow_and_push(value);
     std::construct_at(data() + size_++, value);
   }
   void pop_back() { --size_; }
@@ -119,6 +119,12 @@ class SmallVector {
     release();
     storage_.heap = heap;
     capacity_ = static_cast<uint32_t>(capacity);
+  }
+
+  /// By value, since it may be one of the elements.
+  [[gnu::noinline]] void grow_and_push(T value) {
+    grow(2 * size_t{capacity_});
+    std::construct_at(data() + size_++, value);
   }
 
   void release() {

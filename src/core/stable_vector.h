@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/prefetch.h"
+
 namespace tilewise {
 
 /// A vector whose elements never move, so references outlive additions. Unlike std::deque, it
@@ -34,15 +36,20 @@ class StableVector {
     if (size_ == chunks_.size() * chunk_size) chunks_.emplace_back(new Chunk);
     T* added = new (&(*this)[size_]) T{std::forward<Arguments>(arguments)...};
     ++size_;
+    if (size_ + lookahead < chunks_.size() * chunk_size) prefetch((*this)[size_ + lookahead]);
     return *added;
   }
 
   void clear() {
-    while (size_ > 0) std::destroy_at(&(*this)[--size_]);
+    while (size_ > 0) {
+      std::destroy_at(&(*this)[--size_]);
+      if (size_ >= lookahead) prefetch((*this)[size_ - lookahead]);
+    }
   }
 
  private:
   static constexpr size_t chunk_size = 16;
+  static constexpr size_t lookahead = 8;
 
   union Uninitialized {
     Uninitialized() {}   // NOLINT(modernize-use-equals-default): it would be deleted

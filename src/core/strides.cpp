@@ -61,7 +61,21 @@ TensorInfo in_order(TensorInfo info, const Dims& order) {
   return info;
 }
 
-TensorInfo dense(TensorInfo info) { return in_order(info, all_axes(info.rank())); }
+TensorInfo dense(const TensorInfo& info) {
+  TensorInfo result{info.type, info.shape, info.shape, info.quantization};
+  make_dense(result);
+  return result;
+}
+
+void make_dense(TensorInfo& info) {
+  info.elements();  // throws if the strides would overflow
+  if (info.strides.size() != info.rank()) info.strides = info.shape;
+  int64_t stride = 1;
+  for (int axis = info.rank() - 1; axis >= 0; --axis) {
+    info.strides[axis] = stride;
+    stride *= std::max<int64_t>(info.shape[axis], 1);
+  }
+}
 
 TensorInfo with_innermost(TensorInfo info, int axis) {
   Dims order = all_axes(info.rank());
@@ -195,7 +209,7 @@ TensorInfo broadcast_to(const TensorInfo& info, const Dims& shape) {
 std::optional<TensorInfo> reshaped(const TensorInfo& info, const Dims& shape) {
   TensorInfo result = info;
   result.shape = complete_shape(info, shape);
-  result = dense(result);
+  make_dense(result);
   if (info.elements() == 0) return result;
   // From the last axis to the first, each new axis takes its elements from a run of old axes that
   // are evenly spaced in memory.

@@ -16,7 +16,9 @@ TensorInfo with_strides(TensorInfo info);
 TensorInfo in_order(TensorInfo info, const Dims& order);
 
 /// `info` row-major. It needs no strides.
-TensorInfo dense(TensorInfo info);
+TensorInfo dense(const TensorInfo& info);
+/// The same, in place.
+void make_dense(TensorInfo& info);
 
 /// `info` row-major but for `axis`, which is innermost. It needs no strides.
 TensorInfo with_innermost(TensorInfo info, int axis);

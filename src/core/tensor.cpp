@@ -23,15 +23,25 @@ int64_t TensorInfo::elements() const {
   int64_t count = 1;
   bool empty = false;
   for (const int64_t size : shape) {
-    require(size >= 0, "the shape {} has a negative size", shape);
-    empty = empty || size == 0;
-    const bool overflows = __builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count);
-    require(!overflows && count <= limit, "the shape {} has too many elements", shape);
+    if (size <= 0) [[unlikely]] {
+      require(size == 0, "the shape {} has a negative size", shape);
+      empty = true;
+    } else if (__builtin_mul_overflow(count, size, &count)) {
+      count = INT64_MAX;
+    }
   }
+  require(count <= limit, "the shape {} has too many elements", shape);
   return empty ? 0 : count;
 }
 
-bool TensorInfo::is_dense() const { return strides.empty() || same_layout(*this, dense(*this)); }
+bool TensorInfo::is_dense() const {
+  if (strides.empty() || elements() == 0) return true;
+  int64_t stride = 1;
+  for (int axis = rank() - 1; axis >= 0; stride *= shape[axis--]) {
+    if (shape[axis] > 1 && strides[axis] != stride) return false;
+  }
+  return true;
+}
 
 std::string to_string(const TensorInfo& info) { return fmt::format("{}{}", info.type, info.shape); }
 

@@ -3,6 +3,7 @@
 
 #include "core/fail.h"
 #include "graph/trace/node_tracer.h"
+#include "os/mapped_file.h"
 
 namespace tilewise {
 namespace {
@@ -48,6 +49,13 @@ void try_folding(Network& network, Node& node) {
   }
 }
 
+/// Biases and the like are read where they lie, so each plan would look for an aligned copy.
+bool is_small_vector(const Tensor& constant) {
+  const TensorInfo& info = constant.info();
+  return info.is_dense() && bytes_of(info) <= 64 << 10 &&
+         std::ranges::count(info.shape, 1) + 1 >= info.rank();
+}
+
 void fold_bodies(Network& network, Node& owner) {
   for (Body& body : owner.bodies) {
     for (Node& node : body.nodes) {
@@ -70,6 +78,10 @@ void fold_constants(Network& network) {
     try_folding(network, node);
   }
   remove_unused(network);
+  for (auto& [value, constant] : network.constants) {
+    if (is_small_vector(constant) && is_mapped(constant))
+      release_mapped_pages(std::exchange(constant, constant.clone()));
+  }
 }
 
 }  // namespace tilewise

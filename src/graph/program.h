@@ -23,6 +23,12 @@ struct ProgramTensor {
   const Tensor* whole = nullptr;  ///< the constant of the network that this is a view of, if any
 };
 
+/// Its info, and whether it is a constant.
+inline void prefetch_description(const ProgramTensor& tensor) {
+  prefetch(tensor.info);
+  prefetch(tensor.whole);
+}
+
 struct Step {
   std::string_view name;  ///< that of its node, which must outlive the program and its plans
   Operator op;

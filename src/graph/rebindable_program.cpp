@@ -92,7 +92,11 @@ bool RebindableProgram::rebind(std::span<const Tensor> inputs, WeightCache& cach
 void RebindableProgram::copy_changes() {
   const Program& traced = trace_.program();
   refolded_bytes_ = 0;
-  for (const TensorId id : trace_.writer().changed_tensors()) {
+  const std::span changed = trace_.writer().changed_tensors();
+  for (const TensorId id : changed) {
+    if (is_used_[id]) prefetch_description(optimized_[id]);
+  }
+  for (const TensorId id : changed) {
     if (!is_used_[id]) continue;
     ProgramTensor& tensor = optimized_[id];
     if (tensor.constant) {

@@ -23,7 +23,9 @@ TensorInfo check_own_output(const Operator& op, const TensorInfo& inferred, Tens
 }  // namespace
 
 TensorInfo inferred_output(const Operator& op, Infos inputs) {
-  return dense(std::visit([&](const auto& each) { return output_of(each, inputs); }, op));
+  TensorInfo output = std::visit([&](const auto& each) { return output_of(each, inputs); }, op);
+  make_dense(output);
+  return output;
 }
 
 std::vector<TensorInfo> infer(const Operator& op, Infos inputs, Infos own) {

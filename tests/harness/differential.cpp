@@ -8,6 +8,7 @@
 #include "reference/reference.h"
 #include "runtime/open_backend.h"
 #include "runtime/plan/choose.h"
+#include "runtime/run/fault_buffer.h"
 
 namespace tilewise::test {
 namespace {
@@ -112,10 +113,16 @@ Tensor run_on(const Accelerator& device, const Offer& offer, Request request,
   const Guarded workspace({DType::u8, {routine.workspace_bytes}}, /*alignment=*/64);
   const Tensor output_copy = output.upload(device);
   const Tensor workspace_copy = workspace.upload(device);
+  const FaultBuffer faults(device, 1);
   const std::shared_ptr<Stream> stream = device.stream();
-  routine.enqueue(
-      {stream.get(), places, Buffer::place_of(output_copy), Buffer::place_of(workspace_copy)});
+  routine.enqueue({stream.get(),
+                   places,
+                   Buffer::place_of(output_copy),
+                   Buffer::place_of(workspace_copy),
+                   {},
+                   faults.place(0)});
   stream->finish();
+  EXPECT_EQ(faults.read()[0].is_raised, 0);
 
   EXPECT_TRUE(output.download(output_copy)) << "it wrote past its output";
   EXPECT_TRUE(workspace.download(workspace_copy)) << "it wrote past its workspace";

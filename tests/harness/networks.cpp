@@ -65,7 +65,12 @@ std::string onnx_sum(const std::string& external_data) {
           .with(11, float_port("x", rows))
           .with(11, float_port("bias", Message().with(1, two)))
           .with(12, float_port("y", rows));
-  return Message().with(1, 8).with(7, graph).with(8, Message().with(2, 17)).bytes;
+  return Message()
+      .with(1, 8)
+      .with(7, graph)
+      .with(8, Message().with(2, 17))
+      .with(14, Message().with(1, "task").with(2, "sum"))
+      .bytes;
 }
 
 }  // namespace tilewise::test

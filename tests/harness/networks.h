@@ -11,7 +11,7 @@ namespace tilewise::test {
 Graph mixed_network();
 
 /// An ONNX file: y = x + bias, for float32[batch,2]. The bias is an input too, and has a default in
-/// the file `external_data` if that is named, or else {10, 20}.
+/// the file `external_data` if that is named, or else {10, 20}. Its metadata has "task": "sum".
 std::string onnx_sum(const std::string& external_data = "");
 
 inline std::span<const std::byte> bytes_in(const auto& items) {

@@ -182,11 +182,31 @@ TEST_F(OpenclHost, EverNewShapesLeaveNoMoreOfTheDriversObjects) {
     return std::vector{spy.live_kernels(), spy.live_buffers(), spy.calls_of("clBuildProgram"),
                        spy.calls_of("clCreateCommandQueue")};
   };
-  const std::vector<int64_t> level = objects_after(50);
-  EXPECT_EQ(objects_after(150), level);
+  const std::vector<int64_t> level = objects_after(150);
+  EXPECT_EQ(objects_after(100), level);
   model.reset();
   EXPECT_EQ(spy.live_kernels(), 0);
   EXPECT_LE(spy.live_buffers(), 0);  // it may have freed the spares of earlier tests too
+}
+
+TEST_F(OpenclHost, ANewSizeMakesNoKernelAndNoBuffer) {
+  Random r(0);
+  Graph graph;
+  const Value ids = graph.input("ids", DType::i64, {"length"});
+  const Value x = graph.add(Gather{}, {graph.constant(r.floats({4, 8})), ids});
+  const Value norm = graph.add(LayerNorm{}, {x, graph.constant(r.floats({8}))});
+  const Value y =
+      graph.add(MatMul{}, {norm, graph.constant(r.floats({8, 8})), graph.constant(r.floats({8}))});
+  graph.output("y", graph.add(Softmax{}, {graph.add(Pad{{{1, 1}}}, {y})}));
+  const Model model(graph, {"opencl"});
+  const auto run_at = [&](int64_t length) {
+    model.run({{"ids", Tensor::from({length}, std::vector<int64_t>(length, 3))}});
+  };
+  run_at(12);
+  DriverSpy spy;
+  for (const int64_t length : {11, 9, 10}) run_at(length);
+  EXPECT_EQ(spy.calls_of("clCreateKernel"), 0);
+  EXPECT_EQ(spy.calls_of("clCreateBuffer"), 0);
 }
 
 TEST_F(OpenclHost, AFullDeviceGivesUpItsSparesAndThenAnErrorThatTheModelSurvives) {
@@ -216,7 +236,7 @@ TEST_F(ConcurrencyOnOpencl, ThreadsShareSomeModelsAndMakeOthers) {
       Random random(seed);
       for (int round = 0; round < 100; ++round) {
         const Model model = random.one_in(10) ? new_model() : shared[random.between(0, 1)];
-        const int64_t length = random.between(1, 24);  // which are more than there are plans
+        const int64_t length = random.between(1, 24);
         if (random.one_in(10)) model.profile(filled(length));
         EXPECT_TRUE(runs_right(model, length, static_cast<float>(100 * seed + round)));
       }

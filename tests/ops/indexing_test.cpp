@@ -139,5 +139,46 @@ TEST(NonMaxSuppression, DropsWhatOverlapsABetterBoxWhicheverCornersAreGiven) {
   EXPECT_THAT(kept({.most = 2, .score = 2}), ElementsAre(0, -1, 2, -1));
 }
 
+TEST(NonMaxSuppression, AnyNumberOfBoxesAgreesWithTheReference) {
+  sweep(140, [](Random& r, int seed) {
+    const int64_t count = seed % 14 == 0 ? 700 : 1 + seed;
+    const int64_t images = r.between(1, 2);
+    // On a coarse grid, scores tie and overlaps equal the threshold.
+    const auto coarse = [&](const Dims& shape) {
+      std::vector<float> values(TensorInfo{.shape = shape}.elements());
+      for (float& value : values)
+        value = r.one_in(200) ? r.pick({NAN, INFINITY, -INFINITY})
+                              : static_cast<float>(r.between(-9, 9));
+      return Tensor::from(shape, values);
+    };
+    const NonMaxSuppression op{r.pick<int64_t>({1, 5, INT64_MAX}),
+                               r.pick({0.0F, 0.25F, 0.5F, 1.0F}),
+                               r.pick<std::optional<float>>({std::nullopt, 2.0F})};
+    const Case test{op, {coarse({images, count, 4}), coarse({images, r.between(1, 3), count})}};
+    EXPECT_THAT(check(r, test), ran("suppress", false));
+  });
+}
+
+TEST(NonZero, AnyTypeAndShareOfZerosAgreesWithTheReference) {
+  sweep(140, [](Random& r, int /*seed*/) {
+    const Dims shape = r.shape(1 + r.axis(4));
+    const int64_t rarity = r.pick({1, 2, 100});
+    std::vector<float> values(TensorInfo{.shape = shape}.elements());
+    for (float& value : values)
+      value = r.one_in(rarity) ? r.pick({1.0F, 64.0F, NAN}) : r.pick({0.0F, -0.0F});
+    const Tensor x = compute(Cast{r.type()}, {Tensor::from(shape, values)});
+    EXPECT_THAT(check(r, {CountNonZero{}, {x}}), ran("non_zero", false));
+    EXPECT_THAT(check(r, {NonZeroIndices{r.between(1, x.info().elements() + 1)}, {x}}),
+                ran("non_zero", false));
+  });
+}
+
+TEST(NonZero, ListsIndicesInRowMajorOrderAndThenMinusOne) {
+  const Tensor x = Tensor::from<float>({2, 2}, {0, NAN, 3, -0.0F});
+  EXPECT_THAT(compute(CountNonZero{}, {x}).to_vector<int64_t>(), ElementsAre(2));
+  EXPECT_THAT(compute(NonZeroIndices{3}, {x}).to_vector<int64_t>(),
+              ElementsAre(0, 1, -1, 1, 0, -1));
+}
+
 }  // namespace
 }  // namespace tilewise::test

@@ -66,6 +66,45 @@ TEST_F(CApi, OutputsOutliveTheModel) {
   EXPECT_THAT(std::vector(sums, sums + 4), ElementsAre(11, 22, 13, 24));
 }
 
+TEST_F(CApi, GivesTheMetadata) {
+  ASSERT_EQ(load(), "no error");
+  const TilewiseMetadata& metadata = *tilewise_metadata(model);
+  ASSERT_EQ(metadata.count, 1U);
+  EXPECT_STREQ(metadata.keys[0], "task");
+  EXPECT_STREQ(metadata.values[0], "sum");
+}
+
+TEST_F(CApi, AModelOutlivesItsDeviceAndWritesIntoTheCallersMemory) {
+  TilewiseDevice* device = nullptr;
+  ASSERT_EQ(message_of(tilewise_open_device(nullptr, &device)), "no error");
+  const std::string file = onnx_sum();
+  ASSERT_EQ(message_of(tilewise_load_bytes_on(device, file.data(), file.size(), &model)),
+            "no error");
+  tilewise_free_device(device);
+
+  float sums[4] = {};
+  const TilewiseOutput y{"y", TILEWISE_F32, 2, shape, sums};
+  ASSERT_EQ(message_of(tilewise_run_with(model, &x, 1, &y, 1, nullptr, nullptr, &outputs)),
+            "no error");
+  EXPECT_THAT(sums, ElementsAre(11, 22, 13, 24));
+  EXPECT_EQ(outputs->items[0].data, sums);
+}
+
+TEST_F(CApi, ErrorsHaveKinds) {
+  const auto kind_of = [](TilewiseError* error) {
+    const int32_t kind = error != nullptr ? error->kind : -1;
+    tilewise_free_error(error);
+    return kind;
+  };
+  EXPECT_EQ(kind_of(tilewise_load_bytes("junk", 4, nullptr, &model)), TILEWISE_BAD_MODEL);
+  EXPECT_EQ(kind_of(tilewise_load_on(nullptr, "a.onnx", &model)), TILEWISE_BAD_INPUT);
+  ASSERT_EQ(load(), "no error");
+  int answer = 1;
+  const auto is_cancelled = [](void* context) { return *static_cast<int*>(context); };
+  EXPECT_EQ(kind_of(tilewise_run_with(model, &x, 1, nullptr, 0, is_cancelled, &answer, &outputs)),
+            TILEWISE_CANCELLED);
+}
+
 TEST_F(CApi, AFailedLoadNamesItsCause) {
   EXPECT_THAT(load({"threads"}), HasSubstr("name=value"));
   EXPECT_THAT(load({"threads=2x"}), HasSubstr("\"threads=2x\": its value must be a whole number"));

@@ -21,7 +21,7 @@ void on_four_threads(FunctionRef<void(Random&)> work) {
   }
 }
 
-TEST(Concurrency, ThreadsShareModelsAtMoreShapesThanThereArePlans) {
+TEST(Concurrency, ThreadsShareModelsAtManyShapes) {
   const Graph graph = mixed_network();
   const Model alone(graph, {.threads = 1});
   Random source(0);
@@ -38,6 +38,55 @@ TEST(Concurrency, ThreadsShareModelsAtMoreShapesThanThereArePlans) {
       const Model& model = models[random.between(0, 1)];
       if (random.one_in(8)) model.profile(inputs);
       EXPECT_TRUE(agrees(model.run(inputs)[0], expected, 0));
+    }
+  });
+}
+
+TEST(Concurrency, OneShapeIsPlannedWhileAnotherIsHeldUpInItsPlanning) {
+  // Only the large size has a use for Winograd's weights, and packing them goes to the executor.
+  std::atomic<bool> holds_up = false;
+  std::latch is_held_up(1);
+  std::latch may_go_on(1);
+  const Executor executor = [&](int count, const std::function<void(int)>& job) {
+    if (holds_up.exchange(false)) {
+      is_held_up.count_down();
+      may_go_on.wait();
+    }
+    for (int i = 0; i < count; ++i) job(i);
+  };
+  Random random(0);
+  Graph graph;
+  const Value x = graph.input("x", DType::f32, {"batch", 128, "height", "width"});
+  graph.output("y",
+               graph.add(Conv2d{.pads = 1}, {x, graph.constant(random.floats({128, 128, 3, 3}))}));
+  const Model model(graph, {.threads = 2, .executor = executor});
+  const auto of_shape = [](const Dims& shape) { return Inputs{{"x", Tensor({.shape = shape})}}; };
+  model.plan(of_shape({1, 128, 1, 1}));
+
+  holds_up = true;
+  const std::jthread slow([&] { model.plan(of_shape({1, 128, 48, 48})); });
+  is_held_up.wait();
+  EXPECT_EQ(model.plan(of_shape({2, 128, 1, 1})).steps.back().outputs[0].shape[0], 2);
+  may_go_on.count_down();
+}
+
+TEST(Concurrency, ThreadsAskForOtherOutputsOfModelsOnOneDevice) {
+  Graph graph;
+  Value x = graph.input("x", DType::f32, {"n"});
+  constexpr int outputs = 12;  // more than a model keeps specialisations for
+  for (int i = 0; i < outputs; ++i) {
+    x = graph.add(Binary{}, {x, graph.constant(Tensor::from<float>({}, {1}))});
+    graph.output(std::to_string(i), x);
+  }
+  const Device device = Device::open({.threads = 2});
+  const Model models[] = {Model(graph, device), Model(graph, device)};
+  on_four_threads([&](Random& random) {
+    for (int round = 0; round < 100; ++round) {
+      const int64_t index = random.between(0, outputs - 1);
+      const int64_t size = random.between(1, 9);
+      const Inputs inputs{{"x", Tensor::from({size}, std::vector<float>(size))}};
+      const Tensor y = models[round % 2].run(inputs, {.outputs = {std::to_string(index)}})[0];
+      EXPECT_EQ(y.to_vector<float>(), std::vector<float>(size, index + 1));
     }
   });
 }

@@ -144,6 +144,76 @@ bool survives_failure_of(int64_t allocation, FunctionRef<void()> body) {
   return std::exchange(failing_allocation, 0) == 0;
 }
 
+/// Layers of attention and a dense product, for x[length,16].
+Graph transformer(int layers) {
+  Random random(0);
+  Graph graph;
+  const auto weights = [&](const Dims& shape) { return graph.constant(random.floats(shape)); };
+  Value x = graph.input("x", DType::f32, {"length", 16});
+  for (int layer = 0; layer < layers; ++layer) {
+    const Value scores = graph.add(MatMul{}, {x, graph.add(Transpose{{1, 0}}, {x})});
+    const Value scaled = graph.add(Binary{Binary::Function::multiply}, {scores, weights({})});
+    const Value mixed = graph.add(MatMul{}, {graph.add(Softmax{}, {scaled}), x});
+    const Value biased =
+        graph.add(Binary{}, {graph.add(MatMul{}, {mixed, weights({16, 16})}), weights({16})});
+    x = graph.add(LayerNorm{}, {graph.add(Binary{}, {biased, x}), weights({16})});
+  }
+  graph.output("y", x);
+  return graph;
+}
+
+int64_t allocations_of(FunctionRef<void()> body) {
+  failing_allocation = INT64_MAX;
+  body();
+  return INT64_MAX - std::exchange(failing_allocation, 0);
+}
+
+TEST(Allocations, OfAReBindAreAFewForEachStepAndThoseOfAWarmRunNone) {
+  if (TILEWISE_SANITIZED) GTEST_SKIP() << "a sanitizer has its own operator new";
+  constexpr int layers = 20;
+  constexpr int steps = 5 * layers;
+  const Model model(transformer(layers), {.threads = 1});
+  const auto allocations_at = [&](int64_t length) {
+    const Inputs inputs{{"x", Random(0).floats({length, 16})}};
+    return allocations_of([&] { model.run(inputs); });
+  };
+  const int64_t of_first_plan = allocations_at(5);
+  allocations_at(6);
+  EXPECT_LT(allocations_at(7), std::min<int64_t>(5 * steps, of_first_plan / 3));
+  EXPECT_LT(allocations_at(7), 12);
+}
+
+TEST(MemoryLimit, HoldsForTheCachedPlansToo) {
+  if (!runs_natively()) GTEST_SKIP() << "a sanitizer or an emulator keeps freed memory";
+  const Model model(transformer(600), {.threads = 1, .memory_limit = 24 * mebibyte});
+  const auto run_at = [&](int64_t length) { model.run({{"x", Random(0).floats({length, 16})}}); };
+  const int64_t before = resident_bytes();
+  for (int64_t length = 1; length < 40; ++length) run_at(length);
+  EXPECT_LT(resident_bytes() - before, 32 * mebibyte);
+}
+
+TEST(PackedWeights, CountOnceHoweverManyStepsReadThem) {
+  Graph graph;
+  const Value weights = graph.constant(Random(0).floats({64, 64}));
+  Value x = graph.input("x", DType::f32, {1, 64});
+  for (int i = 0; i < 10; ++i) x = graph.add(MatMul{}, {x, weights});
+  graph.output("y", x);
+  EXPECT_EQ(Model(graph).plan({{"x", Tensor({.shape = {1, 64}})}}).packed_bytes, 64 * 64 * 4);
+}
+
+TEST(OutOfMemory, InAReBindIsAnErrorThatTheModelSurvives) {
+  if (!runs_natively()) GTEST_SKIP() << "it is slow, and a sanitizer has its own operator new";
+  const Graph graph = transformer(2);
+  const Inputs inputs{{"x", Random(0).floats({7, 16})}};
+  const Tensor expected = Model(graph).run(inputs)[0];
+  for (int64_t allocation = 1;; ++allocation) {
+    const Model model(graph, {.threads = 1});
+    model.run({{"x", Random(0).floats({5, 16})}});
+    if (!survives_failure_of(allocation, [&] { model.run(inputs); })) break;
+    ASSERT_TRUE(agrees(model.run(inputs)[0], expected, 0)) << "allocation " << allocation;
+  }
+}
+
 TEST(OutOfMemory, AtAnyAllocationIsAnErrorThatTheModelSurvives) {
   if (!runs_natively()) GTEST_SKIP() << "it is slow, and a sanitizer has its own operator new";
   const Graph graph = mixed_network();

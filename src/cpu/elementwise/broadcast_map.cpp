@@ -8,7 +8,7 @@ constexpr int64_t block_elements = 4096;
 }  // namespace
 
 BroadcastMap::BroadcastMap(const Machine& machine, MapFunction function, const Unary& activation,
-                           const std::vector<TensorInfo>& inputs, const TensorInfo& output,
+                           std::span<const TensorInfo> inputs, const TensorInfo& output,
                            WorkspaceLayout& workspace)
     : machine_(&machine),
       function_(function),

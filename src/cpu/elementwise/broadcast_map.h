@@ -12,7 +12,7 @@ namespace tilewise::cpu {
 class BroadcastMap {
  public:
   BroadcastMap(const Machine& machine, MapFunction function, const Unary& activation,
-               const std::vector<TensorInfo>& inputs, const TensorInfo& output,
+               std::span<const TensorInfo> inputs, const TensorInfo& output,
                WorkspaceLayout& workspace);
 
   void run(const std::array<const float*, 4>& inputs, float* output, std::byte* workspace) const;

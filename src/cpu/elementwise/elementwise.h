@@ -13,7 +13,7 @@ struct Elementwise {
 
   MapFunction function = MapFunction::first;
   Unary activation{};
-  std::vector<TensorInfo> operands{};  ///< which broadcast to the output
+  SmallVector<TensorInfo, 4> operands{};  ///< which broadcast to the output
   /// Finds the operands of one run, and first computes any that is not an input.
   std::function<Addresses(const Call&)> prepare{};
 };

@@ -17,6 +17,31 @@ void locate_rows(const ProductRows& rows, const Call& call, GemmBlock& block) {
   });
 }
 
+/// Packs all the matrices of b.
+class Packing {
+ public:
+  Packing(const Machine& machine, const Request& request, const ProductRows& rows)
+      : machine_(&machine),
+        rows_(rows),
+        b_(request.input(1)),
+        scale_(request.fusion.channel_scale) {}
+
+  void operator()(const void* data, float* target) const {
+    const auto matrix = [&](int64_t index) {
+      TapMatrix source = rows_.matrix_of(b_, data, index);
+      source.scale = scale_.empty() ? nullptr : scale_.data();
+      return source;
+    };
+    pack_panels(*machine_, rows_.matrices(), matrix, target);
+  }
+
+ private:
+  const Machine* machine_;
+  ProductRows rows_;
+  TensorInfo b_;
+  std::vector<float> scale_;
+};
+
 Routine configure_product(const Machine& machine, const Request& request, WeightCache& cache) {
   const ProductRows rows(request);
   const GemmShape shape{.matrices = rows.matrices(),
@@ -29,25 +54,19 @@ Routine configure_product(const Machine& machine, const Request& request, Weight
 
   const int64_t matrix_floats = shape.depth * padded_columns(machine.kernels, shape.columns);
   const int64_t floats = checked_multiply(shape.matrices, matrix_floats);
-  const auto pack = [&machine, rows, b = request.input(1), scale = request.fusion.channel_scale](
-                        const void* data, float* target) {
-    const auto matrix = [&](int64_t index) {
-      TapMatrix source = rows.matrix_of(b, data, index);
-      source.scale = scale.empty() ? nullptr : scale.data();
-      return source;
-    };
-    pack_panels(machine, rows.matrices(), matrix, target);
-  };
   WeightCache::Packed packed;
   if (const std::optional<Tensor>& constant = request.inputs[1].constant) {
-    packed = cache.get(*constant, request.fusion.channel_scale, "matmul", floats,
-                       [&](float* target) { pack(constant->raw_data(), target); });
+    packed = cache.get(
+        *constant, request.fusion.channel_scale, "matmul", floats,
+        [&](float* target) { Packing(machine, request, rows)(constant->raw_data(), target); });
   }
+  // Behind a pointer, so that a routine with constant weights is small.
+  const auto pack = packed ? nullptr : std::make_shared<const Packing>(machine, request, rows);
   const Scratch<float> packed_now = workspace.add<float>(packed ? 0 : floats);
   const bool has_bias = request.operand_count() > 2;
 
   const auto run = [=](const Call& call) {
-    if (!packed) pack(call.inputs[1], packed_now.in(call.workspace));
+    if (!packed) (*pack)(call.inputs[1], packed_now.in(call.workspace));
     const float* panels = packed ? packed.get() : packed_now.in(call.workspace);
     gemm.run(call.workspace, [&](GemmBlock& block) {
       locate_rows(rows, call, block);
@@ -66,7 +85,10 @@ Offers offers(const Machine& machine, const MatMul& /*op*/, const Request& reque
                  request.inputs[1].constant ? Layout::packed() : Layout{}};
   if (request.operand_count() > 2) inputs.push_back(Layout::dense());
   if (request.fusion.residual) inputs.push_back(output);
-  return {{"gemm", inputs, output, std::bind_front(configure_product, std::cref(machine))}};
+  const auto configure = [&machine](const Request& placed, WeightCache& cache) {
+    return configure_product(machine, placed, cache);
+  };
+  return {{"gemm", inputs, output, configure}};
 }
 
 }  // namespace tilewise::cpu

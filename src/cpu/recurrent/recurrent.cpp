@@ -1,11 +1,12 @@
-// A time step is a product of the hidden state with each gate's weights, and one kernel for the
-// gates. With a small batch, the product is bound by the weights' way from the cache.
+// A time step is a product of the hidden states with the recurrent weights, and then one kernel for
+// the gates of each sequence.
 #include "ops/recurrent.h"
 
 #include <algorithm>
 
-#include "cpu/gemm/panels.h"
+#include "core/prefetch.h"
 #include "cpu/offers.h"
+#include "cpu/recurrent/state_product.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -32,19 +33,27 @@ class RecurrentLayer {
         shape_(request.input(0), request.input(1), request.inputs.size(),
                request.inputs.back().info.type),
         gates_(gate_count(op_.cell)),
-        gate_floats_(shape_.hidden * padded_columns(machine.kernels, shape_.hidden)),
         projected_strides_(request.input(0).strides),
         weight_strides_(request.input(1).strides),
         state_strides_(request.input(2).strides),
         output_strides_(request.output().strides) {
     divide_work();
-    const int64_t floats = shape_.directions * gates_ * gate_floats_;
+    for (int phase = 0; phase < phase_count(op_.cell); ++phase) {
+      const int64_t end = phase + 1 < phase_count(op_.cell) ? first_gate(phase + 1) : gates_;
+      products_.emplace_back(machine.kernels,
+                             StateProduct::Outline{shape_.hidden, end - first_gate(phase),
+                                                   task_units_, shape_.batch == 1});
+      direction_floats_ += products_.back().packed_floats();
+    }
+    const int64_t floats = shape_.directions * direction_floats_;
     if (const std::optional<Tensor>& weights = request.inputs[1].constant) {
-      packed_ = cache.get(*weights, {}, fmt::format("recurrent {}", gates_), floats,
-                          [&](float* target) { pack(weights->raw_data(), target); });
+      packed_ =
+          cache.get(*weights, {},
+                    fmt::format("recurrent {} {}", products_.size(), products_[0].strip_width()),
+                    floats, [&](float* target) { pack(weights->raw_data(), target); });
     }
     packed_now_ = workspace_.add<float>(packed_ ? 0 : floats);
-    sums_ = workspace_.add<float>(task_rows_ * gates_ * task_units_, machine.threads());
+    sums_ = workspace_.add<float>(task_rows_ * gates_ * shape_.hidden, machine.threads());
     between_phases_ = workspace_.add<float>(
         phase_count(op_.cell) > 1 ? shape_.batch * shape_.directions * 2 * shape_.hidden : 0);
   }
@@ -87,28 +96,35 @@ class RecurrentLayer {
     row_groups_ = ceil_div(shape_.batch, task_rows_);
 
     constexpr int64_t products_per_barrier = 1 << 16;
-    const int64_t products = gates_ * gate_floats_ * task_rows_;
-    const int64_t spare_threads = machine_->pool.has_own_workers()
-                                      ? machine_->threads() / (shape_.directions * row_groups_)
-                                      : 1;
-    const int64_t wanted =
-        std::max<int64_t>(std::min(spare_threads, products / products_per_barrier), 1);
-    task_units_ = round_up(ceil_div(shape_.hidden, wanted), kernels.panel_width);
+    const int64_t products = gates_ * shape_.hidden * shape_.hidden * task_rows_;
+    const bool can_split =
+        machine_->pool.has_own_workers() && shape_.hidden % kernels.panel_width == 0;
+    const int64_t wanted = std::min(machine_->threads() / (shape_.directions * row_groups_),
+                                    products / products_per_barrier);
+    task_units_ = can_split && wanted > 1
+                      ? round_up(ceil_div(shape_.hidden, wanted), kernels.panel_width)
+                      : shape_.hidden;
     unit_groups_ = ceil_div(shape_.hidden, task_units_);
   }
 
-  /// Each gate of each direction is a matrix of its own, so that it begins with a whole panel.
+  int64_t first_gate(int phase) const { return phase == 0 ? 0 : gates_ - 1; }
+  int64_t matrix_offset(int64_t direction, int phase) const {
+    return direction * direction_floats_ + phase * products_[0].packed_floats();
+  }
+
   void pack(const void* weights, float* target) const {
-    const auto matrix = [&](int64_t index) {
-      const int64_t offset =
-          index / gates_ * weight_strides_[0] + index % gates_ * shape_.hidden * weight_strides_[1];
-      return TapMatrix{.data = static_cast<const std::byte*>(weights) + 4 * offset,
-                       .columns = shape_.hidden,
-                       .depth = shape_.hidden,
-                       .column_stride = weight_strides_[1],
-                       .depth_stride = weight_strides_[2]};
-    };
-    pack_panels(*machine_, shape_.directions * gates_, matrix, target);
+    for (int64_t direction = 0; direction < shape_.directions; ++direction) {
+      for (int phase = 0; phase < std::ssize(products_); ++phase) {
+        const int64_t offset =
+            direction * weight_strides_[0] + first_gate(phase) * shape_.hidden * weight_strides_[1];
+        const TapMatrix matrix{.data = static_cast<const std::byte*>(weights) + 4 * offset,
+                               .columns = products_[phase].columns(),
+                               .depth = shape_.hidden,
+                               .column_stride = weight_strides_[1],
+                               .depth_stride = weight_strides_[2]};
+        products_[phase].pack(*machine_, matrix, target + matrix_offset(direction, phase));
+      }
+    }
   }
 
   template <typename Visit>
@@ -180,28 +196,17 @@ class RecurrentLayer {
       rows[count] = row;
       factors[count] = phase == 0 ? hidden_before(call, step, row, direction)
                                   : memory_of(call, row, direction) + shape_.hidden;
-      sums[count] = sums_.in(call.workspace, worker) + count * gates_ * task_units_;
+      sums[count] =
+          sums_.in(call.workspace, worker) + (count * gates_ + first_gate(phase)) * shape_.hidden;
       ++count;
     }
     if (count == 0) return;
+    for (int64_t i = 0; i < count; ++i)
+      prefetch_rows(call, step, rows[i], direction, first_unit, units);
 
-    // Every other step goes through the gates backwards. If the weights are too many for the cache,
-    // those that the last step ended with are still there.
     const float* weights = packed_ ? packed_.get() : packed_now_.in(call.workspace);
-    const int64_t first_gate = phase == 0 ? 0 : gates_ - 1;
-    const int64_t end_gate = phase + 1 < phase_count(op_.cell) ? gates_ - 1 : gates_;
-    for (int64_t i = first_gate; i < end_gate; ++i) {
-      const int64_t gate = step % 2 == 0 ? i : first_gate + end_gate - 1 - i;
-      machine_->kernels.gemm(
-          {.rows = count,
-           .columns = units,
-           .depth = shape_.hidden,
-           .a = factors.data(),
-           .b = weights + (direction * gates_ + gate) * gate_floats_ + first_unit * shape_.hidden,
-           .b_rows = shape_.hidden,
-           .c = sums.data(),
-           .c_offset = gate * task_units_});
-    }
+    products_[phase].run(weights + matrix_offset(direction, phase),
+                         {count, factors.data(), sums.data()}, first_unit, step % 2 == 1);
 
     RecurrentGates cell = gates_for(call, direction, first_unit);
     cell.phase = phase;
@@ -211,7 +216,7 @@ class RecurrentLayer {
       const int64_t row = rows[i];
       const int64_t time = time_of(call, step, row, direction);
       float* memory = memory_of(call, row, direction);
-      cell.sums = sums[i];
+      cell.sums = sums[i] - first_gate(phase) * shape_.hidden + first_unit;
       cell.projected = projected.at(time, row, direction) + first_unit;
       cell.previous = hidden_before(call, step, row, direction) + first_unit;
       cell.memory = memory != nullptr ? memory + first_unit : nullptr;
@@ -220,11 +225,23 @@ class RecurrentLayer {
     }
   }
 
+  /// What the gates will read and write comes from memory during the product.
+  void prefetch_rows(const Call& call, int64_t step, int64_t row, int64_t direction,
+                     int64_t first_unit, int64_t units) const {
+    const int64_t time = time_of(call, step, row, direction);
+    const StateRows<const float> projected{call.input(0), &projected_strides_};
+    const float* given = projected.at(time, row, direction);
+    const float* next = output(call).at(time, row, direction);
+    for (int64_t unit = first_unit; unit < first_unit + units; unit += cache_line / 4) {
+      for (int64_t gate = 0; gate < gates_; ++gate) prefetch(given[gate * shape_.hidden + unit]);
+      prefetch(next[unit]);
+    }
+  }
+
   /// With all that is the same for each sequence.
   RecurrentGates gates_for(const Call& call, int64_t direction, int64_t first_unit) const {
     RecurrentGates cell{.cell = op_.cell,
                         .hidden_size = shape_.hidden,
-                        .gate_stride = task_units_,
                         .gate = activations_[0],
                         .candidate = activations_[1],
                         .output = activations_[2],
@@ -240,7 +257,6 @@ class RecurrentLayer {
   Recurrent op_;
   RecurrentShape shape_;
   int64_t gates_;
-  int64_t gate_floats_;  // of one gate's packed weights
   Dims projected_strides_;
   Dims weight_strides_;
   Dims state_strides_;
@@ -252,6 +268,8 @@ class RecurrentLayer {
   int64_t task_rows_ = 1;
   int64_t unit_groups_ = 1;
   int64_t task_units_ = 0;
+  std::vector<StateProduct> products_;  // one for each phase
+  int64_t direction_floats_ = 0;        // of their packed weights
   WeightCache::Packed packed_;
   WorkspaceLayout workspace_;
   Scratch<float> packed_now_;

@@ -104,8 +104,8 @@ Routine configure_instance_norm(const Machine& machine, const Request& request) 
   const Scratch<float> means = workspace.add<float>(planes);
   const Scratch<float> factors = workspace.add<float>(planes);
   const BroadcastMap map(machine, MapFunction::normalize, op.activation,
-                         {input, statistic, statistic, per_channel(input, 1)}, request.output(),
-                         workspace);
+                         std::array{input, statistic, statistic, per_channel(input, 1)},
+                         request.output(), workspace);
   const auto run = [=](const Call& call) {
     moments.measure_strips(call.input(0), call.workspace);
     float* mean = means.in(call.workspace);

@@ -196,22 +196,21 @@ HWY_INLINE void multiply_tiles_of(int64_t rows, const Gemm& gemm, Panel& panel, 
 constexpr int panels_at_once = 4;
 
 /// Computes the only row against that many whole panels, from `column` on.
-template <int Panels>
 TILEWISE_KERNEL void multiply_lone_row(const Gemm& gemm, int64_t column) {
-  Tile<1, tile_vectors> tiles[Panels];
-  TILEWISE_UNROLL for (int p = 0; p < Panels; ++p) {
+  Tile<1, tile_vectors> tiles[panels_at_once];
+  TILEWISE_UNROLL for (int p = 0; p < panels_at_once; ++p) {
     tiles[p].start(gemm.bias, column + p * panel_width, panel_width);
   }
   const float* b = gemm.b + column * gemm.b_rows + gemm.b_first_row * panel_width;
   for (int64_t tap = 0; tap < gemm.taps; ++tap) {
     const float* const a[] = {gemm.a[tap] + gemm.a_offset};
     for (int64_t k = 0; k < gemm.depth; ++k, b += panel_width) {
-      TILEWISE_UNROLL for (int p = 0; p < Panels; ++p) {
+      TILEWISE_UNROLL for (int p = 0; p < panels_at_once; ++p) {
         tiles[p].add_row(a, k, b + p * panel_width * gemm.b_rows);
       }
     }
   }
-  TILEWISE_UNROLL for (int p = 0; p < Panels; ++p) {
+  TILEWISE_UNROLL for (int p = 0; p < panels_at_once; ++p) {
     tiles[p].store(gemm, 0, gemm.c_offset + column + p * panel_width, Whole{});
   }
 }
@@ -244,11 +243,7 @@ void multiply_panels(const Gemm& gemm) {
   int64_t column = 0;
   constexpr int64_t lone_width = panels_at_once * panel_width;
   for (; rows == 1 && column + lone_width <= gemm.columns; column += lone_width) {
-    multiply_lone_row<panels_at_once>(gemm, column);
-  }
-  if (rows == 1 && column + 2 * panel_width <= gemm.columns) {
-    multiply_lone_row<2>(gemm, column);
-    column += 2 * panel_width;
+    multiply_lone_row(gemm, column);
   }
   for (; column < gemm.columns; column += panel_width) {
     const int64_t next_column = column + panel_width;

@@ -202,15 +202,25 @@ struct LayerNormRow {
   float* output = nullptr;
 };
 
+/// c = a b for one row a, and a strip of b that is one run of memory, row after row. The cache
+/// serves that faster than it does the panels of a Gemm, whose bits it gives.
+struct StripProduct {
+  const float* a = nullptr;
+  int64_t depth = 0;
+  const float* b = nullptr;
+  int64_t width = 0;  ///< of b: 1 to 4 times Kernels::panel_width
+  float* c = nullptr;
+  int64_t columns = 0;
+};
+
 /// One time step of some hidden units of one sequence, once the recurrent products are there. Each
 /// pointer is at the first of those units.
 struct RecurrentGates {
   Recurrent::Cell cell = Recurrent::Cell::lstm;
   int phase = 0;  ///< a GRU whose reset comes first has the candidate's product only in phase 1
   int64_t units = 0;
-  int64_t hidden_size = 0;  ///< from one gate to the next, in all but the sums
+  int64_t hidden_size = 0;  ///< from one gate to the next
   float* sums = nullptr;    ///< which it overwrites
-  int64_t gate_stride = 0;  ///< in the sums
   const float* projected = nullptr;
   const float* extra = nullptr;  ///< optional, as in Recurrent
   const float* previous = nullptr;
@@ -318,6 +328,7 @@ struct Kernels {
   void (*interleave)(const Interleave&);
   void (*softmax)(const float* input, float* output, int64_t count);
   void (*layer_norm)(const LayerNormRow&);
+  void (*strip_product)(const StripProduct&);
   void (*recurrent_gates)(const RecurrentGates&);
   /// Whether its intersection over union with any of the others exceeds the threshold.
   bool (*overlaps_any)(const Box& box, const BoxColumns& others, float threshold);

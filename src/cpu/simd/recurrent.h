@@ -1,18 +1,49 @@
-// The gates of recurrent cells. Each goes over its units in several short passes, in the L1 cache,
-// so that the activations of many vectors overlap.
+// The product and the gates of recurrent cells. Each gate goes over its units in several short
+// passes, in the L1 cache, so that the activations of many vectors overlap.
 #pragma once
 
-#include "cpu/simd/activation.h"
+#include "cpu/simd/gemm.h"
 
 namespace tilewise::cpu {
 namespace {
+
+HWY_INLINE void copy_units(const float* source, float* target, int64_t units) {
+  for_each_vector(
+      units, [&](int64_t i, auto access) { access.store(access.load(source + i), target + i); });
+}
+
+template <int Panels>
+HWY_INLINE void multiply_strip(const StripProduct& product) {
+  constexpr int vectors = Panels * tile_vectors;
+  Vector sums[vectors];
+  TILEWISE_UNROLL for (Vector& sum : sums) sum = hn::Zero(floats);
+  const float* b = product.b;
+  for (int64_t k = 0; k < product.depth; ++k, b += vectors * lanes) {
+    const Vector factor = splat(product.a[k]);
+    TILEWISE_UNROLL for (int v = 0; v < vectors; ++v)
+        accumulate(sums[v], factor, Whole::load(b + v * lanes));
+  }
+  float whole[vectors * lanes];
+  TILEWISE_UNROLL for (int v = 0; v < vectors; ++v) Whole::store(sums[v], whole + v * lanes);
+  copy_units(whole, product.c, product.columns);
+}
+
+TILEWISE_KERNEL void strip_product(const StripProduct& product) {
+  const FloatMode mode(Denormals::flush);
+  switch (product.width / panel_width) {
+    case 1: return multiply_strip<1>(product);
+    case 2: return multiply_strip<2>(product);
+    case 3: return multiply_strip<3>(product);
+    default: return multiply_strip<4>(product);
+  }
+}
 
 /// Replaces the sums of a gate by its activated value. `adjust(sum, i, access)` changes the
 /// recurrent part first.
 template <typename Adjust>
 HWY_INLINE const float* finish_gate(const RecurrentGates& cell, int gate,
                                     const Activation& activation, const Adjust& adjust) {
-  float* sums = cell.sums + gate * cell.gate_stride;
+  float* sums = cell.sums + gate * cell.hidden_size;
   const float* projected = cell.projected + gate * cell.hidden_size;
   const Vector low = splat(activation.low);
   const Vector high = splat(activation.high);
@@ -29,11 +60,6 @@ HWY_INLINE const float* finish_gate(const RecurrentGates& cell, int gate,
   return finish_gate(cell, gate, activation, [](Vector sum, int64_t, auto) { return sum; });
 }
 
-HWY_INLINE void copy_units(const float* source, float* target, int64_t units) {
-  for_each_vector(
-      units, [&](int64_t i, auto access) { access.store(access.load(source + i), target + i); });
-}
-
 HWY_INLINE void lstm_gates(const RecurrentGates& cell) {
   const auto gate = [&](int index) {
     if (cell.extra == nullptr) return finish_gate(cell, index, cell.gate);
@@ -45,7 +71,7 @@ HWY_INLINE void lstm_gates(const RecurrentGates& cell) {
   const float* admit = gate(0);
   const float* keep = cell.cell == Recurrent::Cell::coupled_lstm ? nullptr : gate(2);
   const float* candidate = finish_gate(cell, 3, cell.candidate);
-  float* shown = cell.sums + 3 * cell.gate_stride;  // in the place of the candidate
+  float* shown = cell.sums + 3 * cell.hidden_size;  // in the place of the candidate
   for_each_vector(cell.units, [&](int64_t i, auto access) {
     const Vector admitted = access.load(admit + i);
     const Vector kept = keep != nullptr ? access.load(keep + i) : splat(1) - admitted;

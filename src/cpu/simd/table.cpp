@@ -36,6 +36,7 @@ constinit const Kernels TILEWISE_TABLE{
     .interleave = interleave,
     .softmax = softmax_row,
     .layer_norm = layer_norm_row,
+    .strip_product = strip_product,
     .recurrent_gates = recurrent_gates,
     .overlaps_any = overlaps_any,
     .copy_matrix = copy_matrix,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/prefetch.h"
+
 namespace tilewise {
 
 SegmentTrace::SegmentTrace(const Segment& segment, const Constants& constants,
@@ -36,15 +38,48 @@ TensorId SegmentTrace::add_input(size_t index, const Tensor& tensor) {
   return segment_->inputs[index].by_value ? writer().add_constant(tensor.clone()) : id;
 }
 
+void SegmentTrace::prefetch_after(size_t retraced) const {
+  constexpr int most = 4;  // of a node's tensors or steps
+  const Program& traced = program();
+  const auto for_each_tensor = [&](const TracedNode& node, const auto& visit) {
+    for (const TensorId id :
+         std::span(node.reads).first(std::min<size_t>(node.reads.size(), most))) {
+      if (id != absent) visit(traced[id]);
+    }
+    for (TensorId id = node.begin.tensor; id < std::min(node.end.tensor, node.begin.tensor + most);
+         ++id)
+      visit(traced[id]);
+  };
+  if (retraced + 9 < last_retraced_.size()) prefetch(nodes_[last_retraced_[retraced + 9]]);
+  if (retraced + 6 < last_retraced_.size()) {
+    const size_t index = last_retraced_[retraced + 6];
+    const TracedNode& node = nodes_[index];
+    prefetch(*segment_->nodes[index]);
+    for_each_tensor(node, [](const ProgramTensor& tensor) { prefetch_description(tensor); });
+    for (int step = node.begin.step; step < std::min(node.end.step, node.begin.step + most); ++step)
+      prefetch(traced.steps[step]);
+  }
+  if (retraced + 2 < last_retraced_.size()) {
+    for_each_tensor(nodes_[last_retraced_[retraced + 2]], [](const ProgramTensor& tensor) {
+      if (tensor.constant && tensor.info.type == DType::i64)
+        __builtin_prefetch(tensor.constant->raw_data());
+    });
+  }
+}
+
 void SegmentTrace::retrace(std::span<const Tensor> inputs, const Assumptions& assumptions) {
   tracer_.reset_counts();
   writer().overwrite({}, end_of_inputs_, assumptions);
   for (size_t i = 0; i < inputs.size(); ++i) add_input(i, inputs[i]);
 
   const auto has_changed = [&](TensorId id) { return id != absent && writer().has_changed(id); };
+  size_t retraced = 0;
   for (size_t index = 0; index < nodes_.size(); ++index) {
     const TracedNode& traced = nodes_[index];
     if (std::ranges::none_of(traced.reads, has_changed)) continue;
+    prefetch_after(retraced);
+    if (retraced == last_retraced_.size()) last_retraced_.emplace_back();
+    last_retraced_[retraced++] = index;
     const Node& node = *segment_->nodes[index];
     writer().overwrite(traced.begin, traced.end, assumptions);
     const TensorIds outputs = tracer_.lower(node, {traced.reads.data(), node.inputs.size()});

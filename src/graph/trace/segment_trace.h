@@ -30,10 +30,14 @@ class SegmentTrace {
   /// Gives the tensor that the nodes see.
   TensorId add_input(size_t index, const Tensor& tensor);
 
+  /// Has the memory of the nodes after that many on its way, if they change as they did last time.
+  void prefetch_after(size_t retraced) const;
+
   const Segment* segment_;
   NodeTracer tracer_;
   ProgramWriter::Position end_of_inputs_;
   std::vector<TracedNode> nodes_;
+  std::vector<size_t> last_retraced_;
 };
 
 }  // namespace tilewise

@@ -24,6 +24,11 @@ template std::vector<double> Term::values() const;
 template std::vector<int64_t> Term::values() const;
 template std::vector<uint64_t> Term::values() const;
 
+int64_t Term::integer() const {
+  return load_as<int64_t>(
+      type(), static_cast<const std::byte*>(tracer_->program()[id_].constant.value().raw_data()));
+}
+
 Term Term::number(double value) const { return tracer_->scalar(type(), value); }
 Term Term::then(const Operator& op) const { return tracer_->emit(op, {*this}); }
 

@@ -32,6 +32,8 @@ class Term {
   /// An input that the node lists as a parameter is a constant by now.
   template <typename T>
   std::vector<T> values() const;
+  /// The same for a constant of one element.
+  int64_t integer() const;
 
   /// A constant of this type, with no axes.
   Term number(double value) const;

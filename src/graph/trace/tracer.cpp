@@ -92,8 +92,11 @@ Term Tracer::emit_incidental(const Operator& op, const Terms& inputs) {
 
 Term Tracer::emit(const Operator& op, const Terms& inputs, bool is_incidental) {
   nodes_->count_operator(inputs.size());
-  SmallVector<TensorInfo, 4> infos;
-  for (const Term input : inputs) infos.push_back(input.info());
+  SmallVector<TensorInfo, 4> several;
+  for (const Term input : inputs) {
+    if (inputs.size() > 1) several.push_back(input.info());
+  }
+  const Infos infos = inputs.size() == 1 ? Infos(&inputs[0].info(), 1) : several;
   const TensorInfo output = inferred_output(op, infos);
   // With no step, no weights are laid out for a count of zero.
   if (output.elements() == 0) return constant(Tensor(output));

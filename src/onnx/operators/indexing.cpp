@@ -7,6 +7,8 @@
 #include "core/strides.h"
 #include "onnx/operators/formulas.h"
 #include "onnx/operators/operators.h"
+#include "onnx/reader/scope.h"
+#include "ops/indexing.h"
 #include "ops/infer.h"
 
 namespace tilewise::onnx {
@@ -14,7 +16,31 @@ namespace {
 
 using B = Binary::Function;
 
-Lowering gather(NodeReader& node) { return apply(Gather{node.axis(0)}); }
+/// Of the indices, and of the tensor whose shape they index.
+Lowered gather_sizes(Tracer& t) {
+  const Term indices = t.input(0);
+  const Term x = t.input(1);
+  if (indices.is_constant() && indices.elements() == 1 && indices.type() == DType::i64) {
+    const Tensor size({DType::i64, indices.shape()});
+    *size.data<int64_t>() = x.shape()[static_cast<int>(checked_index(indices.integer(), x.rank()))];
+    return t.constant(size);
+  }
+  const Integers sizes(x.shape().begin(), x.shape().end());
+  return t.emit(Gather{0}, {t.constant(Tensor::from({x.rank()}, sizes)), indices});
+}
+
+/// Exporters ask for a size by a Shape and a Gather, hundreds of times in a transformer. As one
+/// node, those are quicker to trace again for each new size.
+Lowering gather(NodeReader& node) {
+  const int axis = node.axis(0);
+  std::vector<Value>& inputs = node.node().inputs;
+  const Value measured = node.scope().measured_by(inputs[0]);
+  if (measured == Value{} || axis != 0 || inputs[1] == Value{}) return apply(Gather{axis});
+  inputs = {inputs[1], measured};
+  node.reads_only_shapes(1);
+  return gather_sizes;
+}
+
 Lowering gather_elements(NodeReader& node) { return apply(GatherElements{node.axis(0)}); }
 
 /// What GatherND and ScatterND address: the slices of x, as the rows of a matrix.

@@ -7,6 +7,7 @@
 #include "core/strides.h"
 #include "onnx/operators/formulas.h"
 #include "onnx/operators/operators.h"
+#include "onnx/reader/scope.h"
 
 namespace tilewise::onnx {
 namespace {
@@ -92,9 +93,13 @@ Lowering shape_of(NodeReader& node) {
   node.reads_only_shapes();
   const int64_t start = node.integer("start", 0);
   const int64_t end = node.integer("end", INT64_MAX);
+  if (start == 0 && end == INT64_MAX)
+    node.scope().mark_shape(node.node().outputs[0], node.node().inputs[0]);
   return [=](Tracer& t) {
     const Dims& shape = t.input(0).shape();
-    return t.constant(vector_of(Integers(shape.begin(), shape.end())).slice(0, start, end));
+    const Tensor sizes({DType::i64, {shape.size()}});
+    std::ranges::copy(shape, sizes.data<int64_t>());
+    return t.constant(sizes.slice(0, start, end));
   };
 }
 

@@ -26,6 +26,7 @@ struct Import {
   Network network{};
   Obstacles obstacles{};
   std::map<int, MissingOutput> missing_outputs{};
+  std::map<int, Value> measured{};  ///< for each value that is the whole shape of another
 };
 
 class Scope {
@@ -43,6 +44,13 @@ class Scope {
 
   bool is_sequence(Value value) const { return shared_->network.sequences.contains(value.id); }
   void mark_sequence(Value value) { shared_->network.sequences.insert(value.id); }
+
+  void mark_shape(Value shape, Value tensor) { shared_->measured[shape.id] = tensor; }
+  /// The tensor that this is the whole shape of, or Value{}.
+  Value measured_by(Value shape) const {
+    const auto found = shared_->measured.find(shape.id);
+    return found != shared_->measured.end() ? found->second : Value{};
+  }
 
   /// Gives the value of each, by name.
   std::map<std::string_view, Value> add_initializers(const GraphProto& graph);

@@ -35,7 +35,7 @@ uint64_t new_serial() {
 /// Buffers come in few sizes, so that the inputs and outputs of a new shape find spares.
 int64_t size_class_of(int64_t bytes) {
   constexpr int64_t smallest = 4 << 10;
-  constexpr int64_t small = 1 << 20;
+  constexpr int64_t small = 64 << 10;
   const auto power = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(bytes, smallest)));
   return power <= small ? power : round_up(bytes, power / 16);
 }
@@ -209,6 +209,7 @@ void Context::release_spares() {
   if (!may_release()) return;
   const std::lock_guard lock(mutex_);
   spares_.clear();
+  for (Queue& idle : idle_queues_) idle.release_kernels();
 }
 
 std::shared_ptr<const Buffer> Context::borrow(cl_mem memory, int64_t begin, int64_t end) {

@@ -35,7 +35,7 @@ class Context : public std::enable_shared_from_this<Context> {
   /// not 0.
   static uint64_t serial_of(const Buffer& buffer);
 
-  /// Gives the driver back the buffers that are kept for reuse.
+  /// Gives the driver back the buffers and the kernel objects that are kept for reuse.
   void release_spares();
 
  private:

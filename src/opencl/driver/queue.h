@@ -21,6 +21,7 @@ class Queue final : public Stream {
   void finish() override;
   std::vector<Interval> intervals() const override;
 
+  void release_kernels() { kernels_.clear(); }
   /// Waits if it must, whatever fails, and forgets its times.
   void reset() noexcept;
 

@@ -31,6 +31,8 @@ bool can_reuse(const Schedule& previous, const ScheduledStep& old, const Schedul
 
 void configure_routines(Schedule& schedule, const Schedule& previous, WeightCache& cache) {
   for (size_t index = 0; index < schedule.steps.size(); ++index) {
+    schedule.prefetch_after(index);
+    previous.prefetch_after(index);
     ScheduledStep& scheduled = schedule.steps[index];
     if (!scheduled.offer || scheduled.is_transfer()) continue;
     if (index < previous.steps.size() &&

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/prefetch.h"
 #include "ops/describe.h"
 #include "ops/movement.h"
 #include "runtime/plan/choose.h"
@@ -50,6 +51,7 @@ class LayoutPass {
       tensor(id).on_accelerator = backend_->accelerator() != nullptr;
     }
     for (const Step& source : program_->steps) {
+      prefetch_after(&source - program_->steps.data());
       ScheduledStep step{&source, {}};
       for (const TensorId input : source.inputs) step.inputs.push_back(scheduled(input));
       step.output = scheduled(source.output);
@@ -70,6 +72,18 @@ class LayoutPass {
   ScheduledTensor& tensor(TensorId id) const { return (*schedule_)[id]; }
   const TensorInfo& info(TensorId id) const { return schedule_->info(id); }
   bool on_accelerator(TensorId id) const { return tensor(id).on_accelerator; }
+
+  void prefetch_after(size_t index) const {
+    const std::vector<Step>& steps = program_->steps;
+    if (index + 8 < steps.size()) prefetch(steps[index + 8]);
+    if (index + 4 >= steps.size()) return;
+    prefetch_description((*program_)[steps[index + 4].output]);
+    for (const TensorId input : steps[index + 4].inputs) {
+      if (notes_[input].scheduled == absent) prefetch((*program_)[input]);
+    }
+    const std::vector<ScheduledStep>& made = schedule_->steps;
+    if (made.size() + 4 < made.capacity()) prefetch(made.data()[made.size() + 4]);
+  }
 
   /// The schedule's number for a tensor of the program.
   TensorId scheduled(TensorId id) {

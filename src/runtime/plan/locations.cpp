@@ -30,6 +30,7 @@ Locations::Locations(const Schedule& schedule, int64_t largest_block, ArenaPlann
     if (location.region == arena) lifetimes[location.index].last_step = step;
   };
   for (int index = 0; index < std::ssize(schedule.steps); ++index) {
+    schedule.prefetch_after(index);
     const ScheduledStep& scheduled = schedule.steps[index];
     if (!scheduled.offer) continue;
     for (const TensorId id : scheduled.inputs) touch(id, index);

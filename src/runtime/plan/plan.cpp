@@ -40,6 +40,7 @@ Plan::Plan(const Schedule& schedule, Locations locations, const Accelerator* acc
   int64_t device_scratch_bytes = 0;
   uint32_t last_fault = 0;
   for (uint32_t index = 0; index < schedule.steps.size(); ++index) {
+    schedule.prefetch_after(index);
     const ScheduledStep& scheduled = schedule.steps[index];
     if (!scheduled.offer) continue;
     const bool on_accelerator = schedule[scheduled.output].on_accelerator;

@@ -32,6 +32,15 @@ TensorId Schedule::add_constant(const Tensor& tensor) {
   return id;
 }
 
+void Schedule::prefetch_after(size_t step) const {
+  if (step + 12 < steps.size()) prefetch(steps[step + 12]);
+  if (step + 6 >= steps.size()) return;
+  const ScheduledStep& ahead = steps[step + 6];
+  __builtin_prefetch(ahead.routine.get());
+  prefetch(tensors_[ahead.output]);
+  for (const TensorId input : ahead.inputs) prefetch(tensors_[input]);
+}
+
 const Request& Schedule::request_of(const ScheduledStep& scheduled) const {
   request_.outputs.assign(1, info(scheduled.output));
   set_operator(request_, *scheduled.step);

@@ -80,6 +80,9 @@ class Schedule {
     return std::get<Operator>(kept_.emplace_back(std::move(view)));
   }
 
+  /// For a loop over the steps that has come to this one.
+  void prefetch_after(size_t step) const;
+
   /// It is valid until the next call, which reuses its memory.
   const Request& request_of(const ScheduledStep& scheduled) const;
 

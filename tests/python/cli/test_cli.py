@@ -41,6 +41,9 @@ def test_help_lists_every_command(cli):
         ("bench m.onnx --runs 0", "--runs"),
         ("bench m.onnx --shape x=1x", "--shape"),
         ("bench m.onnx --shape x=1x-3", "--shape"),
+        ("bench m.onnx --shape x=1x9..3", "--shape"),
+        ("bench m.onnx --shape x=1x3..", "--shape"),
+        ("inspect m.onnx --shape x=1x3..9", "only bench"),
         ("bench m.onnx --shape x=1x1x1x1x1x1x1x1x1", "--shape"),
         ("classify m.onnx a.png --top 0", "--top"),
         ("classify m.onnx a.png --size 0", "--size"),
@@ -91,6 +94,22 @@ def test_bench_times_the_runs_asked_for_at_a_batch_of_one(cli):
     assert report["device"]["threads"] == 2
     assert report["inputs"] == [{"name": "x", "type": "float32", "shape": [1, 32, 24, 24]}]
     assert 0 < report["min_ms"] <= report["median_ms"] <= report["max_ms"]
+
+
+def test_bench_times_each_size_of_a_range_once(cli):
+    model = cli.write("m.onnx", models.sum_and_difference())
+    report = cli.json("bench", model, "--shape", "a=10..16x3", "--runs", "50")
+    assert report["inputs"][1]["shape"] == [16, 3]
+    assert report["sizes"]["new"]["runs"] == report["sizes"]["repeated"]["runs"] == 6
+    assert "Planning a size" in cli.text("bench", model, "--shape", "a=1..500x3", "--runs", "3")
+    assert "sizes" not in cli.json("bench", model, "--shape", "a=4..4x3", "--runs", "1")
+
+
+def test_bench_takes_files_and_makes_up_the_other_inputs_to_match(cli):
+    model = cli.write("m.onnx", models.sum_and_difference())
+    file = cli.write("a.npy", models.random(5, 3))
+    assert cli.json("bench", model, "-i", file, "--runs", "1")["inputs"][1]["shape"] == [5, 3]
+    assert "both a file" in cli.error("bench", model, "-i", f"a={file}", "--shape", "a=2x3")
 
 
 def test_a_profile_has_the_time_algorithm_and_rate_of_each_layer(cli):

@@ -165,13 +165,65 @@ def graph(nodes, x="float[2]", constants=""):
     return build(f"g ({x} x) => (float[] y) <float one = {{1}} {constants}> {{ {nodes} }}")
 
 
+def inner_loop(trips):
+    return f"""m = Constant<value_int = {trips}>()
+        h2 = Loop(m, "", h) <body = b (int64 j, bool d, v) => (bool d, v2) {{ v2 = Add(v, one) }}>"""
+
+
+# The nodes, which add a count to x, and that count.
+LONG = {
+    "trips": lambda: (loop("h2 = Add(h, one)", MANY), MANY),
+    "nested trips": lambda: (loop(inner_loop(300), 300), 90_000),
+    "short loops of a long body": lambda: (
+        loop(
+            "v0 = Add(h, one) "
+            + repeated("v{next} = Add(v{i}, one)", 3999)
+            + " h2 = Identity(v3999)",
+            16,
+        ),
+        64_000,
+    ),
+    "trips that follow from a shape": lambda: (
+        f"""shape = Constant<value_ints = [{MANY}]>()  few = Slice(x, zero, shape)  size = Size(few)
+        n = Mul(size, half)
+        count = Loop(n, "", one) <body = b (int64 i, bool c, h) => (bool c, h2) {{ h2 = Add(h, one) }}>
+        y = Add(x, count)""",
+        MANY + 1,
+    ),
+    "items of a sequence": lambda: (
+        "s = SequenceEmpty() "
+        + loop("h2 = SequenceInsert(h, one)", MANY, "s").replace("y = Loop", "t = Loop")
+        + " all = ConcatFromSequence<axis = 0, new_axis = 1>(t)  sum = ReduceSum(all)  y = Add(x, sum)",
+        MANY,
+    ),
+    "parts of a tensor": lambda: (
+        f"""shape = Constant<value_ints = [{MANY}]>()  first = Gather(x, zero)  wide = Expand(first, shape)
+        parts = SplitToSequence(wide)  n = SequenceLength(parts)  count = Cast<to = 1>(n)
+        y = Add(x, count)""",
+        MANY,
+    ),
+    "time steps": lambda: (
+        f"""shape = Constant<value_ints = [{MANY}, 1, 1]>()  w = Constant<value = float[1,1,1] {{1}}>()
+        first = Gather(x, zero)  steps = Expand(first, shape)
+        all, last = RNN<activations = ["Relu"]>(steps, w, w)  count = Squeeze(last)  y = Add(x, count)""",
+        MANY,
+    ),
+}
+
+
+@pytest.mark.parametrize("case", LONG.values(), ids=LONG)
+def test_loops_and_sequences_may_be_of_any_length(on_small_stack, case):
+    nodes, count = case()
+    model = graph(nodes, constants=f", int64[1] zero = {{0}}, int64 half = {{{HALF}}}")
+    assert_identical(on_small_stack(run, model, np.float32([1, 2]))[0], np.float32([1, 2]) + count)
+
+
 def deciding(nodes, shape):
     """`nodes` make `many` of a broadcast `ones` of that shape. Its largest decides a shape."""
     return graph(f"""shape = Constant<value_ints = {shape}>()  ones = Expand(one, shape)  {nodes}
         top = ReduceMax<keepdims = 0>(many)  y = Range(one, top, one)""")
 
 
-INNER_LOOP = 'h2 = Loop(n, "", h) <body = b (int64 j, bool d, v) => (bool d, v) {}>'
 BEYOND = {
     "rank of an input": (lambda: graph("y = Neg(x)", f"float{[1] * 9}"), "more than 8 axes"),
     "rank of a result": (
@@ -190,43 +242,10 @@ BEYOND = {
     ),
     "operators": (
         lambda: graph(
-            f"s = SequenceConstruct({listed('x', 4000)}) "
-            + loop("j = ConcatFromSequence<axis = 0>(s)  h2 = Identity(h)  c2 = Size(j)", 4000)
-            .replace("(bool c, h2)", "(bool c, h2, c2)")
-            .replace("y = Loop", "z, y = Loop")
+            repeated("a{i} = Sum(" + listed("x", 1000) + ")", 1002)
+            + f" y = Sum({listed('a{i}', 1002)})"
         ),
         "more than 1000000 operators",
-    ),
-    "trips": (lambda: graph(loop("h2 = Sin(h)", 4097)), "more than 4096 trips"),
-    "unrolled nodes": (lambda: graph(loop(INNER_LOOP, 4000)), "more than 200000 nodes"),
-    "entries of sequences": (
-        lambda: graph(
-            f"s = SequenceConstruct({listed('x', 4000)}) "
-            + loop("h2 = SequenceInsert(h, x)", 4000, "s").replace("y = Loop", "t = Loop")
-            + " y = ConcatFromSequence<axis = 0>(t)"
-        ),
-        "more than 20000000 entries",
-    ),
-    "sequences made anew": (
-        lambda: graph(
-            "s0 = SequenceConstruct(x) "
-            + repeated(
-                "a{i} = SequenceAt(s{i}, zero)  b{i} = NonZero(a{i})"
-                " c{i} = Cast<to = 1>(b{i})  s{next} = SequenceInsert(s{i}, c{i})",
-                700,
-            )
-            + " y = SequenceAt(s700, zero)",
-            constants=", int64 zero = {0}",
-        ),
-        "anew .* more than 200000 nodes",
-    ),
-    "parts": (
-        lambda: graph("s = SplitToSequence(x)  y = SequenceLength(s)", "float[4097]"),
-        "more than the 4096",
-    ),
-    "time steps": (
-        lambda: graph("y = RNN(x, w, w)", "float[16385,1,1]", ", float[1,1,1] w = {1}"),
-        "the limit is 16384",
     ),
     "depth of a kernel": (
         lambda: graph("y = Conv(x, x)", "float[1,1,4097,1,1]"),
@@ -265,15 +284,6 @@ BEYOND = {
 @pytest.mark.parametrize(("model", "cause"), BEYOND.values(), ids=BEYOND)
 def test_what_is_beyond_a_limit_is_refused_on_loading(model, cause):
     assert_refused(model(), cause)
-
-
-def test_only_small_data_may_decide_a_shape_within_a_body():
-    model = build("""g (bool c, float[n] x) => (int64[] y) {
-        y = If(c) <then_branch = t () => (int64[] a) { a = NonZero(x) },
-                   else_branch = e () => (int64[] a) { a = Shape(x) }>
-    }""")
-    with pytest.raises(tilewise.Error, match=r"within a branch or a loop.*at most 65536"):
-        tilewise.Model(model).run(None, {"c": np.array(True), "x": random(65_537)})
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
-"""If, Loop and sequences, which are unrolled while planning."""
+"""If, Loop, Scan and sequences, whether they are unrolled or executed."""
 
 import numpy as np
 import pytest
 
 import tilewise
 from small_models import assert_identical, random
-from text_models import assert_agrees, assert_refused, build
+from text_models import assert_agrees, assert_refused, build, parse
+
+on_both_devices = pytest.mark.parametrize("device", ["cpu", "opencl"])
 
 
 def test_a_fed_condition_picks_the_branch():
@@ -228,13 +230,9 @@ def loop_around(nodes):
 
 
 REFUSALS = {
-    "data": (
-        loop_around("h2 = Add(h, h)  top = ReduceMax(h2)  c2 = Less(top, ten)"),
-        'Loop "y": a loop whose condition depends on data',
-    ),
     "operators": (
-        loop_around("c2 = Frobnicate(c)  h2 = Scan(h)"),
-        "unsupported operators: Frobnicate, Scan",
+        loop_around("c2 = Frobnicate(c)  h2 = Twiddle(h)"),
+        "unsupported operators: Frobnicate, Twiddle",
     ),
     "changing kind": (
         loop_around("c2 = Identity(c)  h2 = SequenceConstruct(h)"),
@@ -272,9 +270,146 @@ def test_other_control_flow_is_refused_on_loading(model, cause):
     assert_refused(model, cause)
 
 
-def test_data_may_decide_a_shape_within_a_body():
+@on_both_devices
+def test_data_of_any_size_may_decide_a_shape_within_a_body(device):
     model = build("""g (bool c, float[n] x) => (int64[] y) {
-        y = If(c) <then_branch = t () => (int64[] a) { a = NonZero(x) },
+        y = If(c) <then_branch = t () => (int64[] a) { active = Relu(x)  a = NonZero(active) },
                    else_branch = e () => (int64[] a) { a = Shape(x) }>
     }""")
-    assert_agrees(model, *({"c": True, "x": np.float32(x)} for x in [[0, 1, 2], [3, 0, 4]]))
+    feeds = [{"c": c, "x": random(n)} for c, n in [(True, 3), (False, 3), (True, 100_000)]]
+    assert_agrees(model, *feeds, device=device)
+
+
+DECODER = """g (float[1,4] x, int64 end) => (int64[] tokens, float[] history)
+    <float[4,4] w = {0.1,0.9,0.2,0.3, 0.2,0.1,0.9,0.3, 0.1,0.2,0.3,0.9, 0.9,0.3,0.1,0.2},
+     int64 most = {40}, bool go = {1}, int64[1] zero = {0}> {
+    history, tokens = Loop(most, go, x) <
+        body = b (int64 i, bool c, float[] past) => (bool on, float[] longer, int64[] token) {
+            mean = ReduceMean(past, zero)
+            scores = MatMul(mean, w)
+            token = ArgMax<axis = 1, keepdims = 0>(scores)
+            row = Gather(w, token)
+            longer = Concat<axis = 0>(past, row)
+            is_end = Equal(token, end)
+            on = Not(is_end)
+        }>
+}"""
+
+
+@on_both_devices
+def test_a_loop_may_stop_on_its_own_data_and_grow_what_it_carries(device):
+    feeds = [{"x": np.float32([[3, 0, 0, 0]]), "end": end} for end in [1, 9, 2, 3]]
+    assert_agrees(build(DECODER), *feeds, device=device)
+
+
+def test_the_steps_of_a_loop_are_listed_once_with_the_work_of_all_its_trips(cli):
+    model = build("""g (float[1,4] x, float[4,4] w) => (float[] y) <int64 n = {100}> {
+        y = Loop(n, "", x) <body = b (int64 i, bool c, h) => (bool c, h2) { h2 = MatMul(h, w) }>
+    }""")
+    steps = cli.json("inspect", cli.write("m.onnx", model))["plan"]["steps"]
+    assert [step["flops"] for step in steps if step["op"] == "MatMul"] == [100 * 2 * 16]
+
+
+@on_both_devices
+def test_sequences_are_carried_and_edited_in_a_loop_of_any_length(device):
+    model = build("""g (float[n,2] x, int64[n] counts) => (float[] y, int64 left)
+        <int64 zero = {0}, int64[1] two = {2}> {
+        rows = SplitToSequence(x)
+        each = SplitToSequence(counts)
+        trips = SequenceLength(rows)
+        none = SequenceEmpty()
+        parts, rest = Loop(trips, "", none, rows) <
+            body = b (int64 i, bool c, so_far, unread) => (bool c, more, fewer) {
+                row = SequenceAt(unread, zero)
+                fewer = SequenceErase(unread, zero)
+                count = SequenceAt(each, i)
+                shape = Concat<axis = 0>(count, two)
+                repeated = Expand(row, shape)
+                unused = SequenceInsert(so_far, row)
+                more = SequenceInsert(so_far, repeated)
+            }>
+        y = ConcatFromSequence<axis = 0>(parts)
+        left = SequenceLength(rest)
+    }""")
+    feeds = [{"x": random(n, 2), "counts": np.arange(n) % 3 + 1} for n in [3, 40, 1]]
+    assert_agrees(model, *feeds, device=device)
+
+
+def test_two_sequences_that_grow_from_one_stay_apart():
+    model = build("""g (float[n] x) => (float[] y, float[] z) <int64 n = {20}> {
+        first = SequenceConstruct(x)
+        list = Loop(n, "", first) <body = b (int64 i, bool c, s) => (bool c, s2) { s2 = SequenceInsert(s, x) }>
+        negated = Neg(x)
+        shorter = SequenceErase(list)
+        a = SequenceInsert(shorter, negated)
+        b = SequenceInsert(list, negated)
+        c = SequenceInsert(list, x)
+        ya = ConcatFromSequence<axis = 0>(a)  yb = ConcatFromSequence<axis = 0>(b)
+        y = Concat<axis = 0>(ya, yb)
+        z = ConcatFromSequence<axis = 1, new_axis = 1>(c)
+    }""")
+    assert_agrees(model, {"x": random(2)})
+
+
+def scan_with(attributes):
+    return f"""g (float[3] start, float[] a, float[] b) => (float[] last, float[] sums, float[] products) {{
+        last, sums, products = Scan(start, a, b) <num_scan_inputs = 2, {attributes}
+            body = f (float[3] s, float[3] p, float[3] q) => (float[3] s2, float[3] o, float[3] m) {{
+                m = Mul(p, q)  s2 = Add(s, m)  o = Neg(s2)
+            }}>
+    }}"""
+
+
+@on_both_devices
+@pytest.mark.parametrize(
+    ("attributes", "turned"),
+    [
+        ("", False),
+        ("scan_input_directions = [1, 0], scan_output_directions = [0, 1],", False),
+        ("scan_input_axes = [0, -1], scan_output_axes = [1, -2],", True),
+    ],
+)
+def test_a_scan_goes_along_any_axis_in_either_direction(attributes, turned, device):
+    def feed(length):
+        b = random(length, 3, seed=1)
+        return {"start": random(3), "a": random(length, 3), "b": b.T.copy() if turned else b}
+
+    assert_agrees(build(scan_with(attributes)), feed(4), feed(1), feed(30), device=device)
+
+
+def test_a_scan_of_nothing_keeps_its_state():
+    feed = {"start": random(3), "a": random(0, 3), "b": random(0, 3)}
+    last, sums, _ = tilewise.Model(build(scan_with(""))).run(None, feed)
+    assert_identical(last, feed["start"])
+    assert sums.shape == (0, 3)
+
+
+def test_a_scan_of_opset_8_has_a_batch():
+    model = parse("""g (float[2,3] start, float[2,4,3] x) => (float[] last, float[] sums) {
+        last, sums = Scan("", start, x) <num_scan_inputs = 1, directions = [1],
+            body = f (float[3] s, float[3] p) => (float[3] s2, float[3] o) { s2 = Add(s, p)  o = Neg(s2) }>
+    }""")
+    model.opset_import[0].version = 8
+    assert_agrees(model.SerializeToString(), {"start": random(2, 3), "x": random(2, 4, 3)})
+
+
+@pytest.mark.parametrize(
+    ("model", "feed", "cause"),
+    [
+        (
+            scan_with(""),
+            {"start": random(3), "a": random(4, 3), "b": random(5, 3)},
+            "4 and 5 slices",
+        ),
+        (
+            """g (int64 n) => (y) <int64 zero = {0}, int64 one = {1}, float[1] x = {1}> {
+                y = Loop(n, "") <body = b (int64 i, bool c) => (bool c, r) { r = Range(zero, i, one) }>
+            }""",
+            {"n": np.array(30)},
+            'Loop "y": trip 1 gives int64.1. for a scan output',
+        ),
+    ],
+)
+def test_rows_that_do_not_match_fail_the_run(model, feed, cause):
+    with pytest.raises(tilewise.Error, match=cause):
+        tilewise.Model(build(model)).run(None, feed)

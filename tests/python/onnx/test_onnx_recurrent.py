@@ -32,6 +32,7 @@ def layer(op, operands, **options):
 @pytest.mark.parametrize("seed", range(18))
 @pytest.mark.parametrize("op", GATES)
 def test_a_layer_agrees_with_onnxruntime(op, seed):
+    device = "opencl" if seed % 4 == 0 else "cpu"
     rng = np.random.default_rng(seed)
     time, batch = rng.integers(1, 5, 2)
     options = {"direction": DIRECTIONS[seed % 3], "opset": int(rng.choice([7, 14, 22]))}
@@ -42,7 +43,8 @@ def test_a_layer_agrees_with_onnxruntime(op, seed):
         options["clip"] = 0.7
     if op != "RNN":
         options["input_forget" if op == "LSTM" else "linear_before_reset"] = seed % 2
-    assert_agrees(*layer(op, operands, fed=int(rng.choice([1, 8])), **options))
+    model, feed = layer(op, operands, fed=int(rng.choice([1, 8])), **options)
+    assert_agrees(model, feed, tilewise.Model(model, device))
 
 
 @pytest.mark.parametrize(
@@ -76,6 +78,16 @@ def test_the_batch_may_come_first(op):
         np.testing.assert_allclose(got, wanted, atol=1e-6, strict=True)
 
 
+@pytest.mark.parametrize("device", ["cpu", "opencl"])
+def test_a_layer_is_two_steps_at_any_length(cli, device):
+    operands = operands_of("LSTM", direction="bidirectional")
+    model = cli.write("m.onnx", layer("LSTM", operands, direction="bidirectional")[0])
+    plan = cli.json("inspect", model, "--shape=20000x3x2", "--device", device)["plan"]
+    steps = [step for step in plan["steps"] if step["algorithm"] != "view" and step["op"] != "Copy"]
+    assert [step["op"] for step in steps] == ["MatMul", "Recurrent"]
+    assert all(step["device"].startswith(device) for step in steps)
+
+
 def test_one_model_takes_other_lengths_and_ignores_what_follows_them():
     operands = operands_of("GRU", direction="bidirectional")
     operands[4] = np.int32([4, 4, 4])
@@ -104,10 +116,9 @@ def test_an_empty_sequence_keeps_its_initial_state(time, batch, length):
     ("index", "operand", "options", "cause"),
     [
         (0, random(4, 3), {}, "X must be floats with 3 axes"),
-        (0, np.zeros((1 << 40, 0, 2), np.float32), {}, "time steps, but the limit is"),
         (1, random(1, 20, 3), {}, r"W must be \[1,20,2\]"),
         (3, random(1, 20), {}, r"B must be \[1,40\]"),
-        (4, np.int32([1, 5, 1]), {}, "sequence_lens has 5"),
+        (4, np.int32([1, 5, 1]), {}, "has the length 5, but there are 4"),
         (6, random(1, 1, HIDDEN), {}, "initial_c must be"),
         (4, None, {"hidden_size": 4}, r"R must be \[1,16,4\]"),
         (4, None, {"direction": "bidirectional"}, r"R must be \[2,"),
