@@ -1,8 +1,14 @@
 #include "backend/backend.h"
 
 #include "core/strides.h"
+#include "ops/traits.h"
 
 namespace tilewise {
+
+bool Link::operator==(const Link& other) const {
+  return function == other.function && input_comes_first == other.input_comes_first &&
+         are_identical(activation, other.activation);
+}
 
 bool Request::has_inputs_of(std::initializer_list<DType> types) const {
   return std::all_of(inputs.begin(), inputs.end(), [&](const Operand& input) {

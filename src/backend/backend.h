@@ -27,6 +27,8 @@ struct Link {
   std::optional<Binary::Function> function{};
   bool input_comes_first = false;
   Unary activation{};
+
+  bool operator==(const Link& other) const;
 };
 
 /// What a graph adds to an operator, beyond the public struct.
@@ -42,6 +44,7 @@ struct Fusion {
   std::vector<Link> chain{};
 
   bool empty() const { return channel_scale.empty() && !residual && chain.empty(); }
+  bool operator==(const Fusion&) const = default;
 };
 
 /// A validated operator. Some output has elements: the runtime skips it otherwise.
@@ -153,6 +156,14 @@ struct Offer {
 };
 
 using Offers = std::vector<Offer>;
+
+/// Other offers follow from the descriptions of the inputs, and from which are constant. Their
+/// routines also know the elements of constants, but only of packed ones and of integers.
+inline bool offers_depend_on_weights(const Operator& op) {
+  return std::holds_alternative<Conv2d>(op) || std::holds_alternative<Deconv2d>(op) ||
+         std::holds_alternative<Quantized<Conv2d>>(op) ||
+         std::holds_alternative<Quantized<Deconv2d>>(op);
+}
 
 /// Offers and routines refer to their back end, which must outlive them.
 class detail::Backend {

@@ -58,6 +58,8 @@ struct Handover {
   Value to;
 };
 
+inline constexpr int unique_recipe = -1;
+
 struct Node {
   std::string kind;
   std::string name;
@@ -72,6 +74,8 @@ struct Node {
   std::vector<Handover> handovers{};
   /// For a node that has bodies or sequences, where its recipe cannot be followed.
   Execution execute{};
+  /// Nodes with the same number do the same to the same inputs.
+  int recipe = unique_recipe;
 };
 
 inline bool is_loop(const Node& node) {

@@ -1,8 +1,23 @@
 #include "graph/program.h"
 
+#include <cstring>
+
+#include "ops/movement.h"
+
 #include "ops/traits.h"
 
 namespace tilewise {
+
+bool holds(const ProgramTensor& tensor, const TensorInfo& info, const Tensor* constant) {
+  if (tensor.info != info || tensor.constant.has_value() != (constant != nullptr)) return false;
+  if (!tensor.constant || tensor.constant->raw_data() == constant->raw_data()) return true;
+  const Bytes bytes = bytes_spanned(info);
+  const auto start = [&](const Tensor& each) {
+    return static_cast<const std::byte*>(each.raw_data()) + bytes.begin;
+  };
+  return bytes.size == 0 || std::memcmp(start(*tensor.constant), start(*constant), bytes.size) == 0;
+}
+
 
 TensorId Program::add_tensor(const TensorInfo& info) {
   tensors.emplace_back(info);

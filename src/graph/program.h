@@ -23,6 +23,12 @@ struct ProgramTensor {
   const Tensor* whole = nullptr;  ///< the constant of the network that this is a view of, if any
 };
 
+/// Whether it has that description and, if either is a constant, the same bits.
+bool holds(const ProgramTensor& tensor, const TensorInfo& info, const Tensor* constant);
+inline bool are_identical(const ProgramTensor& a, const ProgramTensor& b) {
+  return holds(a, b.info, b.constant ? &*b.constant : nullptr);
+}
+
 /// Its info, and whether it is a constant.
 inline void prefetch_description(const ProgramTensor& tensor) {
   prefetch(tensor.info);

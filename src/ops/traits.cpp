@@ -1,5 +1,7 @@
 #include "ops/traits.h"
 
+#include <cmath>
+
 namespace tilewise {
 
 const OperatorTraits& traits_of(const Operator& op) {
@@ -80,6 +82,23 @@ Unary last_function(const Operator& op) {
   };
   const auto* unary = std::get_if<Unary>(&op);
   return unary != nullptr ? *unary : std::visit(find, op);
+}
+
+bool are_identical(const Unary& a, const Unary& b) {
+  return a == b && std::signbit(a.alpha) == std::signbit(b.alpha) &&
+         std::signbit(a.beta) == std::signbit(b.beta);
+}
+
+bool are_identical(const Operator& a, const Operator& b) {
+  const auto stores_negative = [](const auto& op) {
+    const std::optional<Scalar>* value = nullptr;
+    if constexpr (requires { op.value.has_value(); }) value = &op.value;
+    if constexpr (requires { op.outside_value.has_value(); }) value = &op.outside_value;
+    const double* real = value != nullptr && *value ? std::get_if<double>(&**value) : nullptr;
+    return real != nullptr && std::signbit(*real);
+  };
+  return a == b && std::visit(stores_negative, a) == std::visit(stores_negative, b) &&
+         are_identical(last_function(a), last_function(b));
 }
 
 }  // namespace tilewise

@@ -57,4 +57,8 @@ Unary* activation_of(Operator& op);
 /// A Unary itself, or the activation of another operator.
 Unary last_function(const Operator& op);
 
+// As ==, but these tell the two zeros apart in a number that may become an output.
+bool are_identical(const Unary& a, const Unary& b);
+bool are_identical(const Operator& a, const Operator& b);
+
 }  // namespace tilewise

@@ -1,31 +1,8 @@
 #include "graph/trace/program_writer.h"
 
-#include <cstring>
-
-#include "ops/movement.h"
+#include "ops/traits.h"
 
 namespace tilewise {
-namespace {
-
-/// For tensors with one description.
-bool have_same_bytes(const Tensor& a, const Tensor& b) {
-  if (a.raw_data() == b.raw_data()) return true;
-  const Bytes bytes = bytes_spanned(a.info());
-  const auto start = [&](const Tensor& tensor) {
-    return static_cast<const std::byte*>(tensor.raw_data()) + bytes.begin;
-  };
-  return bytes.size == 0 || std::memcmp(start(a), start(b), bytes.size) == 0;
-}
-
-/// A Pad's value can be fed, and the two zeros compare equal.
-bool are_identical(const Operator& a, const Operator& b) {
-  const auto* pad = std::get_if<Pad>(&a);
-  const TensorInfo widest{.type = DType::f64};
-  return a == b && (pad == nullptr ||
-                    fill_value(pad->value, widest) == fill_value(std::get<Pad>(b).value, widest));
-}
-
-}  // namespace
 
 TensorId ProgramWriter::add_tensor(const TensorInfo& info) { return put(info, nullptr, nullptr); }
 
@@ -38,15 +15,12 @@ TensorId ProgramWriter::put(const TensorInfo& info, const Tensor* constant, cons
   if (!is_overwriting()) {
     constant != nullptr ? program_.add_constant(*constant) : program_.add_tensor(info);
     program_[id].whole = whole;
-    has_changed_.push_back(0);
+    changes_.push_back(Change::never);
     return id;
   }
   if (id >= end_.tensor) throw Diverged{};
   ProgramTensor& old = program_[id];
-  const bool has_same_elements = old.constant && constant != nullptr
-                                     ? old.info == info && have_same_bytes(*old.constant, *constant)
-                                     : !old.constant && constant == nullptr && old.info == info;
-  if (has_same_elements) return id;
+  if (holds(old, info, constant)) return id;
   if (!assumptions_->allow_change(id, old, info, constant)) throw Diverged{};
   mark_changed(id);
   old.info = info;
@@ -66,17 +40,32 @@ TensorId ProgramWriter::add_step(std::string_view name, const Operator& op, cons
     return id;
   }
   if (index >= end_.step) throw Diverged{};
-  Step& old = program_.steps[index];
+  const Step& old = program_.steps[index];
   if (old.name.data() != name.data() || old.op.index() != op.index() || old.inputs != inputs ||
       old.output != next_.tensor || old.is_incidental != is_incidental) {
     throw Diverged{};
   }
-  if (!are_identical(old.op, op)) {
-    if (!assumptions_->allow_other_operator(index)) throw Diverged{};
-    old.op = op;
-    ++old.revision;
-  }
+  put_operator(index, op);
   return add_tensor(output);
+}
+
+void ProgramWriter::put_operator(int index, const Operator& op) {
+  Step& old = program_.steps[index];
+  if (are_identical(old.op, op)) return;
+  if (!assumptions_->allow_other_operator(index)) throw Diverged{};
+  old.op = op;
+  ++old.revision;
+}
+
+void ProgramWriter::copy_from(Position source) {
+  for (; next_.step < end_.step; ++next_.step) {
+    const Step& step = program_.steps[source.step++];
+    if (step.revision > 0) put_operator(next_.step, step.op);
+  }
+  while (next_.tensor < end_.tensor) {
+    const ProgramTensor& tensor = program_[source.tensor++];
+    put(tensor.info, tensor.constant ? &*tensor.constant : nullptr, tensor.whole);
+  }
 }
 
 void ProgramWriter::overwrite(Position begin, Position end, const Assumptions& assumptions) {
@@ -86,13 +75,13 @@ void ProgramWriter::overwrite(Position begin, Position end, const Assumptions& a
 }
 
 void ProgramWriter::mark_changed(TensorId id) {
-  if (has_changed_[id] != 0) return;
+  if (has_changed(id)) return;
   changed_tensors_.push_back(id);
-  has_changed_[id] = 1;
+  changes_[id] = Change::recently;
 }
 
 void ProgramWriter::forget_changes() {
-  for (const TensorId id : changed_tensors_) has_changed_[id] = 0;
+  for (const TensorId id : changed_tensors_) changes_[id] = Change::earlier;
   changed_tensors_.clear();
 }
 

@@ -32,23 +32,29 @@ class ProgramWriter {
 
   /// What is added from now on replaces that part of the program, and must be like it.
   void overwrite(Position begin, Position end, const Assumptions& assumptions);
+  /// Overwrites all of that part with another, which was identical when both were first written.
+  void copy_from(Position source);
   bool is_overwriting() const { return assumptions_ != nullptr; }
 
   // The tensors that have changed since forget_changes(). Whatever is thrown, each
   // tensor and step is whole and within the assumptions, so another attempt can go on from there.
-  bool has_changed(TensorId id) const { return has_changed_[id] != 0; }
+  bool has_changed(TensorId id) const { return changes_[id] == Change::recently; }
+  bool has_ever_changed(TensorId id) const { return changes_[id] != Change::never; }
   std::span<const TensorId> changed_tensors() const { return changed_tensors_; }
   void mark_changed(TensorId id);
   void forget_changes();
 
  private:
+  enum class Change : uint8_t { never, earlier, recently };
+
   TensorId put(const TensorInfo& info, const Tensor* constant, const Tensor* whole);
+  void put_operator(int index, const Operator& op);
 
   Program program_;
   Position next_;
   Position end_;
   const Assumptions* assumptions_ = nullptr;
-  std::vector<uint8_t> has_changed_;
+  std::vector<Change> changes_;
   std::vector<TensorId> changed_tensors_;
 };
 

@@ -54,10 +54,12 @@ void SegmentTrace::prefetch_after(size_t retraced) const {
   if (retraced + 6 < last_retraced_.size()) {
     const size_t index = last_retraced_[retraced + 6];
     const TracedNode& node = nodes_[index];
-    prefetch(*segment_->nodes[index]);
     for_each_tensor(node, [](const ProgramTensor& tensor) { prefetch_description(tensor); });
-    for (int step = node.begin.step; step < std::min(node.end.step, node.begin.step + most); ++step)
-      prefetch(traced.steps[step]);
+    if (node.twin == nullptr) {
+      prefetch(*segment_->nodes[index]);
+      for (int step = node.begin.step; step < std::min(node.end.step, node.begin.step + most); ++step)
+        prefetch(traced.steps[step]);
+    }
   }
   if (retraced + 2 < last_retraced_.size()) {
     for_each_tensor(nodes_[last_retraced_[retraced + 2]], [](const ProgramTensor& tensor) {
@@ -68,6 +70,7 @@ void SegmentTrace::prefetch_after(size_t retraced) const {
 }
 
 void SegmentTrace::retrace(std::span<const Tensor> inputs, const Assumptions& assumptions) {
+  if (!std::exchange(has_found_twins_, true)) find_twins(*segment_, program(), nodes_);
   tracer_.reset_counts();
   writer().overwrite({}, end_of_inputs_, assumptions);
   for (size_t i = 0; i < inputs.size(); ++i) add_input(i, inputs[i]);
@@ -75,13 +78,18 @@ void SegmentTrace::retrace(std::span<const Tensor> inputs, const Assumptions& as
   const auto has_changed = [&](TensorId id) { return id != absent && writer().has_changed(id); };
   size_t retraced = 0;
   for (size_t index = 0; index < nodes_.size(); ++index) {
-    const TracedNode& traced = nodes_[index];
+    TracedNode& traced = nodes_[index];
     if (std::ranges::none_of(traced.reads, has_changed)) continue;
     prefetch_after(retraced);
     if (retraced == last_retraced_.size()) last_retraced_.emplace_back();
     last_retraced_[retraced++] = index;
-    const Node& node = *segment_->nodes[index];
     writer().overwrite(traced.begin, traced.end, assumptions);
+    if (traced.twin != nullptr && matches_twin(traced, writer())) {
+      writer().copy_from(traced.twin->begin);
+      continue;
+    }
+    traced.twin = nullptr;
+    const Node& node = *segment_->nodes[index];
     const TensorIds outputs = tracer_.lower(node, {traced.reads.data(), node.inputs.size()});
     if (outputs != traced.outputs || writer().position() != traced.end) throw Diverged{};
   }

@@ -2,6 +2,7 @@
 
 #include "graph/segments.h"
 #include "graph/trace/node_tracer.h"
+#include "graph/trace/twins.h"
 
 namespace tilewise {
 
@@ -20,13 +21,6 @@ class SegmentTrace {
   void retrace(std::span<const Tensor> inputs, const Assumptions& assumptions);
 
  private:
-  struct TracedNode {
-    TensorIds reads;  ///< its inputs, and then the outer tensors that its bodies read
-    TensorIds outputs;
-    ProgramWriter::Position begin;
-    ProgramWriter::Position end;
-  };
-
   /// Gives the tensor that the nodes see.
   TensorId add_input(size_t index, const Tensor& tensor);
 
@@ -38,6 +32,7 @@ class SegmentTrace {
   ProgramWriter::Position end_of_inputs_;
   std::vector<TracedNode> nodes_;
   std::vector<size_t> last_retraced_;
+  bool has_found_twins_ = false;
 };
 
 }  // namespace tilewise

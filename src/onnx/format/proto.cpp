@@ -18,7 +18,7 @@ class Message {
 
   /// The number of the next field, or 0 at the end.
   uint32_t next() { return reader_.next() ? reader_.tag() : 0; }
-  size_t bytes_left() const { return reader_.length(); }
+  std::string_view rest() const { return {reader_.data().data(), reader_.length()}; }
   void skip() { reader_.skip(); }
 
   int64_t integer() { return expect(Wire::varint).get_int64(); }
@@ -92,7 +92,7 @@ GraphProto parse_graph(Message message, int depth);
 
 AttributeProto parse_attribute(Message message, int depth) {
   AttributeProto attribute;
-  attribute.encoded_bytes = message.bytes_left();
+  attribute.encoded = message.rest();
   int64_t type = 0;
   int64_t integer = 0;
   float real = 0;
@@ -234,7 +234,7 @@ int64_t parse_opset(Message message) {
 
 FunctionProto parse_function(Message message) {
   FunctionProto function;
-  function.encoded_bytes = message.bytes_left();
+  function.encoded_bytes = message.rest().size();
   while (const uint32_t field = message.next()) {
     switch (field) {
       case 1: function.name = message.bytes(); break;

@@ -38,7 +38,7 @@ struct AttributeProto {
       value;
   /// Within a function: the attribute of the call that gives the value.
   std::string_view reference;
-  size_t encoded_bytes = 0;
+  std::string_view encoded;
 };
 
 struct NodeProto {

@@ -118,8 +118,8 @@ NodeProto Functions::with_arguments(NodeProto node, const Arguments& arguments) 
     if (attribute.reference.empty()) continue;
     const auto found = arguments.find(attribute.reference);
     if (found == arguments.end() || found->second == nullptr) continue;
-    count_copied(found->second->encoded_bytes);
-    attribute = {attribute.name, found->second->value, {}, found->second->encoded_bytes};
+    count_copied(found->second->encoded.size());
+    attribute = {attribute.name, found->second->value, {}, found->second->encoded};
   }
   std::erase_if(node.attributes,
                 [](const AttributeProto& attribute) { return !attribute.reference.empty(); });

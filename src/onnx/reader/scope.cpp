@@ -12,6 +12,24 @@ namespace tilewise::onnx {
 constexpr int64_t oldest_opset = 7;
 constexpr int64_t newest_opset = 29;
 
+namespace {
+
+/// All that the recipe of a node follows from. Nothing, if that is much.
+std::optional<std::string> signature_of(const NodeProto& proto, int64_t opset, const Node& node) {
+  constexpr size_t longest_attribute = 256;
+  if (node.inputs.empty() || node.execute || !node.bodies.empty()) return std::nullopt;
+  std::string signature =
+      fmt::format("{} {} {} {} ", proto.domain, proto.op_type, opset, node.data_inputs);
+  for (const std::string_view output : proto.outputs) signature += output.empty() ? '-' : '+';
+  for (const AttributeProto& attribute : proto.attributes) {
+    if (attribute.encoded.size() > longest_attribute) return std::nullopt;
+    signature += fmt::format(" {} {}{}", attribute.encoded.size(), attribute.name, attribute.encoded);
+  }
+  return signature;
+}
+
+}  // namespace
+
 Scope::Scope(Import& shared, int64_t opset, std::vector<Node>& nodes)
     : shared_(&shared), opset_(opset), nodes_(&nodes) {
   require_supported(opset == 0 || (opset >= oldest_opset && opset <= newest_opset),
@@ -148,6 +166,10 @@ void Scope::add_operator(const NodeProto& proto, const OperatorRow& row, const s
   NodeReader reader(proto, *this, node);
   node.lower = row.read(reader);
   reader.expect_all_read();
+  if (const std::optional<std::string> signature = signature_of(proto, opset_, node)) {
+    const auto next = static_cast<int>(shared_->recipes.size());
+    node.recipe = shared_->recipes.try_emplace(*signature, next).first->second;
+  }
   if (reader.passes_input_on()) {
     outputs[0] = node.inputs[0];
   } else {

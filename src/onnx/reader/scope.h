@@ -27,6 +27,7 @@ struct Import {
   Obstacles obstacles{};
   std::map<int, MissingOutput> missing_outputs{};
   std::map<int, Value> measured{};  ///< for each value that is the whole shape of another
+  std::unordered_map<std::string, int> recipes{};  ///< the number of each signature
 };
 
 class Scope {

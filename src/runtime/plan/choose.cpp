@@ -71,8 +71,14 @@ std::optional<Offer> best_offer(const Backend& backend, const Request& request) 
 Offer copy_offer(const Backend& backend, const Request& request, bool on_accelerator) {
   if (request.output().elements() == 0) return reference::offer();
   Offer offer = best_offer(on_accelerator ? backend : backend.host(), request).value();
-  if (offer.on_accelerator == on_accelerator) return offer;
-  fail(ErrorKind::out_of_memory, "{} is too large for {}", request.output(), backend.info().name);
+  expect_copy_on(on_accelerator, offer, backend, request.output());
+  return offer;
+}
+
+void expect_copy_on(bool on_accelerator, const Offer& offer, const Backend& backend,
+                    const TensorInfo& copy) {
+  if (offer.on_accelerator != on_accelerator)
+    fail(ErrorKind::out_of_memory, "{} is too large for {}", copy, backend.info().name);
 }
 
 TensorInfo arranged_output(const Layout& layout, const Operator& op,

@@ -19,7 +19,7 @@ std::vector<int> count_readers(const Schedule& schedule) {
 }
 
 bool has_fast_kernel(const ScheduledStep& scheduled) {
-  return scheduled.offer && !scheduled.is_transfer() &&
+  return scheduled.offer != nullptr && !scheduled.is_transfer() &&
          scheduled.offer->algorithm != reference::algorithm;
 }
 
@@ -45,9 +45,9 @@ std::vector<Request> leading_run(const Schedule& schedule, std::span<const Sched
 
 /// It goes by the name of its first convolution.
 ScheduledStep joined(std::span<const ScheduledStep> steps, std::span<const Request> requests,
-                     Offer offer) {
+                     const Offer& offer) {
   const ScheduledStep& main = *std::find_if(steps.begin(), steps.end(), is_convolution);
-  ScheduledStep whole{main.step, {steps[0].inputs[0]}, steps.back().output, std::move(offer)};
+  ScheduledStep whole{main.step, {steps[0].inputs[0]}, steps.back().output, &offer};
   for (const ScheduledStep& part : steps) {
     whole.inputs.insert(whole.inputs.end(), part.inputs.begin() + 1, part.inputs.end());
     whole.joined.push_back(part.step);
@@ -72,7 +72,7 @@ void join_steps(Schedule& schedule, const Backend& backend) {
     for (; run.size() > 1; run.pop_back()) {
       std::optional<Offer> offer = backend.joint_offer(run);
       if (!offer || offer->cost >= 0) continue;
-      *kept = joined(rest.first(run.size()), run, std::move(*offer));
+      *kept = joined(rest.first(run.size()), run, schedule.keep(std::move(*offer)));
       break;
     }
     if (run.size() <= 1 && &*kept != rest.data()) *kept = std::move(rest[0]);

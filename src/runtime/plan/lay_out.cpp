@@ -7,7 +7,7 @@
 #include "ops/describe.h"
 #include "ops/movement.h"
 #include "runtime/plan/choose.h"
-#include "runtime/plan/schedule.h"
+#include "runtime/plan/offer_cache.h"
 
 namespace tilewise {
 namespace {
@@ -36,6 +36,7 @@ class LayoutPass {
         backend_(&backend),
         cache_(&cache),
         schedule_(&schedule),
+        offers_(schedule),
         notes_(program.tensors.size()) {
     for (const TensorId output : program.outputs) notes_[output].is_output = true;
   }
@@ -109,13 +110,14 @@ class LayoutPass {
   /// A step was fused for dense inputs. If a view's strides now put it out of the back end's reach,
   /// the inputs are made dense.
   void choose_offer(ScheduledStep& step) {
-    step.offer = best_offer(*backend_, schedule_->request_of(step));
-    if (step.offer) return;
+    step.offer = offers_.best(*backend_, step);
+    if (step.offer != nullptr) return;
     for (TensorId& input : step.inputs) {
       if (tensor(input).constant != nullptr) continue;
       input = in_layout(input, Layout::dense(), on_accelerator(input), step.name);
     }
-    step.offer = best_offer(*backend_, schedule_->request_of(step));
+    step.offer = offers_.best(*backend_, step);
+    require(step.offer != nullptr, "the device has no kernel for what was fused into it");
   }
 
   void add_view(ScheduledStep& step) {
@@ -132,7 +134,7 @@ class LayoutPass {
 
   void add_operator(ScheduledStep& step) {
     choose_offer(step);
-    const Offer& offer = step.offer.value();
+    const Offer& offer = *step.offer;
     SmallVector<const TensorInfo*, 4> inputs;
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       TensorId& input = step.inputs[i];
@@ -160,7 +162,8 @@ class LayoutPass {
     tensor(copy).on_accelerator = on_accelerator(source);
     if (layout.elements() == 0) return copy;
     ScheduledStep step{&inserted_copy, {source}, copy, {}, name};
-    step.offer = copy_offer(*backend_, schedule_->request_of(step), on_accelerator(copy));
+    step.offer = offers_.best(on_accelerator(copy) ? *backend_ : backend_->host(), step);
+    expect_copy_on(on_accelerator(copy), *step.offer, *backend_, layout);
     schedule_->steps.push_back(std::move(step));
     return copy;
   }
@@ -173,10 +176,8 @@ class LayoutPass {
     demand(source, Layout::dense());
     demand(target, Layout::dense());
     tensor(target).on_accelerator = !on_accelerator(id);
-    if (info(id).elements() > 0) {
-      const Offer transfer{.algorithm = std::string(ScheduledStep::transfer)};
-      schedule_->steps.push_back({&inserted_copy, {source}, target, transfer, name});
-    }
+    if (info(id).elements() > 0)
+      schedule_->steps.push_back({&inserted_copy, {source}, target, &ScheduledStep::transfer, name});
     return transfers_[id] = target;
   }
 
@@ -220,6 +221,7 @@ class LayoutPass {
   const Backend* backend_;
   WeightCache* cache_;
   Schedule* schedule_;
+  OfferCache offers_;
   std::vector<Note> notes_;
   std::map<TensorId, TensorIds> copies_;
   std::map<TensorId, TensorId> transfers_;

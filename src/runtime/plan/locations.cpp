@@ -32,7 +32,7 @@ Locations::Locations(const Schedule& schedule, int64_t largest_block, ArenaPlann
   for (int index = 0; index < std::ssize(schedule.steps); ++index) {
     schedule.prefetch_after(index);
     const ScheduledStep& scheduled = schedule.steps[index];
-    if (!scheduled.offer) continue;
+    if (scheduled.offer == nullptr) continue;
     for (const TensorId id : scheduled.inputs) touch(id, index);
     touch(scheduled.output, index);
   }

@@ -2,8 +2,7 @@
 
 #include "ops/movement.h"
 #include "reference/reference.h"
-#include "runtime/plan/choose.h"
-#include "runtime/plan/schedule.h"
+#include "runtime/plan/offer_cache.h"
 
 namespace tilewise {
 namespace {
@@ -81,25 +80,20 @@ std::vector<bool> place_for_pad(Schedule& schedule, const ScheduledStep& step, c
 }  // namespace
 
 void place_producers(Schedule& schedule, const Backend& backend) {
+  OfferCache offers(schedule);
   // From the last step to the first, so that a Concat meets the longer ones that it is a prefix of.
   for (auto scheduled = schedule.steps.rbegin(); scheduled != schedule.steps.rend(); ++scheduled) {
     ScheduledStep& step = *scheduled;
-    std::optional<Offer>& offer = step.offer;
-    std::vector<bool>& in_place = step.in_place;
-    if (!offer || offer->algorithm == reference::algorithm) continue;
     const auto* concat = std::get_if<Concat>(&step.op());
     const auto* pad = std::get_if<Pad>(&step.op());
-    if (concat == nullptr && pad == nullptr) continue;
+    if ((concat == nullptr && pad == nullptr) || step.offer->algorithm == reference::algorithm)
+      continue;
+    std::vector<bool>& in_place = step.in_place;
     in_place = concat != nullptr ? place_for_concat(schedule, step, *concat)
                                  : place_for_pad(schedule, step, *pad);
     const bool all_in_place = std::find(in_place.begin(), in_place.end(), false) == in_place.end();
-    if (concat != nullptr && all_in_place) {
-      offer.reset();
-    } else {
-      offer =
-          best_offer(offer->on_accelerator ? backend : backend.host(), schedule.request_of(step))
-              .value();
-    }
+    const Backend& side = step.offer->on_accelerator ? backend : backend.host();
+    step.offer = concat != nullptr && all_in_place ? nullptr : offers.best(side, step);
   }
 }
 

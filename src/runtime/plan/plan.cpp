@@ -31,8 +31,8 @@ Plan::Plan(const Schedule& schedule, Locations locations, const Accelerator* acc
   size_t action_count = 0;
   size_t input_count = 0;
   for (const ScheduledStep& scheduled : schedule.steps) {
-    action_count += scheduled.offer ? 1 : 0;
-    input_count += scheduled.offer ? scheduled.inputs.size() : 0;
+    action_count += scheduled.offer != nullptr ? 1 : 0;
+    input_count += scheduled.offer != nullptr ? scheduled.inputs.size() : 0;
   }
   actions_.reserve(action_count);
   locations_.reserve(input_count);  // so that the actions can point into it
@@ -42,7 +42,7 @@ Plan::Plan(const Schedule& schedule, Locations locations, const Accelerator* acc
   for (uint32_t index = 0; index < schedule.steps.size(); ++index) {
     schedule.prefetch_after(index);
     const ScheduledStep& scheduled = schedule.steps[index];
-    if (!scheduled.offer) continue;
+    if (scheduled.offer == nullptr) continue;
     const bool on_accelerator = schedule[scheduled.output].on_accelerator;
     for (const TensorId input : scheduled.inputs) locations_.push_back(locations.of(input));
     Action& action = actions_.emplace_back(

@@ -22,8 +22,8 @@ StepReport report_on(const Schedule& schedule, const ScheduledStep& scheduled) {
   report.name = scheduled.name;
   report.op = operator_name(schedule, scheduled);
   const char* idle = scheduled.in_place.empty() ? "view" : "in_place";
-  report.algorithm = scheduled.offer ? scheduled.offer->algorithm : idle;
-  if (scheduled.offer) report.variant = scheduled.offer->variant;
+  report.algorithm = scheduled.offer != nullptr ? scheduled.offer->algorithm : idle;
+  if (scheduled.offer != nullptr) report.variant = scheduled.offer->variant;
   report.fused = fused_into(scheduled);
   for (const TensorId input : scheduled.inputs) report.inputs.push_back(schedule.info(input));
   report.outputs = {schedule.info(scheduled.output)};
@@ -37,7 +37,7 @@ StepReport report_on(const Schedule& schedule, const ScheduledStep& scheduled) {
 }  // namespace
 
 std::string_view operator_name(const Schedule& schedule, const ScheduledStep& scheduled) {
-  if (scheduled.routine || !scheduled.offer) return name_of(scheduled.op());
+  if (scheduled.routine || scheduled.offer == nullptr) return name_of(scheduled.op());
   return schedule[scheduled.output].on_accelerator ? "Upload" : "Download";
 }
 

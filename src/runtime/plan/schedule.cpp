@@ -6,12 +6,15 @@
 
 namespace tilewise {
 
+const Offer ScheduledStep::transfer{.algorithm = "transfer"};
+
 void Schedule::clear() {
   steps.clear();
   inputs.clear();
   outputs.clear();
   tensors_.clear();
   kept_.clear();
+  offers_.clear();
   request_.inputs.clear();
   roots_.clear();
 }

@@ -43,7 +43,7 @@ struct ScheduledStep {
   const Step* step;  ///< whose inputs and output are the program's, and not those below
   TensorIds inputs;
   TensorId output = absent;
-  std::optional<Offer> offer{};  ///< nothing, if the step executes nothing
+  const Offer* offer = nullptr;  ///< null, if the step executes nothing
   std::string_view name = step->name;
   int revision = step->revision;
   std::vector<bool> in_place{};       ///< as in Request
@@ -51,9 +51,9 @@ struct ScheduledStep {
   double joined_flops = 0;
   std::shared_ptr<const Routine> routine{};
 
-  /// The algorithm of a Copy between the host and the accelerator, whose tensors are dense.
-  static constexpr std::string_view transfer = "transfer";
-  bool is_transfer() const { return offer && offer->algorithm == transfer; }
+  /// The offer of a Copy between the host and the accelerator, whose tensors are dense.
+  static const Offer transfer;
+  bool is_transfer() const { return offer == &transfer; }
   const Operator& op() const { return step->op; }
 };
 
@@ -79,6 +79,7 @@ class Schedule {
   const Operator& keep(Operator view) {
     return std::get<Operator>(kept_.emplace_back(std::move(view)));
   }
+  const Offer& keep(Offer offer) { return offers_.emplace_back(std::move(offer)); }
 
   /// For a loop over the steps that has come to this one.
   void prefetch_after(size_t step) const;
@@ -108,6 +109,7 @@ class Schedule {
 
   StableVector<ScheduledTensor> tensors_;
   StableVector<std::variant<Tensor, Dims, Operator>> kept_;
+  StableVector<Offer> offers_;
   mutable Request request_{};
   mutable std::vector<Root> roots_;  // as found so far, since a chain of views may be long
 };
@@ -125,7 +127,7 @@ void place_producers(Schedule& schedule, const Backend& backend);
 void join_steps(Schedule& schedule, const Backend& backend);
 
 /// Gives each step that computes a routine: that of the same step in `previous`, a schedule of the
-/// same program, if nothing about it has changed.
+/// same program, if nothing about it has changed; or else that of an earlier step just like it.
 void configure_routines(Schedule& schedule, const Schedule& previous, WeightCache& cache);
 
 }  // namespace tilewise

@@ -64,10 +64,11 @@ class Plan::Run {
     stream_->finish();
     const Clock::time_point now = Clock::now();
     const double seconds = seconds_between(std::exchange(last_wait_, now), now);
+    // A short wait is mostly latency, so it gives only a lower bound on the pace.
     constexpr double long_enough_to_measure = 1e-3;
-    if (seconds > long_enough_to_measure && queued_work_ > 0)
-      context_->work_per_second = queued_work_ / seconds;
-    queued_work_ = 0;
+    const double pace = std::exchange(queued_work_, 0) / std::max(seconds, long_enough_to_measure);
+    if (pace > context_->work_per_second || (pace > 0 && seconds > long_enough_to_measure))
+      context_->work_per_second = pace;
     return check_faults();
   }
 
