@@ -31,7 +31,7 @@ class LoopNest {
   /// Keeps the order of the loops, outermost first, and merges them likewise.
   explicit LoopNest(std::span<const Loop> loops);
 
-  std::vector<Loop> loops() const { return {loops_.begin(), loops_.end()}; }
+  SmallVector<Loop, 4> loops() const { return {loops_.begin(), loops_.end()}; }
 
   /// Takes a loop out, for a kernel to run. With none left, it gives a loop of size 1.
   Loop take_innermost();

@@ -59,6 +59,8 @@ class SmallVector {
   auto rend() const { return std::reverse_iterator(begin()); }
   T& operator[](size_t index) { return data()[index]; }
   const T& operator[](size_t index) const { return data()[index]; }
+  T& front() { return *begin(); }
+  const T& front() const { return *begin(); }
   T& back() { return end()[-1]; }
   const T& back() const { return end()[-1]; }
   const T& at(size_t index) const {
@@ -89,10 +91,10 @@ class SmallVector {
   }
   void insert(const T* position, T value) { insert(position, &value, &value + 1); }
 
-  void erase(T* position) {
-    std::copy(position + 1, end(), position);
-    pop_back();
+  void erase(T* first, T* last) {
+    size_ = static_cast<uint32_t>(std::copy(last, end(), first) - begin());
   }
+  void erase(T* position) { erase(position, position + 1); }
 
   void reserve(size_t count) {
     if (count > capacity_) grow(std::max(count, 2 * size_t{capacity_}));

@@ -18,7 +18,6 @@ bool holds(const ProgramTensor& tensor, const TensorInfo& info, const Tensor* co
   return bytes.size == 0 || std::memcmp(start(*tensor.constant), start(*constant), bytes.size) == 0;
 }
 
-
 TensorId Program::add_tensor(const TensorInfo& info) {
   tensors.emplace_back(info);
   return tensor_count() - 1;

@@ -11,7 +11,7 @@
 namespace tilewise::opencl {
 
 /// Outermost first.
-using Loops = std::vector<Loop>;
+using Loops = SmallVector<Loop, 4>;
 
 /// The same iterations in the same order, in as few loops as all the tensors allow.
 Loops merged(const Loops& loops);

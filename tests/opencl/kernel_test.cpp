@@ -196,10 +196,11 @@ TEST_F(OpenclKernels, RecurrentLayersTakeOneSequenceOrSeveralAtOnce) {
                  {r.floats({2, 1, 1, 51}), r.floats({1, 51, 17}), r.floats({1, 1, 1, 17})},
                  1e-5};
   EXPECT_THAT(check(r, gru), IsSupersetOf({"opencl persistent", "opencl stepwise"}));
-  check(r, {Recurrent{},
-            {r.floats({2, 5, 1, 12}), r.floats({1, 12, 3}), r.floats({2, 5, 1, 3}),
-             r.floats({1, 9}), Tensor::from<int32_t>({5}, {2, 0, 1, 2, 2})},
-            1e-5});
+  check(r, {.op = Recurrent{},
+            .inputs = {r.floats({2, 5, 1, 12}), r.floats({1, 12, 3}), r.floats({2, 5, 1, 3}),
+                       r.floats({1, 9}), Tensor::from<int32_t>({5}, {2, 0, 1, 2, 2})},
+            .tolerance = 1e-5,
+            .opencl_variants = 2});
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ TEST(Recurrent, EveryCellAgreesWithTheReference) {
     const int64_t batch = seed % 20 == 14 ? 50 : std::max<int64_t>(r.between(-2, 7), 1);
     const LayerSizes sizes{r.between(1, 5), batch, r.between(1, 2), 1 + seed % 70};
     Case test = random_layer(r, all_cells[seed % std::size(all_cells)], sizes);
-    test.opencl_variants = seed % 3 == 0 ? 1 : 0;
+    test.opencl_variants = seed % 3 == 0 ? 2 : 0;
     const Algorithms algorithms = check(r, test);
     EXPECT_THAT(algorithms, ran("recurrent", false));
     if (!tests_opencl() || test.opencl_variants == 0) return;
@@ -68,6 +68,13 @@ TEST(Recurrent, EveryCellAgreesWithTheReference) {
 TEST(Recurrent, ThreadsShareTheUnitsOfAWideLayer) {
   Random r(0);
   for (const Cell cell : {Cell::gru, Cell::lstm}) check(r, random_layer(r, cell, {3, 1, 1, 320}));
+}
+
+TEST(Recurrent, AStateMayBeWiderThanAWorkGroupHoldsAtOnce) {
+  Random r(2);
+  Case test = random_layer(r, Cell::rnn, {2, 2, 1, 1030});
+  test.opencl_variants = 2;
+  check(r, test);
 }
 
 TEST(Recurrent, ALongSequenceTakesSeveralLaunches) {

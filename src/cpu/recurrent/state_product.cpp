@@ -33,8 +33,11 @@ void StateProduct::run(const float* packed, const Rows& rows, int64_t first_unit
                        bool is_backwards) const {
   const int64_t depth = outline_.hidden;
   const int64_t pieces = ceil_div(columns(), piece_spacing_);
+  const auto start_of = [&](int64_t i) {
+    return (is_backwards ? pieces - 1 - i : i) * piece_spacing_;
+  };
   for (int64_t i = 0; i < pieces; ++i) {
-    const int64_t start = (is_backwards ? pieces - 1 - i : i) * piece_spacing_;
+    const int64_t start = start_of(i);
     const int64_t column = start + first_unit;
     const int64_t count =
         std::min(piece_width_, std::min(start + piece_spacing_, columns()) - column);
@@ -43,14 +46,16 @@ void StateProduct::run(const float* packed, const Rows& rows, int64_t first_unit
       kernels_->strip_product({rows.states[0], depth, b, round_up(count, kernels_->panel_width),
                                rows.sums[0] + column, count});
     } else {
-      kernels_->gemm({.rows = rows.count,
-                      .columns = count,
-                      .depth = depth,
-                      .a = rows.states,
-                      .b = b,
-                      .b_rows = depth,
-                      .c = rows.sums,
-                      .c_offset = column});
+      kernels_->gemm(
+          {.rows = rows.count,
+           .columns = count,
+           .depth = depth,
+           .a = rows.states,
+           .b = b,
+           .b_rows = depth,
+           .next_b = packed + (start_of(std::min(i + 1, pieces - 1)) + first_unit) * depth,
+           .c = rows.sums,
+           .c_offset = column});
     }
   }
 }

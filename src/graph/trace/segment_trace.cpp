@@ -57,7 +57,8 @@ void SegmentTrace::prefetch_after(size_t retraced) const {
     for_each_tensor(node, [](const ProgramTensor& tensor) { prefetch_description(tensor); });
     if (node.twin == nullptr) {
       prefetch(*segment_->nodes[index]);
-      for (int step = node.begin.step; step < std::min(node.end.step, node.begin.step + most); ++step)
+      for (int step = node.begin.step; step < std::min(node.end.step, node.begin.step + most);
+           ++step)
         prefetch(traced.steps[step]);
     }
   }

@@ -23,7 +23,8 @@ std::optional<std::string> signature_of(const NodeProto& proto, int64_t opset, c
   for (const std::string_view output : proto.outputs) signature += output.empty() ? '-' : '+';
   for (const AttributeProto& attribute : proto.attributes) {
     if (attribute.encoded.size() > longest_attribute) return std::nullopt;
-    signature += fmt::format(" {} {}{}", attribute.encoded.size(), attribute.name, attribute.encoded);
+    signature +=
+        fmt::format(" {} {}{}", attribute.encoded.size(), attribute.name, attribute.encoded);
   }
   return signature;
 }

@@ -37,20 +37,24 @@ Matrices gemm_matrices(const Convolution& conv, bool for_tensor_cores) {
   return matrices;
 }
 
+/// The numbers that tell it apart from other packings of the tensor, as bytes.
 std::string format_of(const Convolution& conv, const Matrices& matrices) {
-  std::string format = fmt::format("matrices {} {} {}", matrices.depth_step,
-                                   matrices.padded_columns, matrices.interleaves);
+  SmallVector<int64_t, 32> numbers{matrices.depth_step, matrices.padded_columns,
+                                   matrices.interleaves ? 1 : 0};
   const auto add = [&](const Loops& loops) {
-    for (const Loop& loop : loops) format += fmt::format(" {}:{}", loop.size, loop.strides[0]);
-    format += ";";
+    numbers.push_back(std::ssize(loops));
+    for (const Loop& loop : loops) {
+      numbers.push_back(loop.size);
+      numbers.push_back(loop.strides[0]);
+    }
   };
   add(matrices.batches);
   add(matrices.columns);
   for (const Part& part : conv.parts) {
-    format += std::to_string(part.first_weight);
+    numbers.push_back(part.first_weight);
     add(part.weight_rows);
   }
-  return format;
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t)};
 }
 
 Slot pack_matrices(Launches& launches, const Request& request, WeightCache& cache,
@@ -101,7 +105,7 @@ Slot packed_weights(Launches& launches, const Request& request, WeightCache& cac
     std::move(packing).run_now();
     return target.buffer;
   };
-  const std::string typed_format = fmt::format("{} of {} bytes", format, size_of(type));
+  const std::string typed_format = format + static_cast<char>(type);
   return Slot::held(cache.get_on_device(*constant, scale, typed_format, bytes, make), type);
 }
 

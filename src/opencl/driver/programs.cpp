@@ -42,7 +42,9 @@ std::string binary_of(cl_program program, cl_device_id device) {
 }  // namespace
 
 const CompiledProgram& ProgramCache::get(const KernelSpec& spec) {
-  std::string key = spec.name;
+  std::string key;
+  key.reserve(spec.name.size() + 16 * spec.constants.size());
+  key = spec.name;
   for (const auto& [name, value] : spec.constants)
     key.append(" ").append(name).append("=").append(value);
   const auto find = [&]() -> const CompiledProgram* {

@@ -21,9 +21,28 @@ typedef struct {
   int length;
 } Sequence;
 
-INLINE float gate_value(const RecurrentParameters* p, float sum, Activation activation) {
-  return activate(clip(sum, -p->clip, p->clip), activation);
+// With the usual functions inlined, the gates of a unit are computed side by side.
+#ifdef HAS_USUAL_ACTIVATIONS
+INLINE float gate_value(const RecurrentParameters* p, float sum) {
+  return times_sigmoid(1, clip(sum, -p->clip, p->clip)).x;
 }
+INLINE float candidate_value(const RecurrentParameters* p, float sum) {
+  return hyperbolic_tangent(clip(sum, -p->clip, p->clip));
+}
+INLINE float output_value(const RecurrentParameters* p, float state) {
+  return hyperbolic_tangent(state);
+}
+#else
+INLINE float gate_value(const RecurrentParameters* p, float sum) {
+  return activate(clip(sum, -p->clip, p->clip), p->gate);
+}
+INLINE float candidate_value(const RecurrentParameters* p, float sum) {
+  return activate(clip(sum, -p->clip, p->clip), p->candidate);
+}
+INLINE float output_value(const RecurrentParameters* p, float state) {
+  return activate(state, p->output);
+}
+#endif
 
 INLINE float advance_lstm(const RecurrentParameters* p, const Sequence* s, int unit, float4 sums) {
   const int size = p->hidden;
@@ -32,12 +51,12 @@ INLINE float advance_lstm(const RecurrentParameters* p, const Sequence* s, int u
   sums += (float4)(given[0], given[size], given[2 * size], given[3 * size]);
   const float before = s->previous_cell[unit];
   if (p->has_extra) sums.s02 += (float2)(peepholes[0], peepholes[2 * size]) * before;
-  const float admit = gate_value(p, sums.s0, p->gate);
-  const float keep = CELL == cell_coupled_lstm ? 1 - admit : gate_value(p, sums.s2, p->gate);
-  const float state = fma(keep, before, admit * gate_value(p, sums.s3, p->candidate));
+  const float admit = gate_value(p, sums.s0);
+  const float keep = CELL == cell_coupled_lstm ? 1 - admit : gate_value(p, sums.s2);
+  const float state = fma(keep, before, admit * candidate_value(p, sums.s3));
   s->final[s->row_size + unit] = state;
   if (p->has_extra) sums.s1 += peepholes[size] * state;
-  return gate_value(p, sums.s1, p->gate) * activate(state, p->output);
+  return gate_value(p, sums.s1) * output_value(p, state);
 }
 
 /// In the first of two phases, what it gives means nothing.
@@ -47,8 +66,8 @@ INLINE float advance_gru(const RecurrentParameters* p, const Sequence* s, int un
   global const float* given = s->projected + unit;
   float update;
   if (phase == 0) {
-    update = gate_value(p, sums.s0 + given[0], p->gate);
-    const float reset = gate_value(p, sums.s1 + given[size], p->gate);
+    update = gate_value(p, sums.s0 + given[0]);
+    const float reset = gate_value(p, sums.s1 + given[size]);
     if (PHASES == 2) {
       s->scratch[unit] = update;
       s->scratch[size + unit] = reset * s->previous[unit];
@@ -58,7 +77,7 @@ INLINE float advance_gru(const RecurrentParameters* p, const Sequence* s, int un
   } else {
     update = s->scratch[unit];
   }
-  const float candidate = gate_value(p, sums.s2 + given[2 * size], p->candidate);
+  const float candidate = candidate_value(p, sums.s2 + given[2 * size]);
   return fma(update, s->previous[unit] - candidate, candidate);
 }
 
@@ -66,7 +85,7 @@ INLINE void advance(const RecurrentParameters* p, const Sequence* s, int unit, i
                     float4 sums) {
   float hidden = 0;
   if (s->step < s->length) {
-    hidden = CELL == cell_rnn ? gate_value(p, sums.s0 + s->projected[unit], p->candidate)
+    hidden = CELL == cell_rnn ? candidate_value(p, sums.s0 + s->projected[unit])
              : IS_LSTM        ? advance_lstm(p, s, unit, sums)
                               : advance_gru(p, s, unit, phase, sums);
   }
@@ -125,6 +144,8 @@ INLINE float4 load_gates(global const float* weights, int size, int phase) {
 kernel void recurrent(const RecurrentParameters p, IN_OUT(output), IN(projected), IN(recurrence),
                       IN(states), IN(extra), IN(lengths), IN_OUT(scratch), OUT(fault)) {
   local float4 partial[ROWS][max_group_size];
+  // Until the sums are complete, the same memory holds a stretch of the hidden states.
+  local float* const staged = (local float*)partial;
   OPEN(float, output);
   OPEN(const float, projected);
   OPEN(const float, recurrence);
@@ -136,36 +157,50 @@ kernel void recurrent(const RecurrentParameters p, IN_OUT(output), IN(projected)
   const Tensors tensors = {output, projected, states, extra, lengths, scratch, fault};
 
   const int item = get_local_id(0);
+  const int items = get_local_size(0);
   const int lane = item % p.lanes;
   const int slice = item / p.lanes;
-  const int slices = get_local_size(0) / p.lanes;
+  const int slices = items / p.lanes;
   const int group = get_group_id(0);
   const int direction = group / p.unit_groups % p.directions;
   const int first_row = group / p.unit_groups / p.directions * ROWS;
   // All the work-groups go round equally often.
-  const int rounds = (p.hidden + p.lanes * p.unit_groups - 1) / (p.lanes * p.unit_groups);
+  const int units_per_round = p.lanes * p.unit_groups;
+  const int rounds = (p.hidden + units_per_round - 1) / units_per_round;
   const int first_turn = p.launch * p.turns_per_launch;
   const int turns = min(p.turns_per_launch, p.time * PHASES - first_turn);
+  const int stretch = 4 * items;
 
   for (int i = 0; i < turns * rounds; ++i) {
-    const int step = (first_turn + i / rounds) / PHASES;
-    const int phase = (first_turn + i / rounds) % PHASES;
-    const int unit = (i % rounds * p.unit_groups + group % p.unit_groups) * p.lanes + lane;
-
-    global const float* factors[ROWS];
-    float4 sums[ROWS];
-    UNROLLED for (int r = 0; r < ROWS; ++r) {
-      const Sequence s =
-          sequence_at(&p, &tensors, min(first_row + r, p.batch - 1), direction, step);
-      factors[r] = phase == 1 && step < s.length ? s.scratch + p.hidden : s.previous;
-      sums[r] = 0;
-    }
+    const int turn = first_turn + (rounds == 1 ? i : i / rounds);
+    const int step = turn / PHASES;
+    const int phase = turn % PHASES;
+    const int unit =
+        (rounds == 1 ? 0 : i % rounds) * units_per_round + group % p.unit_groups * p.lanes + lane;
     global const float* weights =
         recurrence + direction * p.direction_stride + min(unit, p.hidden - 1);
+
+    float4 sums[ROWS];
+    UNROLLED for (int r = 0; r < ROWS; ++r) sums[r] = 0;
+    for (int first = 0; first < p.hidden; first += stretch) {
+      const int depth = min(stretch, p.hidden - first);
+      const int r = item % ROWS;
+      const Sequence s =
+          sequence_at(&p, &tensors, min(first_row + r, p.batch - 1), direction, step);
+      global const float* factors =
+          phase == 1 && step < s.length ? s.scratch + p.hidden : s.previous;
 #pragma unroll 4
-    for (int k = slice; k < p.hidden; k += slices) {
-      const float4 gates = load_gates(weights + k * p.depth_stride, p.hidden, phase);
-      UNROLLED for (int r = 0; r < ROWS; ++r) sums[r] = fma(gates, (float4)factors[r][k], sums[r]);
+      for (int k = item / ROWS; k < depth; k += items / ROWS)
+        staged[k * ROWS + r] = factors[first + k];
+      barrier(CLK_LOCAL_MEM_FENCE);
+#pragma unroll 8
+      for (int k = slice; k < depth; k += slices) {
+        const float4 gates = load_gates(weights + (first + k) * p.depth_stride, p.hidden, phase);
+        UNROLLED for (int row = 0; row < ROWS; ++row) {
+          sums[row] = fma(gates, (float4)staged[k * ROWS + row], sums[row]);
+        }
+      }
+      barrier(CLK_LOCAL_MEM_FENCE);
     }
     UNROLLED for (int r = 0; r < ROWS; ++r) partial[r][item] = sums[r];
     barrier(CLK_LOCAL_MEM_FENCE);

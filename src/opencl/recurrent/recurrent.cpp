@@ -21,21 +21,44 @@ RecurrentShape layer_of(const Request& request) {
           request.inputs.back().info.type};
 }
 
-/// The sequences of a work-group, which share each weight that it loads.
-int64_t rows_per_group(const Gpu& gpu, const RecurrentShape& layer) {
-  constexpr int64_t several = 4;
-  const bool has_room =
-      gpu.limits.local_memory > several * abi::max_group_size * bytes_per_partial_sum;
-  return layer.batch >= several && has_room ? several : 1;
+/// How a layer is divided among work-groups.
+struct Division {
+  bool is_persistent;
+  int64_t rows;  ///< the sequences of a work-group, which share each weight that it loads
+};
+
+/// 0 if the device has room for none.
+int64_t most_rows(const Gpu& gpu) {
+  int64_t rows = std::min<int64_t>(8, std::bit_floor<uint64_t>(gpu.limits.work_group));
+  while (rows > 0 && rows * abi::max_group_size * bytes_per_partial_sum >= gpu.limits.local_memory)
+    rows /= 2;
+  return rows;
 }
 
-void add_recurrent(Launches& launches, const Request& request, bool is_persistent) {
+/// The cycles of one time step, fitted to an H200.
+double cost_of(const Gpu& gpu, const Request& request, const Division& division) {
+  const RecurrentShape layer = layer_of(request);
+  const int64_t unit_groups = division.is_persistent ? 1 : ceil_div(layer.hidden, stepwise_lanes);
+  const int64_t groups = ceil_div(layer.batch, division.rows) * layer.directions * unit_groups;
+  const double weights = static_cast<double>(request.input(1).shape[1] * layer.hidden) /
+                         static_cast<double>(unit_groups);
+  const double cycles_per_weight = 0.1 + 0.01 * static_cast<double>(division.rows);
+  const auto waves = static_cast<double>(ceil_div(groups, gpu.compute_units));
+  constexpr double gate_cycles = 1500;
+  return (division.is_persistent ? 0 : Gpu::launch_cycles) +
+         waves * (gate_cycles + weights * cycles_per_weight);
+}
+
+void add_recurrent(Launches& launches, const Request& request, const Division& division) {
   const auto& op = std::get<Recurrent>(request.op);
   const RecurrentShape layer = layer_of(request);
-  const int64_t rows = rows_per_group(launches.gpu(), layer);
-  const KernelSpec spec{
+  const auto [is_persistent, rows] = division;
+  KernelSpec spec{
       "recurrent",
       {{"CELL", std::to_string(static_cast<int>(op.cell))}, {"ROWS", std::to_string(rows)}}};
+  const Recurrent usual;
+  if (op.gate == usual.gate && op.candidate == usual.candidate && op.output == usual.output)
+    spec.constants.emplace_back("HAS_USUAL_ACTIVATIONS", "");
   const int64_t group_size = launches.group_size(spec);
   const auto all_units = static_cast<int64_t>(std::bit_ceil<uint64_t>(layer.hidden));
   const int64_t lanes =
@@ -84,28 +107,27 @@ Offers typed_offers(const Gpu& gpu, const Recurrent& /*op*/, const Request& requ
   const RecurrentShape layer = layer_of(request);
   if (request.output().type != DType::f32 || !gpu.can_index(request) ||
       2 * layer.batch * layer.directions * layer.hidden > gpu.scratch_floats() ||
-      gpu.limits.local_memory <= abi::max_group_size * bytes_per_partial_sum) {
+      most_rows(gpu) == 0) {
     return {};
   }
-  // The cycles of one time step. A work-group takes in a few weights in each.
-  constexpr double weights_per_cycle = 8;
-  const auto weights = static_cast<double>(request.input(1).shape[1] * layer.hidden);
-  const int64_t groups = ceil_div(layer.batch, rows_per_group(gpu, layer)) * layer.directions;
-  const auto cycles_with = [&](int64_t unit_groups) {
-    const auto waves = static_cast<double>(ceil_div(groups * unit_groups, gpu.compute_units));
-    return waves * weights / static_cast<double>(unit_groups) / weights_per_cycle;
-  };
-  const auto offer = [&](const char* name, bool is_persistent, double cost) {
+  Offers offers;
+  const auto offer = [&](const Division& division) {
     const Layout dense = Layout::dense();
-    const auto build = [is_persistent](Launches& launches, const Request& placed, WeightCache&) {
-      add_recurrent(launches, placed, is_persistent);
+    const auto build = [division](Launches& launches, const Request& placed, WeightCache&) {
+      add_recurrent(launches, placed, division);
     };
-    return make_offer(gpu, {name, {dense, Layout::innermost(1), dense, dense, dense}, dense}, "",
-                      cost, build);
+    offers.push_back(make_offer(gpu,
+                                {division.is_persistent ? "persistent" : "stepwise",
+                                 {dense, Layout::innermost(1), dense, dense, dense},
+                                 dense},
+                                std::to_string(division.rows), cost_of(gpu, request, division),
+                                build));
   };
-  return {offer("persistent", true, cycles_with(1)),
-          offer("stepwise", false,
-                Gpu::launch_cycles + cycles_with(ceil_div(layer.hidden, stepwise_lanes)))};
+  for (const bool is_persistent : {true, false}) {
+    offer({is_persistent, 1});
+    if (layer.batch > 1 && most_rows(gpu) > 1) offer({is_persistent, most_rows(gpu)});
+  }
+  return offers;
 }
 
 }  // namespace tilewise::opencl

@@ -16,7 +16,7 @@ std::optional<Offer> best_offer(const Backend& backend, const Request& request);
 Offer copy_offer(const Backend& backend, const Request& request, bool on_accelerator);
 /// Throws unless the offer for a copy is on that side.
 void expect_copy_on(bool on_accelerator, const Offer& offer, const Backend& backend,
- const TensorInfo& copy);
+                    const TensorInfo& copy);
 
 /// The output with no gaps, in that layout. Where that is any layout, its axes lie as those of the
 /// largest input do.

@@ -56,8 +56,9 @@ void configure_routines(Schedule& schedule, const Schedule& previous, WeightCach
       continue;
     }
     auto& examples = configured[scheduled.offer];
-    const auto* like = std::ranges::find_if(
-        examples, [&](const ScheduledStep* other) { return can_share(schedule, scheduled, *other); });
+    const auto* like = std::ranges::find_if(examples, [&](const ScheduledStep* other) {
+      return can_share(schedule, scheduled, *other);
+    });
     if (like != examples.end()) {
       scheduled.routine = (*like)->routine;
       continue;

@@ -177,7 +177,8 @@ class LayoutPass {
     demand(target, Layout::dense());
     tensor(target).on_accelerator = !on_accelerator(id);
     if (info(id).elements() > 0)
-      schedule_->steps.push_back({&inserted_copy, {source}, target, &ScheduledStep::transfer, name});
+      schedule_->steps.push_back(
+          {&inserted_copy, {source}, target, &ScheduledStep::transfer, name});
     return transfers_[id] = target;
   }
 

@@ -77,17 +77,19 @@ QUANTIZED_LAYERS = {
 }
 
 
-def constants(dtype):
+OWN_WEIGHTS = {"square": (CHANNELS, CHANNELS), "bias": (CHANNELS,), "table": (LONGEST, CHANNELS)}
+
+
+def constants(dtype, layers):
     floats = {
-        "square": random(CHANNELS, CHANNELS) / 3,
-        "bias": random(CHANNELS),
-        "table": random(LONGEST, CHANNELS),
         "filters": random(CHANNELS, CHANNELS, 1, 3) / 5,
         "gates": random(1, 3 * CHANNELS, CHANNELS) / 3,
         "three": 3,
         "low": -1e4,
         "step": 1 / 16,
     }
+    for index in range(layers):
+        floats |= {f"{name}_{index}": random(*shape) / 3 for name, shape in OWN_WEIGHTS.items()}
     integers = {"zero": 0, "one": 1, "two": 2, "zeros": [0], "ones": [1], "twos": [2]}
     integers |= {"fours": [4], "last": [-1]}
     arrays = {name: np.asarray(value, dtype) for name, value in floats.items()}
@@ -105,12 +107,13 @@ def chain(layers, dtype="float32"):
         )
         replacements = {"LENGTHS": "ns_@", "LENGTH": "n_@", "KIND": str(kind), "@": str(index)}
         replacements |= {"X": f"x_{index}", "Y": f"x_{index + 1}"}
+        replacements |= {name: f"{name}_{index}" for name in OWN_WEIGHTS}
         for old, new in replacements.items():
             text = text.replace(old, new)
         lines.append(text)
     name = "float16" if dtype == "float16" else "float"
     model = parse(f"g ({name}[b,n,8] x_0) => (x_{len(layers)}) {{ {' '.join(lines)} }}")
-    model.graph.initializer.extend(constants(dtype))
+    model.graph.initializer.extend(constants(dtype, len(layers)))
     return model.SerializeToString()
 
 
@@ -134,6 +137,29 @@ def test_random_graphs(seed):
     generator = np.random.default_rng(seed)
     layers = list(LAYERS.values())
     check_sizes(chain([layers[seed % len(layers)], *generator.choice(layers, 3)]), generator)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_that_is_repeated_with_other_weights(name):
+    check_sizes(chain([LAYERS[name]] * 3), np.random.default_rng(0))
+
+
+def test_nodes_that_were_alike_may_part_and_meet_again():
+    contents = parse("""g (float[a,4] x, float[b,4] y) => (p, q) <int64[2] pairs = {-1, 2}> {
+        u = Reshape(x, pairs)  p = Neg(u)  v = Reshape(y, pairs)  q = Neg(v) }""")
+    model = tilewise.Model(contents.SerializeToString())
+    for rows in [(2, 2), (3, 3), (4, 3), (4, 4), (4, 5), (6, 6), (1, 6), (7, 7)]:
+        x, y = (random(count, 4) for count in rows)
+        p, q = model.run(None, {"x": x, "y": y})
+        assert_identical(p, -x.reshape(-1, 2))
+        assert_identical(q, -y.reshape(-1, 2))
+
+
+def test_like_steps_keep_the_signs_of_their_own_zeros():
+    contents = parse("""g (float[n] x) => (p, q) <float plus = {0.0}, float minus = {-0.0}> {
+        p = Clip(x, plus)  q = Clip(x, minus) }""")
+    p, q = tilewise.Model(contents.SerializeToString()).run(None, {"x": np.float32([-1, -2])})
+    assert np.signbit([p, q]).tolist() == [[False, False], [True, True]]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
