@@ -80,7 +80,7 @@ void add_trace_option(CLI::App& command, std::optional<std::string>& file) {
 
 void add_model_options(CLI::App& command, std::string& model, Options& options) {
   const auto store_precision = [&options](const std::string& name) {
-    options.precision = name == "f16" ? Precision::f16 : Precision::f32;
+    options.precision = precision_named(name);
   };
   command.add_option("model", model, "An ONNX file")->required()->type_name("FILE");
   command.add_option("--device", options.device, "A name from `tilewise devices`")
@@ -88,8 +88,10 @@ void add_model_options(CLI::App& command, std::string& model, Options& options) 
   command.add_option("--threads", options.threads, "0 is as many as the process may use")
       ->check(at_least(0))
       ->capture_default_str();
-  command.add_option_function<std::string>("--precision", store_precision, "f16 is for GPUs")
-      ->check(CLI::IsMember({"f32", "f16"}))
+  command
+      .add_option_function<std::string>("--precision", store_precision,
+                                        "f16 is for GPUs; strict is plain multiply-adds alone")
+      ->check(CLI::IsMember({"f32", "f16", "strict"}))
       ->default_str("f32");
   command.add_flag_callback(
       "--no-winograd", [&options] { options.winograd = false; }, "Convolve directly throughout");

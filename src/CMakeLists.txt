@@ -37,8 +37,21 @@ add_custom_command(OUTPUT kernel_sources.cpp DEPENDS ${kernel_sources} ${embed}
                            -DOUTPUT=kernel_sources.cpp -P ${embed})
 target_sources(tilewise PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.cpp)
 
-# Compiles the microkernels for one instruction set. They are optimised in every build type, so that
-# no inline function is left over for the linker to share between instruction sets.
+# Microkernels are optimised in every build type, so that no inline function is left over for the
+# linker to share between instruction sets. The last arguments are the compiler's options.
+function(tilewise_kernel_options target highway_targets)
+  tilewise_compile_options(${target})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include
+                             ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PRIVATE highway)
+  target_compile_options(${target} PRIVATE -O2 -fno-exceptions ${ARGN} ${TILEWISE_KERNEL_OPTIONS})
+  target_compile_definitions(${target} PRIVATE HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES NDEBUG
+                             # Or a sanitizer turns on assertions, which need Highway's library.
+                             HWY_IS_DEBUG_BUILD=0
+                             "TILEWISE_HIGHWAY_TARGETS=${highway_targets}")
+endfunction()
+
+# Compiles the microkernels for one instruction set.
 # An instruction set that adds only a product of bytes names that as GEMM, and has no other table.
 function(tilewise_add_kernels isa highway_targets)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" GEMM "")
@@ -50,20 +63,11 @@ function(tilewise_add_kernels isa highway_targets)
     set(arg_GEMM gemm)
     target_sources(${target} PRIVATE cpu/simd/table.cpp cpu/simd/vision/table.cpp)
   endif()
-  tilewise_compile_options(${target})
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include
-                             ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(${target} PRIVATE highway)
-  target_compile_options(${target} PRIVATE -O2 -fno-exceptions ${arg_UNPARSED_ARGUMENTS}
-                         ${TILEWISE_KERNEL_OPTIONS})
-  target_compile_definitions(${target} PRIVATE HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES NDEBUG
-                             # Or a sanitizer turns on assertions, which need Highway's library.
-                             HWY_IS_DEBUG_BUILD=0
-                             TILEWISE_TABLE=${isa}_kernels
+  tilewise_kernel_options(${target} ${highway_targets} ${arg_UNPARSED_ARGUMENTS})
+  target_compile_definitions(${target} PRIVATE TILEWISE_TABLE=${isa}_kernels
                              TILEWISE_VISION_TABLE=${isa}_vision_kernels
                              TILEWISE_INTEGER_TABLE=${isa}_integer_kernels
-                             TILEWISE_INTEGER_GEMM="${arg_GEMM}"
-                             "TILEWISE_HIGHWAY_TARGETS=${highway_targets}")
+                             TILEWISE_INTEGER_GEMM="${arg_GEMM}")
   target_sources(tilewise PRIVATE $<TARGET_OBJECTS:${target}>)
   set_property(TARGET tilewise APPEND PROPERTY KERNEL_OBJECTS $<TARGET_OBJECTS:${target}>)
 endfunction()
@@ -76,6 +80,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   tilewise_add_kernels(neon HWY_NEON -march=armv8-a+crypto ${unscheduled})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   tilewise_add_kernels(amx HWY_AVX3 -march=x86-64-v4 -mavx512vnni -mamx-tile -mamx-int8 GEMM gemm_amx)
+  target_sources(tilewise_amx PRIVATE cpu/simd/split/table.cpp)
   tilewise_add_kernels(vnni HWY_AVX3 -march=x86-64-v4 -mavx512vnni GEMM gemm_vnni)
   tilewise_add_kernels(avx512 HWY_AVX3 -march=x86-64-v4)
   tilewise_add_kernels(avx2 HWY_AVX2 -march=x86-64-v3)

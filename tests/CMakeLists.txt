@@ -1,8 +1,17 @@
 tilewise_require(GTest https://github.com/google/googletest v1.15.2 INSTALL_GTEST=OFF)
 include(GoogleTest)
 
+add_library(plain_tiles OBJECT harness/plain_tiles.cpp)
+target_include_directories(plain_tiles PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  tilewise_kernel_options(plain_tiles HWY_NEON -march=armv8-a+crypto)
+else()
+  tilewise_kernel_options(plain_tiles HWY_SSE4 -march=x86-64-v2)
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS graph/*.cpp harness/*.cpp opencl/*.cpp ops/*.cpp runtime/*.cpp)
-add_executable(tilewise_tests ${sources})
+list(FILTER sources EXCLUDE REGEX plain_tiles)
+add_executable(tilewise_tests ${sources} $<TARGET_OBJECTS:plain_tiles>)
 tilewise_compile_options(tilewise_tests)
 # The tests spend their time in the library, and optimising them would double the build's.
 target_compile_options(tilewise_tests PRIVATE -O0)

@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tilewise::detail {
@@ -19,9 +20,15 @@ class Backend;
 namespace tilewise {
 
 enum class Precision : uint8_t {
+  /// A layer's relative L2 error is at most 1e-5. Winograd's algorithm and split products are used
+  /// where they keep this.
   f32,
-  f16,  ///< lets a GPU store and multiply in half precision; a CPU computes in f32 regardless
+  f16,     ///< lets a GPU store and multiply in half precision; a CPU computes in f32 regardless
+  strict,  ///< plain float32 multiply-adds alone
 };
+
+/// By the name of its enumerator. Throws Error for any other.
+Precision precision_named(std::string_view name);
 
 /// Lends the library a host's own threads. It must call `job(i)` once for each i below `count`, and
 /// return when all those calls have. They may run on any threads, in any order, at once or in turn:

@@ -9,11 +9,11 @@
 namespace tilewise::python {
 namespace {
 
-Options make_options(const std::string& device, int threads, bool half_precision, bool winograd,
-                     int64_t memory_limit, bool map_files) {
+Options make_options(const std::string& device, int threads, const std::string& precision,
+                     bool winograd, int64_t memory_limit, bool map_files) {
   return {.device = device,
           .threads = threads,
-          .precision = half_precision ? Precision::f16 : Precision::f32,
+          .precision = precision_named(precision),
           .winograd = winograd,
           .memory_limit = memory_limit,
           .map_files = map_files};

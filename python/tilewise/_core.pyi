@@ -181,7 +181,7 @@ class Options:
         self,
         device: str,
         threads: int,
-        half_precision: bool,
+        precision: str,
         winograd: bool,
         memory_limit: int,
         map_files: bool,

@@ -49,12 +49,10 @@ class Device:
         memory_limit: int = 0,
         map_files: bool = False,
     ) -> None:
-        if precision not in ("f32", "f16"):
-            raise Error(f'precision must be "f32" or "f16", not {precision!r}')
         options = _core.Options(
             _arguments.text("device", device),
             _arguments.integer("threads", threads, bits=32),
-            precision == "f16",
+            _arguments.text("precision", precision),
             bool(winograd),
             _arguments.integer("memory_limit", memory_limit),
             bool(map_files),

@@ -58,6 +58,9 @@ struct Request {
   /// On an accelerator: whether to set DeviceCall::overflow_flag if a finite number is stored as an
   /// infinite float16.
   bool reports_overflow = false;
+  /// For a product of floats: its weights are a constant that has_long_fractions(), so that nobody
+  /// expects an exact result.
+  bool has_trained_weights = false;
 
   const TensorInfo& input(size_t index) const { return inputs[index].info; }
   const TensorInfo& output() const { return outputs[0]; }

@@ -31,8 +31,7 @@ void apply_setting(std::string_view setting, Options& options) {
   } else if (name == "threads") {
     options.threads = parse_integer<int>(value);
   } else if (name == "precision") {
-    require(value == "f32" || value == "f16", "its value must be f32 or f16");
-    options.precision = value == "f16" ? Precision::f16 : Precision::f32;
+    options.precision = precision_named(value);
   } else if (name == "winograd") {
     options.winograd = parse_flag(value);
   } else if (name == "memory_limit") {

@@ -18,9 +18,10 @@ bool takes_activation(const Operator& op) {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(DeviceInfo info, const Kernels* kernels, const Options& options)
+  CpuBackend(DeviceInfo info, const Kernels* kernels, const Options& options,
+             const SplitKernels* stand_in)
       : info_(std::move(info)) {
-    if (kernels != nullptr) machine_.emplace(*kernels, info_.threads, options);
+    if (kernels != nullptr) machine_.emplace(*kernels, info_.threads, options, stand_in);
   }
 
   DeviceInfo info() const override { return info_; }
@@ -70,7 +71,8 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::shared_ptr<const Backend> open(std::string_view variant, const Options& options) {
+std::shared_ptr<const Backend> open(std::string_view variant, const Options& options,
+                                    const SplitKernels* stand_in) {
   DeviceInfo info;
   info.name = variant.empty() ? "cpu" : fmt::format("cpu:{}", variant);
   info.description = this_processor().name;
@@ -86,7 +88,7 @@ std::shared_ptr<const Backend> open(std::string_view variant, const Options& opt
   if (info.variant.empty())
     fail(ErrorKind::device, "there is no device \"{}\": the variants of this CPU are {}", info.name,
          comma_separated(info.variants));
-  return std::make_shared<CpuBackend>(std::move(info), kernels, options);
+  return std::make_shared<CpuBackend>(std::move(info), kernels, options, stand_in);
 }
 
 }  // namespace tilewise::cpu

@@ -7,7 +7,11 @@
 
 namespace tilewise::cpu {
 
-/// An empty variant is the fastest. Throws if this machine has no such variant.
-std::shared_ptr<const Backend> open(std::string_view variant, const Options& options);
+struct SplitKernels;
+
+/// An empty variant is the fastest. Throws if this machine has no such variant. `stand_in` is as in
+/// Machine.
+std::shared_ptr<const Backend> open(std::string_view variant, const Options& options,
+                                    const SplitKernels* stand_in = nullptr);
 
 }  // namespace tilewise::cpu

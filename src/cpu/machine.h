@@ -12,16 +12,29 @@ namespace tilewise::cpu {
 
 /// All that an implementation may know of where it runs.
 struct Machine {
-  Machine(const Kernels& table, int thread_count, const Options& options)
-      : kernels(table), pool(thread_count, options.executor), winograd(options.winograd) {}
+  /// `stand_in` is for tests, and takes the place of the CPU's own split products.
+  Machine(const Kernels& table, int thread_count, const Options& options,
+          const SplitKernels* stand_in = nullptr)
+      : kernels(table),
+        pool(thread_count, options.executor),
+        is_strict(options.precision == Precision::strict),
+        winograd(options.winograd && !is_strict),
+        split_stand_in(stand_in) {}
 
   const Kernels& kernels;
   const IntegerKernels& integer_kernels = plain_integer_kernels(kernels);
   const Processor& processor = this_processor();
   ThreadPool pool;
+  bool is_strict;
   bool winograd;
+  const SplitKernels* split_stand_in;
 
   int64_t threads() const { return pool.threads(); }
+  /// Null if there are none. The first call asks the system for AMX.
+  const SplitKernels* split_kernels() const {
+    if (is_strict) return nullptr;
+    return split_stand_in != nullptr ? split_stand_in : split_kernels_beside(kernels);
+  }
 };
 
 /// Lays arrays out in a workspace while configuring, for a run to find.

@@ -77,6 +77,14 @@ std::vector<const IntegerKernels*> integer_products(const Kernels& kernels) {
   return tables;
 }
 
+const SplitKernels* split_kernels_beside([[maybe_unused]] const Kernels& kernels) {
+#ifndef __aarch64__
+  if (&kernels == &avx512_kernels && cpu_features().amx_bf16 && made_once<request_amx>())
+    return &amx_split_kernels;
+#endif
+  return nullptr;
+}
+
 const Processor& this_processor() { return made_once<detect>(); }
 
 }  // namespace tilewise::cpu

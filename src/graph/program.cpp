@@ -74,6 +74,7 @@ bool Program::is_constant_with(Assumptions::Property property, TensorId id) cons
 
 void set_operator(Request& request, const Step& step) {
   request.op = step.op;
+  request.has_trained_weights = step.has_trained_weights;
   request.fusion = step.fusion;
   std::vector<float>& scale = request.fusion.channel_scale;
   if (scale.size() != 1) return;

@@ -45,6 +45,7 @@ struct Step {
   /// A cast, rounding or comparison that is a detail of a recipe, such as the widening of float16
   /// for a long formula. The model did not ask for it, so the passes need not keep it to the bit.
   bool is_incidental = false;
+  bool has_trained_weights = false;  ///< as in Request
   int origin = no_origin;  ///< the index, before the passes, of the step that `op` comes from
   int revision = 0;        ///< how often re-binding has changed `op`
 };

@@ -40,7 +40,7 @@ class OpenclBackend final : public Backend, public Accelerator {
       : info_(describe(context->hardware(), std::move(name))),
         precision_(options.precision),
         gpu_{context, context->hardware().limits.capped(), context->hardware().compute_units,
-             options.winograd, this},
+             options.winograd && options.precision != Precision::strict, this},
         tuning_(context->hardware().identity) {}
 
   OpenclBackend(const OpenclBackend&) = delete;

@@ -105,7 +105,9 @@ CpuFeatures detect_features() {
   const bool v4 = v3 && has_bits(saved, zmm_and_mask_registers) &&
                   has_bits(structured.ebx,
                            bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL);
-  return {v2, v3, v4, v4 && has_bits(structured.ecx, bit_AVX512VNNI)};
+  constexpr unsigned amx_bf16 = 1U << 22;
+  return {v2, v3, v4, v4 && has_bits(structured.ecx, bit_AVX512VNNI),
+          v4 && has_bits(structured.edx, amx_bf16)};
 }
 
 std::string brand_name() {

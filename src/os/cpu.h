@@ -12,6 +12,7 @@ struct CpuFeatures {
   bool x86_64_v3 = false;
   bool x86_64_v4 = false;
   bool avx512_vnni = false;
+  bool amx_bf16 = false;  ///< once request_amx() has succeeded
   bool arm_dot_product = false;
 };
 

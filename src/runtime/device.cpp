@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/trained_weights.h"
 #include "core/arithmetic.h"
 #include "core/float_mode.h"
 #include "core/memory_limit.h"
@@ -25,6 +26,7 @@ Request validated_request(const Operator& op, std::vector<Operand> inputs, Infos
   Request request{op, std::move(inputs), infer(op, infos, own_outputs)};
   // Strides may sway a cost, so the output gets the likeliest ones.
   if (own_outputs.empty()) request.outputs[0] = arranged_output({}, request);
+  note_trained_weights(request);
   return request;
 }
 

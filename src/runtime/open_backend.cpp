@@ -58,6 +58,13 @@ std::shared_ptr<const Backend> open_backend(const Options& options) {
        comma_separated(names));
 }
 
+Precision precision_named(std::string_view name) {
+  if (name == "f32") return Precision::f32;
+  if (name == "f16") return Precision::f16;
+  require(name == "strict", R"(the precision must be "f32", "f16" or "strict", not "{}")", name);
+  return Precision::strict;
+}
+
 int64_t memory_limit_of(const Options& options) {
   require(options.memory_limit >= 0,
           "the memory limit must be a number of bytes, or 0 for the machine's memory, not {}",

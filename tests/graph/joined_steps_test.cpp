@@ -1,5 +1,7 @@
 // Steps that run as one routine: expand, depthwise and project; or a map and a 1x1 convolution.
+#include "backend/trained_weights.h"
 #include "core/strides.h"
+#include "harness/differential.h"
 #include "harness/expect.h"
 #include "harness/guarded.h"
 #include "harness/random.h"
@@ -57,8 +59,7 @@ struct Block {
     requests.push_back(request);
   }
 
-  Tensor run(const Options& options) const {
-    const std::shared_ptr<const Backend> backend = open_backend(options);
+  Tensor run(const std::shared_ptr<const Backend>& backend) const {
     WeightCache cache;
     const Routine routine = backend->joint_offer(requests).value().configure(requests[0], cache);
     const Guarded output(latest);
@@ -73,13 +74,17 @@ struct Block {
     return copy;
   }
 
-  void check() const {
+  void check() {
     for (const std::string& device : cpu_variants()) {
       if (device == "cpu:reference") continue;
-      const Tensor alone = run({device, 1});
+      const Tensor alone = run(open_backend({device, 1}));
       EXPECT_TRUE(agrees(alone, result, 1e-5)) << device;
-      EXPECT_TRUE(agrees(run({device, 3}), alone, 0)) << device;
+      EXPECT_TRUE(agrees(run(open_backend({device, 3})), alone, 0)) << device;
     }
+    for (Request& request : requests) note_trained_weights(request);
+    const Tensor split = run(open_with_plain_tiles(1));
+    EXPECT_TRUE(agrees(split, result, fast_product_tolerance));
+    EXPECT_TRUE(agrees(run(open_with_plain_tiles(3)), split, 0));
   }
 
   Random& r;
@@ -93,7 +98,7 @@ TEST(Strips, AnyBlockAgreesWithTheReference) {
   sweep(75, [](Random& r, int seed) {
     const bool expands = seed % 3 != 0;
     const bool projects = seed % 3 != 1;
-    const int64_t wide = 5 + seed % 37;
+    const int64_t wide = 5 + seed % 37 + (seed % 2) * 50;
     const int64_t narrow = r.between(1, 6);
     Block block(r, {r.between(1, 2), expands ? narrow : wide, r.between(11, 15), r.between(7, 18)});
     if (expands) block.add({}, {wide, narrow, 1, 1}, false);

@@ -1,9 +1,12 @@
 #include "harness/differential.h"
 
+#include "backend/trained_weights.h"
 #include "core/fail.h"
 #include "core/strides.h"
+#include "cpu/backend.h"
 #include "harness/expect.h"
 #include "harness/guarded.h"
+#include "harness/plain_tiles.h"
 #include "ops/describe.h"
 #include "reference/reference.h"
 #include "runtime/open_backend.h"
@@ -13,12 +16,12 @@
 namespace tilewise::test {
 namespace {
 
-/// A guard against gross faults. winograd_test.cpp holds each tile to its own bound.
-constexpr double winograd_tolerance = 5e-5;
+bool is_split(const Offer& offer) { return offer.algorithm.find("split") != std::string::npos; }
 
 struct Variant {
   std::shared_ptr<const Backend> serial;
   std::shared_ptr<const Backend> threaded;
+  bool has_stand_in = false;  ///< for the split products, which are then all that it adds
 };
 
 const std::vector<Variant>& variants() {
@@ -27,6 +30,7 @@ const std::vector<Variant>& variants() {
     for (const std::string& name : cpu_variants()) {
       opened.push_back({open_backend({name, 1}), open_backend({name, 3})});
     }
+    opened.insert(opened.begin(), {open_with_plain_tiles(1), open_with_plain_tiles(3), true});
     return opened;
   }();
   return all;
@@ -160,6 +164,13 @@ std::string describe(const Request& request) {
 
 }  // namespace
 
+std::shared_ptr<const Backend> open_with_plain_tiles(int threads) {
+  const std::vector<std::string> names = cpu_variants();
+  const std::string& plainest = names[std::max<size_t>(names.size(), 2) - 2];
+  return cpu::open(plainest.substr(plainest.find(':') + 1), {.threads = threads},
+                   &plain_split_kernels);
+}
+
 Algorithms check(Random& random, const Case& test) {
   const Tensor expected = rounded_once(test);
   Request request{test.op, {}, {expected.info()}, test.fusion};
@@ -168,6 +179,8 @@ Algorithms check(Random& random, const Case& test) {
     const bool constant = i >= test.first_constant && !is_residual;
     request.inputs.push_back(constant ? Operand(test.inputs[i]) : Operand(test.inputs[i].info()));
   }
+
+  note_trained_weights(request);
 
   const auto strides_for = [&](const TensorInfo& info, const Layout& layout) {
     const bool is_ordered = test.order && test.order->size() == info.rank() &&
@@ -188,10 +201,11 @@ Algorithms check(Random& random, const Case& test) {
 
     SCOPED_TRACE(
         fmt::format("{} on {}: {}", offer.full_name(), backend.info().name, describe(placed)));
-    const bool winograd =
-        test.tolerance > 0 && offer.algorithm.find("winograd") != std::string::npos;
+    const bool is_fast_product =
+        test.tolerance > 0 &&
+        (is_split(offer) || offer.algorithm.find("winograd") != std::string::npos);
     const auto [first, second] = run_twice(placed, inputs);
-    const double tolerance = std::max(test.tolerance, winograd ? winograd_tolerance : 0);
+    const double tolerance = std::max(test.tolerance, is_fast_product ? fast_product_tolerance : 0);
     EXPECT_TRUE(test.error_scales ? agrees_locally(first, expected, tolerance, *test.error_scales)
                                   : agrees(first, expected, tolerance));
     EXPECT_TRUE(agrees(second, first, 0));
@@ -204,6 +218,7 @@ Algorithms check(Random& random, const Case& test) {
     const Offers threaded_offers = ranked_offers(*variant.threaded, request);
     for (size_t index = 0; index < offers.size(); ++index) {
       const Offer& offer = offers[index];
+      if (variant.has_stand_in && !is_split(offer)) continue;
       // The reference runs once, to show that strides make no difference to it.
       if (offer.algorithm == reference::algorithm && &variant != &variants().back()) continue;
       hold_to_reference(*variant.serial, offer, [&](const Request& placed, const auto& inputs) {

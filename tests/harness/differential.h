@@ -9,10 +9,15 @@
 
 namespace tilewise::test {
 
+/// For Winograd's algorithms and split products, as a guard against gross faults in any element.
+/// winograd_test.cpp and split_product_test.cpp hold each to its own bound.
+inline constexpr double fast_product_tolerance = 5e-5;
+
 struct Case {
   Operator op;
   std::vector<Tensor> inputs{};
-  /// See agrees(). Winograd's algorithms have a tolerance of their own, unless this is 0.
+  /// See agrees(). Winograd's algorithms and split products have a tolerance of their own, unless
+  /// this is 0.
   double tolerance = 0;
   /// The inputs from this one on are constants, but for a residual.
   size_t first_constant = SIZE_MAX;
@@ -36,6 +41,9 @@ using Algorithms = std::set<std::string>;
 /// in a second run, which on the CPU has three threads. Returns the algorithms that ran, with
 /// "opencl " before those of OpenCL.
 Algorithms check(Random& random, const Case& test);
+
+/// The CPU with its plainest vectors, and a stand-in for AMX under the split products.
+std::shared_ptr<const Backend> open_with_plain_tiles(int threads);
 
 /// Matches what check() returns, if the algorithm ran on the CPU and, where that is tested, on
 /// OpenCL.

@@ -17,7 +17,8 @@ TapMatrix ConvWeights::matrix(int64_t group) const {
           .column_stride = strides[1],
           .depth_stride = strides[2],
           .tap_strides = {strides[3], strides[4]},
-          .scale = scale.empty() ? nullptr : scale.data() + group * shape[1]};
+          .scale = scale.empty() ? nullptr : scale.data() + group * shape[1],
+          .has_merged_rows = has_merged_rows};
 }
 
 ConvRoutine ConvSequence::routine() && {
@@ -37,6 +38,7 @@ ConvRoutine ConvSequence::routine() && {
 ConvAlgorithms conv_algorithms(const Machine& machine, const ConvShape& shape) {
   ConvAlgorithms algorithms;
   add_gemm(machine, shape, algorithms);
+  add_shifted(machine, shape, algorithms);
   add_depthwise(machine, shape, algorithms);
   if (machine.winograd) add_winograd(machine, shape, algorithms);
   return algorithms;

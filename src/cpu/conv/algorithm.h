@@ -20,6 +20,7 @@ struct ConvShape {
   int64_t group_outputs = 0;
   Window y{};
   Window x{};
+  bool has_trained_weights = false;  ///< as in Request
 
   int64_t pixels() const { return batch * y.output * x.output; }
   int64_t taps() const { return y.kernel * x.kernel; }
@@ -60,6 +61,7 @@ struct Convolution : ConvShape {
 struct ConvWeights {
   Tensor tensor;                 ///< [groups, outputs, inputs, kh, kw]
   std::span<const float> scale;  ///< empty, or a factor for each output channel
+  bool has_merged_rows = false;  ///< as in TapMatrix
 
   /// [outputs, inputs, kh, kw], without the scale.
   Tensor filters(int64_t group) const;
@@ -96,7 +98,7 @@ class ConvSequence {
 };
 
 struct ConvAlgorithm {
-  enum class Family : uint8_t { gemm, padded_gemm, depthwise, winograd };
+  enum class Family : uint8_t { gemm, padded_gemm, depthwise, winograd, split };
 
   Family family = Family::gemm;
   std::string name;
@@ -114,6 +116,7 @@ ConvAlgorithms conv_algorithms(const Machine& machine, const ConvShape& shape);
 
 // Each adds those of its algorithms that apply.
 void add_gemm(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
+void add_shifted(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 void add_depthwise(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 void add_winograd(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 

@@ -42,8 +42,9 @@ ConvShape shape_of(const Request& request) {
   const auto& op = std::get<Conv2d>(request.op);
   const Dims& weights = request.input(1).shape;
   const Window2d window = window_of(op, request.input(0).shape, weights);
-  return {request.input(0).shape[0], op.groups, weights[1],
-          weights[0] / op.groups,    window.y,  window.x};
+  return {request.input(0).shape[0],  op.groups, weights[1],
+          weights[0] / op.groups,     window.y,  window.x,
+          request.has_trained_weights};
 }
 
 ConvWeights weights_of(const Request& request, const Tensor& weights) {

@@ -67,7 +67,8 @@ Offers offers(const Machine& machine, const Deconv2d& op, const Request& request
   };
   Choice choices[] = {{Family::gemm, "phases_gemm"},
                       {Family::depthwise, "phases_depthwise"},
-                      {Family::winograd, "phases_winograd"}};
+                      {Family::winograd, "phases_winograd"},
+                      {Family::split, "phases_split"}};
   for (int64_t row = 0; row < phase_count(window.y); ++row) {
     const Phase y = phase_of(window.y, row);
     for (int64_t column = 0; column < phase_count(window.x); ++column) {
@@ -77,7 +78,8 @@ Offers offers(const Machine& machine, const Deconv2d& op, const Request& request
                             weights[0] / op.groups,
                             weights[1],
                             y.window,
-                            x.window};
+                            x.window,
+                            request.has_trained_weights};
       const ConvAlgorithms algorithms = conv_algorithms(machine, shape);
       for (Choice& choice : choices) {
         const ConvAlgorithm& best = best_of(algorithms, choice.family);

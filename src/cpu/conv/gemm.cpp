@@ -11,19 +11,12 @@
 namespace tilewise::cpu {
 namespace {
 
-enum class Product : uint8_t { outer, dot };
-
-GemmShape gemm_shape(const ConvShape& conv, Product product) {
-  return {conv.groups, conv.pixels(),     conv.group_outputs,
-          conv.taps(), conv.group_inputs, product == Product::dot};
+GemmShape gemm_shape(const ConvShape& conv, GemmKernel kernel) {
+  return {conv.groups, conv.pixels(), conv.group_outputs, conv.taps(), conv.group_inputs, kernel};
 }
 
-double cost_of(const Machine& machine, const ConvShape& conv, Product product = Product::outer) {
-  const GemmShape shape = gemm_shape(conv, product);
-  const auto taps = static_cast<double>(shape.matrices * shape.taps);
-  const double pointers = 2 * taps * static_cast<double>(shape.rows);
-  const double weight_bytes = 4 * taps * static_cast<double>(shape.depth * shape.columns);
-  return overlapped_cost(gemm_compute_cost(machine, shape), weight_bytes) + pointers;
+double cost_of(const Machine& machine, const ConvShape& conv, GemmKernel kernel) {
+  return gemm_cost(machine, gemm_shape(conv, kernel));
 }
 
 void locate_inputs(const Convolution& conv, const ConvData& data, const float* zeros,
@@ -66,23 +59,16 @@ void pack_by_column(const Machine& machine, int64_t groups, const ConvWeights& w
   }
 }
 
-ConvRoutine configure_indirect(const Machine& machine, Product product, const Convolution& conv,
+ConvRoutine configure_indirect(const Machine& machine, GemmKernel kernel, const Convolution& conv,
                                const ConvWeights& weights, WeightCache& cache) {
-  const bool is_dot = product == Product::dot;
-  const int64_t group_floats = is_dot ? weights.matrix(0).rows() * conv.group_outputs
-                                      : packed_size(machine.kernels, weights.matrix(0));
-  const int64_t floats = checked_multiply(conv.groups, group_floats);
-  const auto pack = [&](float* target) { pack_by_column(machine, conv.groups, weights, target); };
-  const WeightCache::Packed packed =
-      is_dot ? cache.get(weights.tensor, weights.scale, "dot", floats, pack)
-             : GemmWeights(machine, weights, cache).panels;
+  const GemmWeights packed(machine, weights, cache, kernel);
   WorkspaceLayout workspace;
-  const BlockedGemm gemm(machine, gemm_shape(conv, product), conv.activation,
+  const BlockedGemm gemm(machine, gemm_shape(conv, kernel), conv.activation,
                          conv.residual.has_value(), workspace);
 
   const auto run = [=, zeros = std::vector<float>(conv.group_inputs)](const ConvData& data) {
     gemm.run(data.workspace, [&](GemmBlock& block) {
-      block.b = packed.get() + block.matrix * group_floats;
+      block.b = packed.panels.get() + block.matrix * (packed.floats / conv.groups);
       block.bias = data.bias != nullptr ? data.bias + block.matrix * conv.group_outputs : nullptr;
       for_each_pixel_run(conv, block, [&](const PixelRun& pixels) {
         locate_inputs(conv, data, zeros.data(), pixels, block);
@@ -111,7 +97,7 @@ ConvShape with_merged_taps(ConvShape conv) {
   return conv;
 }
 
-ConvRoutine configure_strip(const Machine& machine, const Convolution& conv,
+ConvRoutine configure_strip(const Machine& machine, GemmKernel kernel, const Convolution& conv,
                             const ConvWeights& weights, WeightCache& cache) {
   Convolution merged = conv;
   static_cast<ConvShape&>(merged) = with_merged_taps(conv);
@@ -126,7 +112,9 @@ ConvRoutine configure_strip(const Machine& machine, const Convolution& conv,
                  {conv.x.pad_before, merged.x.input - conv.x.input - conv.x.pad_before}}};
   const Routine copy =
       assemble_padded(machine, padding_of(pad, input), pad.mode, {}, padded, false).routine();
-  const ConvRoutine multiply = configure_indirect(machine, Product::outer, merged, weights, cache);
+  ConvWeights rows = weights;
+  rows.has_merged_rows = true;
+  const ConvRoutine multiply = configure_indirect(machine, kernel, merged, rows, cache);
   WorkspaceLayout workspace;
   workspace.add<std::byte>(multiply.workspace_bytes);
   const Scratch<std::byte> staged = workspace.add<std::byte>(bytes_of(padded));
@@ -160,7 +148,7 @@ bool has_few_strips(const ConvShape& conv) {
   return ceil_div(conv.batch, images) * ceil_div(conv.y.output, rows) <= 1 << 13;
 }
 
-ConvRoutine configure_padded(const Machine& machine, const Convolution& conv,
+ConvRoutine configure_padded(const Machine& machine, GemmKernel kernel, const Convolution& conv,
                              const ConvWeights& weights, WeightCache& cache) {
   const auto [images, rows] = strip_size(conv);
   ConvSequence strips;
@@ -170,7 +158,7 @@ ConvRoutine configure_padded(const Machine& machine, const Convolution& conv,
       strip.batch = std::min(images, conv.batch - image);
       strip.y.output = std::min(rows, conv.y.output - row);
       strip.y.pad_before = -conv.y.position(row);
-      strips.add(configure_strip(machine, strip, weights, cache),
+      strips.add(configure_strip(machine, kernel, strip, weights, cache),
                  {.input = conv.input.offset(image, 0, 0),
                   .residual = conv.residual.value_or(ImageStrides{}).offset(image, row, 0),
                   .output = conv.output.offset(image, row, 0)});
@@ -181,12 +169,24 @@ ConvRoutine configure_padded(const Machine& machine, const Convolution& conv,
 
 }  // namespace
 
-GemmWeights::GemmWeights(const Machine& machine, const ConvWeights& weights, WeightCache& cache) {
+GemmWeights::GemmWeights(const Machine& machine, const ConvWeights& weights, WeightCache& cache,
+                         GemmKernel kernel) {
   const int64_t groups = weights.tensor.shape()[0];
   const auto matrix = [&](int64_t group) { return weights.matrix(group); };
-  floats = checked_multiply(groups, packed_size(machine.kernels, matrix(0)));
-  panels = cache.get(weights.tensor, weights.scale, "gemm", floats,
-                     [&](float* target) { pack_panels(machine, groups, matrix, target); });
+  const auto get = [&](const char* format, int64_t group_floats, FunctionRef<void(float*)> pack) {
+    floats = checked_multiply(groups, group_floats);
+    panels = cache.get(weights.tensor, weights.scale, format, floats, pack);
+  };
+  if (kernel == GemmKernel::outer) {
+    get("gemm", packed_size(machine.kernels, matrix(0)),
+        [&](float* target) { pack_panels(machine, groups, matrix, target); });
+  } else if (kernel == GemmKernel::dot) {
+    get("dot", matrix(0).rows() * matrix(0).columns,
+        [&](float* target) { pack_by_column(machine, groups, weights, target); });
+  } else {
+    get(weights.has_merged_rows ? "split rows" : "split", split_packed_size(matrix(0)),
+        [&](float* target) { pack_split_panels(machine, groups, matrix, target); });
+  }
 }
 
 SparseConvolution::SparseConvolution(const Machine& machine, const Convolution& conv,
@@ -226,6 +226,19 @@ bool is_pointwise(const ConvShape& conv) {
          conv.group_outputs > most_dot_columns;
 }
 
+bool may_split(const Machine& machine, const ConvShape& conv) {
+  // A depthwise convolution is no matrix product to speak of.
+  return conv.has_trained_weights && conv.taps() > 0 &&
+         (conv.groups == 1 || conv.group_inputs > 1) && machine.split_kernels() != nullptr;
+}
+
+GemmKernel pointwise_kernel(const Machine& machine, const ConvShape& conv) {
+  using enum GemmKernel;
+  return may_split(machine, conv) && cost_of(machine, conv, split) < cost_of(machine, conv, outer)
+             ? split
+             : outer;
+}
+
 void for_each_pixel_run(const ConvShape& conv, const GemmBlock& block,
                         FunctionRef<void(const PixelRun&)> visit) {
   int64_t x = block.first_row % conv.x.output;
@@ -250,21 +263,27 @@ void locate_outputs(const Convolution& conv, const ConvData& data, const PixelRu
 }
 
 void add_gemm(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms) {
-  algorithms.push_back({ConvAlgorithm::Family::gemm, "gemm", cost_of(machine, shape),
-                        std::bind_front(configure_indirect, std::cref(machine), Product::outer)});
-  if (shape.group_outputs <= most_dot_columns && shape.group_inputs > 1) {
-    algorithms.push_back({ConvAlgorithm::Family::gemm, "dot", cost_of(machine, shape, Product::dot),
-                          std::bind_front(configure_indirect, std::cref(machine), Product::dot)});
-  }
+  using Family = ConvAlgorithm::Family;
+  const auto add_indirect = [&](Family family, const char* name, GemmKernel kernel) {
+    algorithms.push_back({family, name, cost_of(machine, shape, kernel),
+                          std::bind_front(configure_indirect, std::cref(machine), kernel)});
+  };
+  add_indirect(Family::gemm, "gemm", GemmKernel::outer);
+  if (shape.group_outputs <= most_dot_columns && shape.group_inputs > 1)
+    add_indirect(Family::gemm, "dot", GemmKernel::dot);
+  if (may_split(machine, shape)) add_indirect(Family::split, "split_gemm", GemmKernel::split);
 
   if (shape.groups > 1 || shape.x.dilation > 1 || shape.x.kernel < 2 || shape.y.kernel < 1) return;
   if (!has_few_strips(shape)) return;
   const ConvShape merged = with_merged_taps(shape);
   const double copied = static_cast<double>(shape.batch * shape.group_inputs) *
                         static_cast<double>(merged.y.input) * static_cast<double>(merged.x.input);
-  algorithms.push_back({ConvAlgorithm::Family::padded_gemm, "padded_gemm",
-                        cost_of(machine, merged) + copied,
-                        std::bind_front(configure_padded, std::cref(machine))});
+  const auto add_padded = [&](const char* name, GemmKernel kernel) {
+    algorithms.push_back({Family::padded_gemm, name, cost_of(machine, merged, kernel) + copied,
+                          std::bind_front(configure_padded, std::cref(machine), kernel)});
+  };
+  add_padded("padded_gemm", GemmKernel::outer);
+  if (may_split(machine, shape)) add_padded("split_padded_gemm", GemmKernel::split);
 }
 
 }  // namespace tilewise::cpu

@@ -20,7 +20,10 @@ class PrologueGemm {
         conv_(convolution_of(shape_of(product), product, std::get<Conv2d>(product.op).activation)),
         prologue_(elementwise_of(map, workspace_).value()),
         gemm_(machine,
-              {.rows = conv_.pixels(), .columns = conv_.group_outputs, .depth = conv_.group_inputs},
+              {.rows = conv_.pixels(),
+               .columns = conv_.group_outputs,
+               .depth = conv_.group_inputs,
+               .kernel = pointwise_kernel(machine, conv_)},
               conv_.activation, conv_.residual.has_value(), workspace_),
         mapped_pixel_(round_up(conv_.group_inputs, machine.kernels.lanes)),
         mapped_(workspace_.add<float>(gemm_.block_rows() * mapped_pixel_, machine.threads())) {
@@ -111,7 +114,7 @@ std::optional<Offer> prologue_offer(const Machine& machine, std::span<const Requ
 
   const auto configure = [&machine, gemm, product](const Request& /*whole*/, WeightCache& cache) {
     const GemmWeights weights(machine, weights_of(product, product.inputs[1].constant.value()),
-                              cache);
+                              cache, pointwise_kernel(machine, shape_of(product)));
     return Routine{[=](const Call& call) { gemm.run(call, weights.panels.get()); },
                    gemm.workspace_bytes()};
   };

@@ -70,9 +70,13 @@ class PointwiseRow {
                WorkspaceLayout& workspace)
       : kernels_(&machine.kernels),
         layer_(layer),
-        weights_(machine, layer.weights, cache),
+        weights_(machine, layer.weights, cache, pointwise_kernel(machine, layer.conv)),
         inputs_(workspace.add<const float*>(2 * layer.conv.x.output, machine.threads())),
-        outputs_(workspace.add<float*>(layer.conv.x.output, machine.threads())) {}
+        outputs_(workspace.add<float*>(layer.conv.x.output, machine.threads())) {
+    const Convolution& conv = layer.conv;
+    if (pointwise_kernel(machine, conv) == GemmKernel::split)
+      split_.emplace(machine, GemmShape{.depth = conv.group_inputs}, conv.x.output, workspace);
+  }
 
   /// It prefetches the next row of an input that has a row stride.
   void run(const Call& call, int worker, Pixels<const float> input, Pixels<const float> residual,
@@ -86,7 +90,7 @@ class PointwiseRow {
       addend[x] = residual.data + x * residual.pixel_stride;
       c[x] = output.data + x * output.pixel_stride;
     }
-    kernels_->gemm({.rows = conv.x.output,
+    const Gemm gemm{.rows = conv.x.output,
                     .columns = conv.group_outputs,
                     .depth = conv.group_inputs,
                     .a = a,
@@ -97,7 +101,8 @@ class PointwiseRow {
                     .c = c,
                     .addend = residual.data != nullptr ? addend : nullptr,
                     .bias = layer_.bias(call),
-                    .activation = conv.activation});
+                    .activation = conv.activation};
+    split_ ? split_->multiply(gemm, call.workspace, worker) : kernels_->gemm(gemm);
   }
 
  private:
@@ -106,6 +111,7 @@ class PointwiseRow {
   GemmWeights weights_;
   Scratch<const float*> inputs_;  // and then the residuals
   Scratch<float*> outputs_;
+  std::optional<SplitProduct> split_;
 };
 
 /// The expanded rows that two neighbouring bands both need, and so both compute.

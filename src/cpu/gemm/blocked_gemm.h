@@ -5,24 +5,9 @@
 #include <span>
 
 #include "cpu/gemm/gemm_grid.h"
+#include "cpu/gemm/split_product.h"
 
 namespace tilewise::cpu {
-
-struct GemmShape {
-  int64_t matrices = 1;
-  int64_t rows = 0;
-  int64_t columns = 0;
-  int64_t taps = 1;
-  int64_t depth = 0;
-  /// Whether it goes to Kernels::dot_products, with b packed for that.
-  bool as_dot_products = false;
-};
-
-/// The cycles that the kernel computes for, on one core, with all its data in the cache.
-double gemm_compute_cost(const Machine& machine, const GemmShape& shape);
-
-/// The cycles for computing while that many bytes of weights arrive from memory.
-double overlapped_cost(double compute, double bytes);
 
 /// Some rows of one matrix. The caller fills in the tables and all that follows them.
 struct GemmBlock {
@@ -30,7 +15,7 @@ struct GemmBlock {
   int64_t first_row;
   int64_t rows;
   int worker;
-  const float** a;         ///< [taps][rows]
+  const float** a;         ///< [taps][rows], or as GemmShape::shifts says
   float** c;               ///< [rows]
   const float** residual;  ///< [rows], or null if there is none
   const float* b = nullptr;
@@ -44,7 +29,7 @@ class BlockedGemm {
   BlockedGemm(const Machine& machine, const GemmShape& shape, const Activation& activation,
               bool residual, WorkspaceLayout& workspace);
 
-  int64_t block_rows() const { return ceil_div(shape_.rows, grid_.down); }
+  int64_t block_rows() const { return round_up(ceil_div(shape_.rows, grid_.down), row_step()); }
   int64_t blocks_across() const { return grid_.across; }
 
   void run(std::byte* workspace, FunctionRef<void(GemmBlock&)> locate) const;
@@ -52,10 +37,19 @@ class BlockedGemm {
   void run(std::byte* workspace, int64_t rows, FunctionRef<void(GemmBlock&)> locate) const;
 
  private:
-  int64_t block_tiles() const { return ceil_div(block_rows(), machine_->kernels.tile_rows); }
+  bool is_split() const { return shape_.kernel == GemmKernel::split; }
+  int64_t tile_rows() const { return is_split() ? split_side : machine_->kernels.tile_rows; }
+  /// Blocks begin at its multiples. The other kernels have tiles of every height.
+  int64_t row_step() const { return is_split() ? split_side : 1; }
+  int64_t block_tiles() const { return ceil_div(block_rows(), tile_rows()); }
+  /// The most tiles down a block.
+  int64_t plan_passes();
+  int64_t plan_split_passes();
+  GemmGrid grid_for(int64_t rows, int64_t most_tiles) const;
   void run(std::byte* workspace, int64_t rows, const GemmGrid& grid,
            FunctionRef<void(GemmBlock&)> locate) const;
-  void multiply(const GemmBlock& block, int64_t first_column, int64_t columns) const;
+  void multiply(const GemmBlock& block, int64_t first_column, int64_t columns,
+                std::byte* workspace) const;
 
   const Machine* machine_;
   GemmShape shape_;
@@ -66,6 +60,7 @@ class BlockedGemm {
   /// A long sum goes in passes of so many taps, or of so much of one tap.
   int64_t pass_taps_ = 0;
   int64_t pass_depth_ = 0;
+  std::optional<SplitProduct> split_;
   Scratch<const float*> a_table_;
   Scratch<float*> c_table_;
   Scratch<const float*> residual_table_;

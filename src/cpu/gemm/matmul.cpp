@@ -20,8 +20,10 @@ void locate_rows(const ProductRows& rows, const Call& call, GemmBlock& block) {
 /// Packs all the matrices of b.
 class Packing {
  public:
-  Packing(const Machine& machine, const Request& request, const ProductRows& rows)
+  Packing(const Machine& machine, const Request& request, const ProductRows& rows,
+          GemmKernel kernel)
       : machine_(&machine),
+        kernel_(kernel),
         rows_(rows),
         b_(request.input(1)),
         scale_(request.fusion.channel_scale) {}
@@ -32,36 +34,49 @@ class Packing {
       source.scale = scale_.empty() ? nullptr : scale_.data();
       return source;
     };
-    pack_panels(*machine_, rows_.matrices(), matrix, target);
+    (kernel_ == GemmKernel::split ? pack_split_panels : pack_panels)(*machine_, rows_.matrices(),
+                                                                     matrix, target);
   }
 
  private:
   const Machine* machine_;
+  GemmKernel kernel_;
   ProductRows rows_;
   TensorInfo b_;
   std::vector<float> scale_;
 };
 
-Routine configure_product(const Machine& machine, const Request& request, WeightCache& cache) {
+GemmShape gemm_shape_of(const Request& request, const ProductRows& rows, GemmKernel kernel) {
+  return {.matrices = rows.matrices(),
+          .rows = rows.rows(),
+          .columns = request.output().shape.back(),
+          .depth = request.input(0).shape.back(),
+          .kernel = kernel};
+}
+
+Routine configure_product(const Machine& machine, GemmKernel kernel, const Request& request,
+                          WeightCache& cache) {
   const ProductRows rows(request);
-  const GemmShape shape{.matrices = rows.matrices(),
-                        .rows = rows.rows(),
-                        .columns = request.output().shape.back(),
-                        .depth = request.input(0).shape.back()};
+  const GemmShape shape = gemm_shape_of(request, rows, kernel);
+  const bool is_split = kernel == GemmKernel::split;
   WorkspaceLayout workspace;
   const BlockedGemm gemm(machine, shape, activation_of(std::get<MatMul>(request.op).activation),
                          request.fusion.residual, workspace);
 
-  const int64_t matrix_floats = shape.depth * padded_columns(machine.kernels, shape.columns);
+  const int64_t matrix_floats =
+      is_split ? split_packed_size({.columns = shape.columns, .depth = shape.depth})
+               : shape.depth * padded_columns(machine.kernels, shape.columns);
   const int64_t floats = checked_multiply(shape.matrices, matrix_floats);
   WeightCache::Packed packed;
   if (const std::optional<Tensor>& constant = request.inputs[1].constant) {
-    packed = cache.get(
-        *constant, request.fusion.channel_scale, "matmul", floats,
-        [&](float* target) { Packing(machine, request, rows)(constant->raw_data(), target); });
+    packed = cache.get(*constant, request.fusion.channel_scale,
+                       is_split ? "split matmul" : "matmul", floats, [&](float* target) {
+                         Packing(machine, request, rows, kernel)(constant->raw_data(), target);
+                       });
   }
   // Behind a pointer, so that a routine with constant weights is small.
-  const auto pack = packed ? nullptr : std::make_shared<const Packing>(machine, request, rows);
+  const auto pack =
+      packed ? nullptr : std::make_shared<const Packing>(machine, request, rows, kernel);
   const Scratch<float> packed_now = workspace.add<float>(packed ? 0 : floats);
   const bool has_bias = request.operand_count() > 2;
 
@@ -85,10 +100,18 @@ Offers offers(const Machine& machine, const MatMul& /*op*/, const Request& reque
                  request.inputs[1].constant ? Layout::packed() : Layout{}};
   if (request.operand_count() > 2) inputs.push_back(Layout::dense());
   if (request.fusion.residual) inputs.push_back(output);
-  const auto configure = [&machine](const Request& placed, WeightCache& cache) {
-    return configure_product(machine, placed, cache);
+  const auto offer_of = [&](const char* name, GemmKernel kernel) -> Offer {
+    return {name, inputs, output, [&machine, kernel](const Request& placed, WeightCache& cache) {
+              return configure_product(machine, kernel, placed, cache);
+            }};
   };
-  return {{"gemm", inputs, output, configure}};
+  Offers offers{offer_of("gemm", GemmKernel::outer)};
+  if (!request.has_trained_weights || machine.split_kernels() == nullptr) return offers;
+  const ProductRows rows(request);
+  offers[0].cost = gemm_cost(machine, gemm_shape_of(request, rows, GemmKernel::outer));
+  offers.push_back(offer_of("split_gemm", GemmKernel::split));
+  offers[1].cost = gemm_cost(machine, gemm_shape_of(request, rows, GemmKernel::split));
+  return offers;
 }
 
 }  // namespace tilewise::cpu

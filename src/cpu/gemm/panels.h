@@ -18,7 +18,10 @@ struct TapMatrix {
   int64_t depth_stride = 0;
   Size2d tap_strides{0, 0};
   const float* scale = nullptr;  ///< optional: a factor for each column
+  bool has_merged_rows = false;  ///< whether the product takes each row of taps as one long tap
 
+  int64_t runs() const { return has_merged_rows ? taps.height : taps.height * taps.width; }
+  int64_t run_depth() const { return has_merged_rows ? taps.width * depth : depth; }
   int64_t rows() const { return taps.height * taps.width * depth; }
 };
 

@@ -297,6 +297,8 @@ void multiply_matrices(const Gemm& gemm) {
   apply_function(gemm);
 }
 
+void finish_rows(const Gemm& gemm) { apply_function(gemm); }
+
 TILEWISE_KERNEL int64_t multiply_add_burst(int64_t rounds, float* sink) {
   constexpr int chains = tile_rows * tile_vectors;
   const Vector factor = splat(*sink);

@@ -313,6 +313,8 @@ struct Kernels {
   void (*gemm)(const Gemm&);
   /// The same product for up to `most_dot_columns`, where b is whole, and column after column.
   void (*dot_products)(const Gemm&);
+  /// Applies the activation's function to the rows of c, after a kernel that has only clamped.
+  void (*finish_rows)(const Gemm&);
   /// Returns the tile's energy: the sum of its squares, each times the gain of its channel.
   float (*winograd_input)(const WinogradInputTile&);
   void (*winograd_output)(const WinogradOutputTile&);

@@ -24,6 +24,7 @@ constinit const Kernels TILEWISE_TABLE{
     .vision = &TILEWISE_VISION_TABLE,
     .gemm = multiply_matrices,
     .dot_products = dot_products,
+    .finish_rows = finish_rows,
     .winograd_input = transform_input_tile,
     .winograd_output = transform_output_tile,
     .winograd_filter = transform_filters,

@@ -22,6 +22,10 @@ void optimize(Program& program, const Backend& backend, WeightCache& cache, Half
   if (storage == HalfStorage::narrow) store_halves(program, backend, cache, first_widened);
   fuse_chains(program, backend);
   remove_dead_steps(program);
+  for (Step& step : program.steps) {
+    if (is(OperatorKind::product, step.op))
+      step.has_trained_weights = looks_trained(program, step.inputs[1]);
+  }
 }
 
 }  // namespace tilewise

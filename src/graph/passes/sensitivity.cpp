@@ -1,10 +1,9 @@
 #include "graph/passes/sensitivity.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "backend/trained_weights.h"
 #include "core/element.h"
-#include "core/strides.h"
 #include "ops/traits.h"
 
 namespace tilewise {
@@ -23,24 +22,6 @@ bool is_singular_at_zero(const Operator& op) {
   using enum Unary::Function;
   return is_among(last_function(op).function, {sqrt, log, reciprocal}) ||
          is_binary(op, Binary::Function::power);
-}
-
-bool has_long_fractions(const Tensor& constant) {
-  // The sample is one run in memory, so that planning touches one page of each tensor.
-  constexpr int64_t sample_size = 64;
-  constexpr size_t enough_fractions = 6;
-  if (!is_float(constant.type())) return false;
-  const Footprint reach = footprint_of(constant.info());
-  const auto* origin = static_cast<const std::byte*>(constant.raw_data());
-  SmallVector<double, enough_fractions> fractions;
-  for (int64_t i = 0; i < std::min(reach.size(), sample_size); ++i) {
-    const std::byte* element = origin + (reach.begin + i) * size_of(constant.type());
-    const double scaled = std::abs(256 * load_as<double>(constant.type(), element));
-    const bool is_long = std::isfinite(scaled) && scaled != std::floor(scaled);
-    if (is_long && std::ranges::count(fractions, scaled) == 0) fractions.push_back(scaled);
-    if (fractions.size() == enough_fractions) return true;
-  }
-  return false;
 }
 
 /// Whether it multiplies by trained weights, or reads integers that a quantiser has rounded.

@@ -27,8 +27,7 @@ bool is_discontinuous(const Program& program, const Step& step);
 /// Whether the step is `x == x`, which no rounding of x changes.
 bool tests_for_nan(const Step& step);
 
-/// Whether it is a constant with the many long fractions that training leaves, as opposed to the
-/// round or repeated numbers that people write. Sums of products with those are not exact.
+/// Whether it is a constant that has_long_fractions().
 bool looks_trained(const Program& program, TensorId id);
 
 /// Whether a convolution or MatMul may take one more addend into its sums, in any order. `result`

@@ -36,7 +36,7 @@ TensorId ProgramWriter::add_step(std::string_view name, const Operator& op, cons
   const int index = next_.step++;
   if (!is_overwriting()) {
     const TensorId id = add_tensor(output);
-    program_.steps.push_back({name, op, inputs, id, {}, {}, is_incidental, index});
+    program_.steps.push_back({name, op, inputs, id, {}, {}, is_incidental, false, index});
     return id;
   }
   if (index >= end_.step) throw Diverged{};

@@ -24,6 +24,7 @@ bool OfferCache::matches(const Entry& entry, const ScheduledStep& step) const {
     return input.info == tensor.info && input.is_constant == (tensor.constant != nullptr);
   };
   return are_identical(entry.step->op, step.op()) && entry.step->fusion == step.step->fusion &&
+         entry.step->has_trained_weights == step.step->has_trained_weights &&
          std::ranges::equal(entry.inputs, step.inputs, is_like) &&
          entry.output == schedule_->info(step.output) && entry.in_place == step.in_place;
 }

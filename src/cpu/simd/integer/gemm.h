@@ -32,7 +32,7 @@ TILEWISE_KERNEL void store_tile(const IntegerGemm& gemm, int64_t first_row, int6
 }
 
 void multiply_integers(const IntegerGemm& gemm) {
-  [[maybe_unused]] const TileUnit unit{};
+  TileUnit unit;
   alignas(64) int32_t sums[tile_rows * panel_width];
   const int64_t tiles = (gemm.rows + tile_rows - 1) / tile_rows;
   const int64_t prefetch_step =
@@ -44,8 +44,8 @@ void multiply_integers(const IntegerGemm& gemm) {
     with_vectors_for<tile_vectors>(gemm.columns - column, [&]<int Vectors>(Count<Vectors>) {
       for (int64_t row = 0; row < gemm.rows; row += tile_rows) {
         const int64_t rows = smaller(tile_rows, gemm.rows - row);
-        sum_tile<Vectors>(gemm, gemm.a + row * gemm.a_stride, rows, b, prefetch, prefetch_step,
-                          sums);
+        sum_tile<Vectors>(unit, gemm, gemm.a + row * gemm.a_stride, rows, b, prefetch,
+                          prefetch_step, sums);
         store_tile<Vectors>(gemm, row, rows, column, sums);
         prefetch += gemm.words / word_step * prefetch_step;
       }

@@ -28,12 +28,12 @@ HWY_INLINE void add_row(Words (&sums)[Rows][Vectors], const Pair (&pairs)[Rows],
 /// Writes the sums of `rows` rows of a, with a panel's width between them. Every `word_step` words,
 /// it prefetches a line and moves that pointer on by `prefetch_step`.
 template <int Vectors, int Rows = tile_rows>
-TILEWISE_KERNEL void sum_tile(const IntegerGemm& gemm, const int32_t* a, int64_t rows,
-                              const int32_t* b, const char* prefetch, int64_t prefetch_step,
-                              int32_t* target) {
+TILEWISE_KERNEL void sum_tile([[maybe_unused]] TileUnit& unit, const IntegerGemm& gemm,
+                              const int32_t* a, int64_t rows, const int32_t* b,
+                              const char* prefetch, int64_t prefetch_step, int32_t* target) {
   if constexpr (Rows > 1) {
     if (rows < Rows) {
-      return sum_tile<Vectors, Rows - 1>(gemm, a, rows, b, prefetch, prefetch_step, target);
+      return sum_tile<Vectors, Rows - 1>(unit, gemm, a, rows, b, prefetch, prefetch_step, target);
     }
   }
   Words sums[Rows][Vectors];

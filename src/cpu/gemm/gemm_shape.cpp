@@ -1,0 +1,47 @@
+#include "cpu/gemm/gemm_shape.h"
+
+#include <algorithm>
+
+#include "cpu/gemm/split_product.h"
+
+namespace tilewise::cpu {
+
+double gemm_compute_cost(const Machine& machine, const GemmShape& shape) {
+  const Kernels& kernels = machine.kernels;
+  if (shape.kernel == GemmKernel::dot) {
+    // Each vector of a is loaded for only a few products, and each sum ends by adding up its lanes.
+    const int64_t vectors = shape.taps * ceil_div(shape.depth, kernels.lanes);
+    const double per_row =
+        static_cast<double>(vectors * (shape.columns + 1)) / machine.processor.issue_rate +
+        static_cast<double>(shape.taps + 6 * shape.columns);
+    return static_cast<double>(shape.matrices * shape.rows) * per_row;
+  }
+  const auto tiles = static_cast<double>(ceil_div(shape.rows, kernels.tile_rows));
+  const auto panels = static_cast<double>(ceil_div(shape.columns, kernels.panel_width));
+  const auto sums =
+      static_cast<double>(shape.rows) * static_cast<double>(ceil_div(shape.columns, kernels.lanes));
+  // A tile with few sums waits for the latency of each. Starting a tile, starting a tap and storing
+  // a sum each cost a little more.
+  const double per_step = std::max(sums / machine.processor.issue_rate, 4 * tiles * panels);
+  const auto taps = static_cast<double>(shape.taps);
+  const double overhead = tiles * panels * (15 + 4 * taps) + 2 * sums;
+  return static_cast<double>(shape.matrices) *
+         (per_step * taps * static_cast<double>(shape.depth) + overhead);
+}
+
+double overlapped_cost(double compute, double bytes) {
+  // A core draws about 5 bytes a cycle from memory, and prefetching hides most of the shorter time.
+  const double memory = bytes / 5;
+  return std::max(compute, memory) + 0.2 * std::min(compute, memory);
+}
+
+double gemm_cost(const Machine& machine, const GemmShape& shape) {
+  const auto matrices = static_cast<double>(shape.matrices);
+  const double pointers = 2 * matrices * static_cast<double>(shape.inputs_of(shape.rows));
+  if (shape.kernel == GemmKernel::split) return split_cost(shape) + pointers;
+  const double weight_bytes =
+      4 * matrices * static_cast<double>(shape.taps * shape.depth * shape.columns);
+  return overlapped_cost(gemm_compute_cost(machine, shape), weight_bytes) + pointers;
+}
+
+}  // namespace tilewise::cpu

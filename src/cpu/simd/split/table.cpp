@@ -1,0 +1,8 @@
+#include "cpu/simd/amx.h"
+#include "cpu/simd/split/gemm.h"
+
+namespace tilewise::cpu {
+
+constinit const SplitKernels amx_split_kernels = split_kernels;
+
+}  // namespace tilewise::cpu
