@@ -22,6 +22,8 @@ class Stream {
 
   /// Waits for all that was launched. Throws if any of it failed.
   virtual void finish() = 0;
+  /// Says that the launches to come are likely to come again, with the same arguments.
+  virtual void expect_repeats() = 0;
 
   struct Interval {
     std::chrono::steady_clock::time_point start;

@@ -211,6 +211,20 @@ TEST_F(OpenclHost, ANewSizeMakesNoKernelAndNoBuffer) {
   EXPECT_EQ(spy.calls_of("clCreateBuffer"), 0);
 }
 
+TEST_F(OpenclHost, ARepeatedRunFindsItsArgumentsInPlace) {
+  Graph graph;
+  Value x = graph.input("x", DType::f32, {4, 8});
+  for (int step = 0; step < 12; ++step) x = graph.add(Softmax{step % 2}, {x});
+  graph.output("y", x);
+  const Model model(graph, {"opencl"});
+  const Inputs inputs{{"x", Device::open("opencl").upload(Random(0).floats({4, 8}))}};
+  const Tensor first = model.run(inputs)[0];
+  for (int run = 0; run < 3; ++run) model.run(inputs);
+  DriverSpy spy;
+  EXPECT_TRUE(agrees(model.run(inputs)[0], first, 0));
+  EXPECT_LE(spy.calls_of("clSetKernelArg"), 1);  // the output's buffer
+}
+
 TEST_F(OpenclHost, AFullDeviceGivesUpItsSparesAndThenAnErrorThatTheModelSurvives) {
   constexpr int64_t length = 10000;
   constexpr int64_t input_bytes = 4 * length;

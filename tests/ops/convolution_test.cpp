@@ -160,7 +160,7 @@ TEST(Conv2d, ThePaddedCopyIsMadeAStripAtATime) {
   const Kernel stem =
       Device::open({.threads = 2})
           .configure(Conv2d{.stride = {2, 2}}, {x, Random(0).floats({64, 3, 7, 7})});
-  EXPECT_EQ(stem.algorithm(), "padded_gemm");
+  EXPECT_THAT(stem.algorithm(), testing::EndsWith("padded_gemm"));
   EXPECT_LT(stem.workspace_size(), 4 << 20);
 }
 

@@ -42,8 +42,10 @@ void scale_column(const Tensor& matrix, int64_t column, float factor) {
 TEST(SplitProducts, EveryRemainderAgreesWithTheReference) {
   sweep(70, [](Random& r, int seed) {
     const int64_t depth = seed % 10 == 0 ? r.between(1000, 2100) : 8 + seed;
-    Case test{
-        MatMul{r.activation()}, {r.floats({1 + seed, depth}), r.floats({depth, 71 - seed})}, 1e-5};
+    // The error is measured against the largest output, and a bound would hide how large sums are.
+    Case test{MatMul{depth > 100 ? Unary(Relu{}) : r.activation()},
+              {r.floats({1 + seed, depth}), r.floats({depth, 71 - seed})},
+              1e-5};
     if (r.one_in(2)) test.inputs.push_back(r.floats({71 - seed}));
     add_random_fusion(r, test, -1);
     test.first_constant = 1;

@@ -1,5 +1,8 @@
 #include "opencl/driver/bound_kernel.h"
 
+#include <cstring>
+#include <utility>
+
 #include "opencl/driver/context.h"
 
 namespace tilewise::opencl {
@@ -9,7 +12,12 @@ BoundKernel::BoundKernel(const CompiledProgram& program)
                      program.name.c_str())) {}
 
 cl_kernel BoundKernel::bind(std::span<const std::byte> parameters, std::span<const Place> tensors) {
-  pass(0, parameters.data(), parameters.size());
+  if (parameters.size() != parameters_.size() ||
+      std::memcmp(parameters.data(), parameters_.data(), parameters.size()) != 0) {
+    parameters_.clear();
+    pass(0, parameters.data(), parameters.size());
+    parameters_.assign(parameters.begin(), parameters.end());
+  }
   bindings_.resize(tensors.size());
   for (size_t i = 0; i < tensors.size(); ++i) {
     const auto& [buffer, offset] = tensors[i];

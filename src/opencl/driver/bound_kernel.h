@@ -24,6 +24,7 @@ class BoundKernel {
   void pass(size_t index, const void* value, size_t size);
 
   Handle<cl_kernel> kernel_;
+  std::vector<std::byte> parameters_;
   std::vector<Binding> bindings_;
 };
 

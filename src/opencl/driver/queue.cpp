@@ -4,10 +4,23 @@
 
 namespace tilewise::opencl {
 
+BoundKernel& Queue::next_kernel(const CompiledProgram& program) {
+  constexpr size_t most_kernels = 256;
+  Rotation& rotation = kernels_[&program];
+  if (std::exchange(rotation.loan, loan_) != loan_) rotation.next = 0;
+  if (rotation.next == rotation.kernels.size()) {
+    if (rotation.next == 0 || (expects_repeats_ && rotation.next < most_kernels)) {
+      rotation.kernels.emplace_back(program);
+    } else {
+      rotation.next = 0;
+    }
+  }
+  return rotation.kernels[rotation.next++];
+}
+
 void Queue::launch(const CompiledProgram& program, std::span<const std::byte> parameters,
                    std::span<const Place> tensors, int64_t groups, int64_t group_size) {
-  cl_kernel kernel =
-      kernels_.try_emplace(&program, program).first->second.bind(parameters, tensors);
+  cl_kernel kernel = next_kernel(program).bind(parameters, tensors);
   if (timed_ && events_.empty()) first_launch_ = std::chrono::steady_clock::now();
   const size_t local = group_size;
   const size_t global = groups * group_size;
@@ -42,6 +55,8 @@ std::vector<Stream::Interval> Queue::intervals() const {
 void Queue::reset() noexcept {
   if (std::exchange(busy_, false)) api().clFinish(handle());
   events_.clear();
+  expects_repeats_ = false;
+  ++loan_;
 }
 
 }  // namespace tilewise::opencl

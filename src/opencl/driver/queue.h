@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <unordered_map>
 
 #include "backend/accelerator.h"
@@ -19,6 +20,7 @@ class Queue final : public Stream {
               std::span<const Place> tensors, int64_t groups, int64_t group_size);
 
   void finish() override;
+  void expect_repeats() override { expects_repeats_ = true; }
   std::vector<Interval> intervals() const override;
 
   void release_kernels() { kernels_.clear(); }
@@ -26,10 +28,22 @@ class Queue final : public Stream {
   void reset() noexcept;
 
  private:
+  /// The kernel objects of one program, which its launches take in turn. There is one until a run
+  /// repeats. From then on each of that run's launches finds its own arguments in place.
+  struct Rotation {
+    std::deque<BoundKernel> kernels;
+    size_t next = 0;
+    uint64_t loan = 0;  ///< in which it was last used
+  };
+
+  BoundKernel& next_kernel(const CompiledProgram& program);
+
   Handle<cl_command_queue> handle_;
   bool timed_;
   bool busy_ = false;
-  std::unordered_map<const CompiledProgram*, BoundKernel> kernels_;
+  bool expects_repeats_ = false;
+  uint64_t loan_ = 0;
+  std::unordered_map<const CompiledProgram*, Rotation> kernels_;
   std::vector<Handle<cl_event>> events_;
   std::chrono::steady_clock::time_point first_launch_;
 };

@@ -6,6 +6,8 @@
 #define IS_LSTM (CELL == cell_lstm || CELL == cell_coupled_lstm)
 #define GATES (CELL == cell_rnn ? 1 : IS_LSTM ? 4 : 3)
 #define PHASES (CELL == cell_gru ? 2 : 1)
+// Or each weight would wait for the one before it.
+#define LOADS_AT_ONCE 8
 
 /// Where the values of one sequence lie at one time step.
 typedef struct {
@@ -193,11 +195,17 @@ kernel void recurrent(const RecurrentParameters p, IN_OUT(output), IN(projected)
       for (int k = item / ROWS; k < depth; k += items / ROWS)
         staged[k * ROWS + r] = factors[first + k];
       barrier(CLK_LOCAL_MEM_FENCE);
-#pragma unroll 8
-      for (int k = slice; k < depth; k += slices) {
-        const float4 gates = load_gates(weights + (first + k) * p.depth_stride, p.hidden, phase);
-        UNROLLED for (int row = 0; row < ROWS; ++row) {
-          sums[row] = fma(gates, (float4)staged[k * ROWS + row], sums[row]);
+      for (int k = slice; k < depth; k += LOADS_AT_ONCE * slices) {
+        float4 gates[LOADS_AT_ONCE];
+        UNROLLED for (int j = 0; j < LOADS_AT_ONCE; ++j) {
+          const int line = first + min(k + j * slices, depth - 1);
+          gates[j] = load_gates(weights + line * p.depth_stride, p.hidden, phase);
+        }
+        UNROLLED for (int j = 0; j < LOADS_AT_ONCE; ++j) {
+          if (k + j * slices >= depth) continue;
+          UNROLLED for (int row = 0; row < ROWS; ++row) {
+            sums[row] = fma(gates[j], (float4)staged[(k + j * slices) * ROWS + row], sums[row]);
+          }
         }
       }
       barrier(CLK_LOCAL_MEM_FENCE);

@@ -21,6 +21,8 @@ struct RunContext {
   /// The accelerator's pace as last measured, in the units of Plan::Action::work. The first guess
   /// suits a slow device.
   double work_per_second = 1e9;
+  const void* last_plan = nullptr;
+  int64_t repeats = 0;  ///< of that plan, with no other between
   // These are kept only for their capacity.
   std::vector<const std::byte*> addresses;
   std::vector<Place> places;

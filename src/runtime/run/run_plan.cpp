@@ -52,6 +52,8 @@ class Plan::Run {
       if (faults_.count() < plan.fault_count_) faults_ = {*plan.accelerator_, plan.fault_count_};
     }
     stream_ = plan.accelerator_->stream(timed);
+    context.repeats = std::exchange(context.last_plan, &plan) == &plan ? context.repeats + 1 : 0;
+    if (context.repeats > 1) stream_->expect_repeats();
     last_wait_ = Clock::now();
   }
 
