@@ -23,6 +23,14 @@ bool suits_float_kernels(const Request& request) {
   return request.has_inputs_of({DType::f16, DType::f32}) && is_kernel_float(request.output().type);
 }
 
+/// Those that take any mixture of float16 and float32.
+bool has_float_kernels(const Operator& op) {
+  const auto has_offers = [](const auto& each) {
+    return requires(const Gpu& gpu, const Request& request) { offers(gpu, each, request); };
+  };
+  return std::visit(has_offers, op);
+}
+
 bool has_no_empty_tensor(const Request& request) {
   return all_tensors(request, [](const TensorInfo& info) { return info.elements() > 0; });
 }
@@ -70,7 +78,8 @@ class OpenclBackend final : public Backend, public Accelerator {
   }
 
   bool fuses(const Request& request) const override {
-    if (!suits_float_kernels(request) || !has_room_for(request) || !gpu_.can_index(request))
+    if (!has_float_kernels(request.op) || !suits_float_kernels(request) || !has_room_for(request) ||
+        !gpu_.can_index(request))
       return false;
     // A product has many offers, and this is asked often.
     return convolution_of(gpu_, request).has_value() || !offers(request).empty();

@@ -82,6 +82,14 @@ TEST_F(StoreHalves, NotAQuotientByAnyTinyConstant) {
   EXPECT_EQ(program[quotient].info.type, f32);
 }
 
+TEST_F(StoreHalves, NotAroundAKernelThatTakesFloat32Alone) {
+  const TensorId projected = add(Reshape{{4, 1, 1, 8}}, {product(input(f32))});
+  const TensorId states = add(Recurrent{Recurrent::Cell::rnn},
+                              {projected, constant(0.5, {1, 8, 8}), constant(0, {1, 1, 1, 8})});
+  optimize_for(product(product(states)));
+  EXPECT_THAT(types({projected, states}), Each(f32));
+}
+
 TEST_F(StoreHalves, NothingUnlessItIsAskedFor) {
   optimize_for(product(product(input(f32))), {"opencl"});
   EXPECT_THAT(types_of_steps(), Each(f32));

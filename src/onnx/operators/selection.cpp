@@ -4,21 +4,10 @@
 
 #include "core/element.h"
 #include "core/fail.h"
-#include "core/strides.h"
 #include "onnx/operators/operators.h"
 
 namespace tilewise::onnx {
 namespace {
-
-/// The indices along one axis of `shape` that row-major positions stand for.
-Term index_along(Term positions, const Dims& shape, int axis) {
-  const auto integer = [&](int64_t value) {
-    return positions.tracer().constant(Tensor::from<int64_t>({}, {value}));
-  };
-  const int64_t stride = product(shape, axis + 1, shape.size());
-  const Term whole = stride == 1 ? positions : positions / integer(stride);
-  return axis == 0 ? whole : combine(Binary::Function::remainder, whole, integer(shape[axis]));
-}
 
 int64_t count_of(Tracer& t) { return t.input(1).values<int64_t>()[0]; }
 
@@ -62,11 +51,12 @@ Lowering non_max_suppression(NodeReader& node) {
     const Term table = t.input(0);
     const int64_t count = count_of(t);
     if (count == 0) return t.constant(Tensor({DType::i64, {0, 3}}));
-    const Term flat = table.reshape({table.elements()});
-    const Term positions = is_kept(flat).then(NonZeroIndices{count}).reshape({count, 1});
-    const Term boxes = t.emit(Gather{0}, {flat, positions});
-    const Dims& shape = table.shape();
-    return concat({index_along(positions, shape, 0), index_along(positions, shape, 1), boxes}, 1);
+    const Term places = is_kept(table).then(NonZeroIndices{count});  // image, class and rank
+    const Term lists =
+        places.select(0, 0) * static_cast<double>(table.size(1)) + places.select(0, 1);
+    const Term positions = lists * static_cast<double>(table.size(2)) + places.select(0, 2);
+    const Term boxes = t.emit(Gather{0}, {table.reshape({table.elements()}), positions});
+    return concat({places.slice(0, 0, 2).transpose({1, 0}), boxes.unsqueeze(1)}, 1);
   };
 }
 
