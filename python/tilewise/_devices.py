@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, final
 
 from tilewise import _arguments, _core
-from tilewise._core import Error
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import threading
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -16,7 +17,8 @@ from text_models import build
 
 on_both_devices = pytest.mark.parametrize("device", ["cpu", "opencl"])
 ENDLESS = """g (float[2] x) => (float[] y) {
-    y = Loop("", "", x) <body = b (int64 i, bool c, float[] h) => (bool c, float[] h2) { h2 = Sin(h) }>
+    y = Loop("", "", x) <body = b (int64 i, bool c, float[] h) => (bool c, float[] h2) {
+        h2 = Sin(h) }>
 }"""
 
 
@@ -110,13 +112,17 @@ def test_metadata_is_that_of_the_file():
     assert tilewise.Model(contents.SerializeToString()).metadata == properties
 
 
+def thread_count():
+    return len(list(Path("/proc/self/task").iterdir()))
+
+
 def test_models_on_one_device_share_its_threads():
-    before = len(os.listdir("/proc/self/task"))
+    before = thread_count()
     device = tilewise.Device(threads=3)
     loaded = [tilewise.Model(models.convnet(), device) for _ in range(4)]
     feed = {"x": random(1, 32, 24, 24)}
     results = [model.run(None, feed)[0] for model in loaded]
-    assert len(os.listdir("/proc/self/task")) <= before + 2
+    assert thread_count() <= before + 2
     assert_identical(pickle.loads(pickle.dumps(loaded[0])).run(None, feed)[0], results[1])
     with pytest.raises(tilewise.Error, match="give them to the Device"):
         tilewise.Model(models.convnet(), device, threads=2)

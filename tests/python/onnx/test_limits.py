@@ -167,7 +167,8 @@ def graph(nodes, x="float[2]", constants=""):
 
 def inner_loop(trips):
     return f"""m = Constant<value_int = {trips}>()
-        h2 = Loop(m, "", h) <body = b (int64 j, bool d, v) => (bool d, v2) {{ v2 = Add(v, one) }}>"""
+        h2 = Loop(m, "", h) <body = b (int64 j, bool d, v) => (bool d, v2) {{
+            v2 = Add(v, one) }}>"""
 
 
 # The nodes, which add a count to x, and that count.
@@ -186,26 +187,31 @@ LONG = {
     "trips that follow from a shape": lambda: (
         f"""shape = Constant<value_ints = [{MANY}]>()  few = Slice(x, zero, shape)  size = Size(few)
         n = Mul(size, half)
-        count = Loop(n, "", one) <body = b (int64 i, bool c, h) => (bool c, h2) {{ h2 = Add(h, one) }}>
+        count = Loop(n, "", one) <body = b (int64 i, bool c, h) => (bool c, h2) {{
+            h2 = Add(h, one) }}>
         y = Add(x, count)""",
         MANY + 1,
     ),
     "items of a sequence": lambda: (
         "s = SequenceEmpty() "
         + loop("h2 = SequenceInsert(h, one)", MANY, "s").replace("y = Loop", "t = Loop")
-        + " all = ConcatFromSequence<axis = 0, new_axis = 1>(t)  sum = ReduceSum(all)  y = Add(x, sum)",
+        + " all = ConcatFromSequence<axis = 0, new_axis = 1>(t)"
+        + " sum = ReduceSum(all)  y = Add(x, sum)",
         MANY,
     ),
     "parts of a tensor": lambda: (
-        f"""shape = Constant<value_ints = [{MANY}]>()  first = Gather(x, zero)  wide = Expand(first, shape)
+        f"""shape = Constant<value_ints = [{MANY}]>()  first = Gather(x, zero)
+        wide = Expand(first, shape)
         parts = SplitToSequence(wide)  n = SequenceLength(parts)  count = Cast<to = 1>(n)
         y = Add(x, count)""",
         MANY,
     ),
     "time steps": lambda: (
-        f"""shape = Constant<value_ints = [{MANY}, 1, 1]>()  w = Constant<value = float[1,1,1] {{1}}>()
+        f"""shape = Constant<value_ints = [{MANY}, 1, 1]>()
+        w = Constant<value = float[1,1,1] {{1}}>()
         first = Gather(x, zero)  steps = Expand(first, shape)
-        all, last = RNN<activations = ["Relu"]>(steps, w, w)  count = Squeeze(last)  y = Add(x, count)""",
+        all, last = RNN<activations = ["Relu"]>(steps, w, w)
+        count = Squeeze(last)  y = Add(x, count)""",
         MANY,
     ),
 }

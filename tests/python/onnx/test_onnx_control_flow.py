@@ -338,7 +338,8 @@ def test_sequences_are_carried_and_edited_in_a_loop_of_any_length(device):
 def test_two_sequences_that_grow_from_one_stay_apart():
     model = build("""g (float[n] x) => (float[] y, float[] z) <int64 n = {20}> {
         first = SequenceConstruct(x)
-        list = Loop(n, "", first) <body = b (int64 i, bool c, s) => (bool c, s2) { s2 = SequenceInsert(s, x) }>
+        list = Loop(n, "", first) <body = b (int64 i, bool c, s) => (bool c, s2) {
+            s2 = SequenceInsert(s, x) }>
         negated = Neg(x)
         shorter = SequenceErase(list)
         a = SequenceInsert(shorter, negated)
@@ -352,9 +353,10 @@ def test_two_sequences_that_grow_from_one_stay_apart():
 
 
 def scan_with(attributes):
-    return f"""g (float[3] start, float[] a, float[] b) => (float[] last, float[] sums, float[] products) {{
+    return f"""g (float[3] start, float[] a, float[] b)
+            => (float[] last, float[] sums, float[] products) {{
         last, sums, products = Scan(start, a, b) <num_scan_inputs = 2, {attributes}
-            body = f (float[3] s, float[3] p, float[3] q) => (float[3] s2, float[3] o, float[3] m) {{
+            body = f (float[3] s, float[3] p, float[3] q) => (s2, o, m) {{
                 m = Mul(p, q)  s2 = Add(s, m)  o = Neg(s2)
             }}>
     }}"""
@@ -387,7 +389,8 @@ def test_a_scan_of_nothing_keeps_its_state():
 def test_a_scan_of_opset_8_has_a_batch():
     model = parse("""g (float[2,3] start, float[2,4,3] x) => (float[] last, float[] sums) {
         last, sums = Scan("", start, x) <num_scan_inputs = 1, directions = [1],
-            body = f (float[3] s, float[3] p) => (float[3] s2, float[3] o) { s2 = Add(s, p)  o = Neg(s2) }>
+            body = f (float[3] s, float[3] p) => (float[3] s2, float[3] o) {
+                s2 = Add(s, p)  o = Neg(s2) }>
     }""")
     model.opset_import[0].version = 8
     assert_agrees(model.SerializeToString(), {"start": random(2, 3), "x": random(2, 4, 3)})
@@ -403,7 +406,8 @@ def test_a_scan_of_opset_8_has_a_batch():
         ),
         (
             """g (int64 n) => (y) <int64 zero = {0}, int64 one = {1}, float[1] x = {1}> {
-                y = Loop(n, "") <body = b (int64 i, bool c) => (bool c, r) { r = Range(zero, i, one) }>
+                y = Loop(n, "") <body = b (int64 i, bool c) => (bool c, r) {
+                    r = Range(zero, i, one) }>
             }""",
             {"n": np.array(30)},
             'Loop "y": trip 1 gives int64.1. for a scan output',

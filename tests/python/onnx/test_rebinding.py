@@ -18,62 +18,153 @@ LAYERS = {
     "linear": "p@ = MatMul(X, square)  b@ = Add(p@, bias)  Y = Tanh(b@)",
     "residual": "p@ = MatMul(X, square)  Y = Add(p@, X)",
     "positions": "rows@ = Slice(table, zeros, LENGTHS, zeros)  Y = Add(X, rows@)",
-    "rotation": """steps@ = Range(zero, LENGTH, one)  real@ = Cast<to = KIND>(steps@)
-        column@ = Unsqueeze(real@, ones)  angle@ = Mul(column@, bias)  wave@ = Cos(angle@)
-        Y = Mul(X, wave@)""",
-    "scaled by its length": """p@ = MatMul(X, square)  size@ = Cast<to = KIND>(LENGTH)
-        scaled@ = Div(p@, size@)  Y = Tanh(scaled@)""",
-    "causal attention": """keys@ = Transpose<perm = [0,2,1]>(X)  scores@ = MatMul(X, keys@)
-        scaled@ = Div(scores@, three)  steps@ = Range(zero, LENGTH, one)
-        column@ = Unsqueeze(steps@, ones)  later@ = Less(column@, steps@)
-        masked@ = Where(later@, low, scaled@)  weights@ = Softmax(masked@)  Y = MatMul(weights@, X)""",
-    "scores with a bias": """keys@ = Transpose<perm = [0,2,1]>(X)  scores@ = MatMul(X, keys@)
-        scaled@ = Mul(scores@, three)  shifted@ = Add(scaled@, three)  weights@ = Softmax(shifted@)
-        Y = MatMul(weights@, X)""",
-    "layer norm": """mean@ = ReduceMean(X, last)  d@ = Sub(X, mean@)  squares@ = Mul(d@, d@)
-        variance@ = ReduceMean(squares@, last)  padded@ = Add(variance@, three)  root@ = Sqrt(padded@)
-        unit@ = Div(d@, root@)  Y = Mul(unit@, bias)""",
-    "heads": """split@ = Concat<axis = 0>(last, LENGTHS, twos, fours)  heads@ = Reshape(X, split@)
-        turned@ = Transpose<perm = [0,1,3,2]>(heads@)  whole@ = Shape(X)  Y = Reshape(turned@, whole@)""",
-    "padded convolution": """turned@ = Transpose<perm = [0,2,1]>(X)  odd@ = Mod(LENGTHS, twos)
-        rest@ = Sub(twos, odd@)  pads@ = Concat<axis = 0>(odd@, rest@)  image@ = Unsqueeze(turned@, twos)
-        padded@ = Pad(image@, pads@, "", last)  c@ = Conv(padded@, filters)  flat@ = Squeeze(c@, twos)
-        Y = Transpose<perm = [0,2,1]>(flat@)""",
-    "halved and restored": """turned@ = Transpose<perm = [0,2,1]>(X)  image@ = Unsqueeze(turned@, twos)
-        c@ = Conv<strides = [1,2], auto_pad = "SAME_UPPER">(image@, filters)  active@ = Relu(c@)
-        sizes@ = Shape(image@)  wide@ = Resize<mode = "linear">(active@, "", "", sizes@)
-        flat@ = Squeeze(wide@, twos)  Y = Transpose<perm = [0,2,1]>(flat@)""",
-    "shifted": """head@ = Slice(X, zeros, ones, ones)  tail@ = Slice(X, ones, LENGTHS, ones)
-        negated@ = Neg(tail@)  Y = Concat<axis = 1>(negated@, head@)""",
-    "branch on a size": """odd@ = Mod(LENGTH, two)  c@ = Equal(odd@, one)
-        Y = If(c@) <then_branch = t () => (a@) { a@ = Sin(X) }, else_branch = e () => (b@) { b@ = Cos(X) }>""",
-    "branch on data": """total@ = ReduceMax<keepdims = 0>(X)  c@ = Less(total@, three)
+    "rotation": """
+        steps@ = Range(zero, LENGTH, one)
+        real@ = Cast<to = KIND>(steps@)
+        column@ = Unsqueeze(real@, ones)
+        angle@ = Mul(column@, bias)
+        wave@ = Cos(angle@)
+        Y = Mul(X, wave@)
+    """,
+    "scaled by its length": """
+        p@ = MatMul(X, square)
+        size@ = Cast<to = KIND>(LENGTH)
+        scaled@ = Div(p@, size@)
+        Y = Tanh(scaled@)
+    """,
+    "causal attention": """
+        keys@ = Transpose<perm = [0,2,1]>(X)
+        scores@ = MatMul(X, keys@)
+        scaled@ = Div(scores@, three)
+        steps@ = Range(zero, LENGTH, one)
+        column@ = Unsqueeze(steps@, ones)
+        later@ = Less(column@, steps@)
+        masked@ = Where(later@, low, scaled@)
+        weights@ = Softmax(masked@)
+        Y = MatMul(weights@, X)
+    """,
+    "scores with a bias": """
+        keys@ = Transpose<perm = [0,2,1]>(X)
+        scores@ = MatMul(X, keys@)
+        scaled@ = Mul(scores@, three)
+        shifted@ = Add(scaled@, three)
+        weights@ = Softmax(shifted@)
+        Y = MatMul(weights@, X)
+    """,
+    "layer norm": """
+        mean@ = ReduceMean(X, last)
+        d@ = Sub(X, mean@)
+        squares@ = Mul(d@, d@)
+        variance@ = ReduceMean(squares@, last)
+        padded@ = Add(variance@, three)
+        root@ = Sqrt(padded@)
+        unit@ = Div(d@, root@)
+        Y = Mul(unit@, bias)
+    """,
+    "heads": """
+        split@ = Concat<axis = 0>(last, LENGTHS, twos, fours)
+        heads@ = Reshape(X, split@)
+        turned@ = Transpose<perm = [0,1,3,2]>(heads@)
+        whole@ = Shape(X)
+        Y = Reshape(turned@, whole@)
+    """,
+    "padded convolution": """
+        turned@ = Transpose<perm = [0,2,1]>(X)
+        odd@ = Mod(LENGTHS, twos)
+        rest@ = Sub(twos, odd@)
+        pads@ = Concat<axis = 0>(odd@, rest@)
+        image@ = Unsqueeze(turned@, twos)
+        padded@ = Pad(image@, pads@, "", last)
+        c@ = Conv(padded@, filters)
+        flat@ = Squeeze(c@, twos)
+        Y = Transpose<perm = [0,2,1]>(flat@)
+    """,
+    "halved and restored": """
+        turned@ = Transpose<perm = [0,2,1]>(X)
+        image@ = Unsqueeze(turned@, twos)
+        c@ = Conv<strides = [1,2], auto_pad = "SAME_UPPER">(image@, filters)
+        active@ = Relu(c@)
+        sizes@ = Shape(image@)
+        wide@ = Resize<mode = "linear">(active@, "", "", sizes@)
+        flat@ = Squeeze(wide@, twos)
+        Y = Transpose<perm = [0,2,1]>(flat@)
+    """,
+    "shifted": """
+        head@ = Slice(X, zeros, ones, ones)
+        tail@ = Slice(X, ones, LENGTHS, ones)
+        negated@ = Neg(tail@)
+        Y = Concat<axis = 1>(negated@, head@)
+    """,
+    "branch on a size": """
+        odd@ = Mod(LENGTH, two)
+        c@ = Equal(odd@, one)
+        Y = If(c@) <then_branch = t () => (a@) { a@ = Sin(X) },
+                    else_branch = e () => (b@) { b@ = Cos(X) }>
+    """,
+    "branch on data": """
+        total@ = ReduceMax<keepdims = 0>(X)
+        c@ = Less(total@, three)
         Y = If(c@) <then_branch = t () => (a@) { a@ = MatMul(X, square) },
-                    else_branch = e () => (b@) { b@ = Tanh(X) }>""",
-    "short loop": """Y = Loop(two, "", X) <body = b (int64 i@, bool c@, h@) => (bool c@, n@) {
-        p@ = MatMul(h@, square)  n@ = Tanh(p@) }>""",
-    "loop over prefixes": """rows@ = Loop(LENGTH, "") <body = b (int64 i@, bool c@) => (bool c@, r@) {
-            next@ = Add(i@, ones)  prefix@ = Slice(X, zeros, next@, ones)
+                    else_branch = e () => (b@) { b@ = Tanh(X) }>
+    """,
+    "short loop": """
+        Y = Loop(two, "", X) <body = b (int64 i@, bool c@, h@) => (bool c@, n@) {
+            p@ = MatMul(h@, square)
+            n@ = Tanh(p@) }>
+    """,
+    "loop over prefixes": """
+        rows@ = Loop(LENGTH, "") <body = b (int64 i@, bool c@) => (bool c@, r@) {
+            next@ = Add(i@, ones)
+            prefix@ = Slice(X, zeros, next@, ones)
             r@ = ReduceMean<keepdims = 0>(prefix@, ones) }>
-        Y = Transpose<perm = [1,0,2]>(rows@)""",
-    "scan": """start@ = ReduceMean<keepdims = 0>(X, ones)
-        end@, Y = Scan(start@, X) <num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [1],
-            body = b (s@, e@) => (n@, o@) { sum@ = Add(s@, e@)  n@ = Tanh(sum@)  o@ = Neg(n@) }>""",
-    "recurrence": """turned@ = Transpose<perm = [1,0,2]>(X)  all@ = GRU<hidden_size = 8>(turned@, gates, gates)
-        flat@ = Squeeze(all@, ones)  Y = Transpose<perm = [1,0,2]>(flat@)""",
+        Y = Transpose<perm = [1,0,2]>(rows@)
+    """,
+    "scan": """
+        start@ = ReduceMean<keepdims = 0>(X, ones)
+        end@, Y = Scan(start@, X) <num_scan_inputs = 1,
+            scan_input_axes = [1], scan_output_axes = [1],
+            body = b (s@, e@) => (n@, o@) { sum@ = Add(s@, e@)
+            n@ = Tanh(sum@)
+            o@ = Neg(n@) }>
+    """,
+    "recurrence": """
+        turned@ = Transpose<perm = [1,0,2]>(X)
+        all@ = GRU<hidden_size = 8>(turned@, gates, gates)
+        flat@ = Squeeze(all@, ones)
+        Y = Transpose<perm = [1,0,2]>(flat@)
+    """,
 }
 # ONNX Runtime rounds these in another way, which later layers may amplify.
 QUANTIZED_LAYERS = {
-    "quantised linear": """q@ = QuantizeLinear(X, step)  x@ = DequantizeLinear(q@, step)
-        w@ = DequantizeLinear(bytes, step)  p@ = MatMul(x@, w@)  b@ = Add(p@, bias)
-        r@ = QuantizeLinear(b@, step)  Y = DequantizeLinear(r@, step)""",
-    "quantised views": """q@ = QuantizeLinear(X, step)  x@ = DequantizeLinear(q@, step)
-        shape@ = Concat<axis = 0>(last, LENGTHS, twos, fours)  heads@ = Reshape(x@, shape@)
-        active@ = Sigmoid(heads@)  whole@ = Shape(X)  flat@ = Reshape(active@, whole@)
-        r@ = QuantizeLinear(flat@, step)  Y = DequantizeLinear(r@, step)""",
-    "quantised attention": """q@ = QuantizeLinear(X, step)  x@ = DequantizeLinear(q@, step)
-        keys@ = Transpose<perm = [0,2,1]>(x@)  scores@ = MatMul(x@, keys@)  scaled@ = Mul(scores@, step)
-        weights@ = Softmax(scaled@)  Y = MatMul(weights@, X)""",
+    "quantised linear": """
+        q@ = QuantizeLinear(X, step)
+        x@ = DequantizeLinear(q@, step)
+        w@ = DequantizeLinear(bytes, step)
+        p@ = MatMul(x@, w@)
+        b@ = Add(p@, bias)
+        r@ = QuantizeLinear(b@, step)
+        Y = DequantizeLinear(r@, step)
+    """,
+    "quantised views": """
+        q@ = QuantizeLinear(X, step)
+        x@ = DequantizeLinear(q@, step)
+        shape@ = Concat<axis = 0>(last, LENGTHS, twos, fours)
+        heads@ = Reshape(x@, shape@)
+        active@ = Sigmoid(heads@)
+        whole@ = Shape(X)
+        flat@ = Reshape(active@, whole@)
+        r@ = QuantizeLinear(flat@, step)
+        Y = DequantizeLinear(r@, step)
+    """,
+    "quantised attention": """
+        q@ = QuantizeLinear(X, step)
+        x@ = DequantizeLinear(q@, step)
+        keys@ = Transpose<perm = [0,2,1]>(x@)
+        scores@ = MatMul(x@, keys@)
+        scaled@ = Mul(scores@, step)
+        weights@ = Softmax(scaled@)
+        Y = MatMul(weights@, X)
+    """,
 }
 
 
