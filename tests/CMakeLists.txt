@@ -1,7 +1,7 @@
 tilewise_require(GTest https://github.com/google/googletest v1.15.2 INSTALL_GTEST=OFF)
 include(GoogleTest)
 
-add_library(plain_tiles OBJECT harness/plain_tiles.cpp)
+add_library(plain_tiles OBJECT simd/plain_tiles.cpp)
 target_include_directories(plain_tiles PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   tilewise_kernel_options(plain_tiles HWY_NEON -march=armv8-a+crypto)
@@ -10,7 +10,6 @@ else()
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS graph/*.cpp harness/*.cpp opencl/*.cpp ops/*.cpp runtime/*.cpp)
-list(FILTER sources EXCLUDE REGEX plain_tiles)
 add_executable(tilewise_tests ${sources} $<TARGET_OBJECTS:plain_tiles>)
 tilewise_compile_options(tilewise_tests)
 # The tests spend their time in the library, and optimising them would double the build's.

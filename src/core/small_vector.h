@@ -144,7 +144,7 @@ class SmallVector {
   uint32_t capacity_ = Inline;
   union {
     T* heap;
-    alignas(T) std::byte bytes[Inline * sizeof(T)];
+    alignas(T) std::byte bytes[sizeof(T[Inline])];
   } storage_;
 };
 

@@ -67,8 +67,8 @@ class Launches {
   template <typename Parameters>
   void add_groups(const KernelSpec& spec, const Parameters& parameters, std::vector<Slot> tensors,
                   int64_t groups, int64_t group_size) {
-    add_launch(spec, std::as_bytes(std::span(&parameters, 1)), std::move(tensors), groups,
-               group_size);
+    const std::span<const std::byte> bytes = std::as_bytes(std::span(&parameters, 1));
+    add_launch(spec, bytes, std::move(tensors), groups, group_size);
   }
 
   /// Makes the last launch happen `count` times. Its parameters must begin with an int, which is

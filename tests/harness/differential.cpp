@@ -6,12 +6,12 @@
 #include "cpu/backend.h"
 #include "harness/expect.h"
 #include "harness/guarded.h"
-#include "harness/plain_tiles.h"
 #include "ops/describe.h"
 #include "reference/reference.h"
 #include "runtime/open_backend.h"
 #include "runtime/plan/choose.h"
 #include "runtime/run/fault_buffer.h"
+#include "simd/plain_tiles.h"
 
 namespace tilewise::test {
 namespace {

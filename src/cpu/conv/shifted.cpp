@@ -90,7 +90,9 @@ class ShiftedConvolution {
 
  private:
   void locate_inputs(const ConvData& data, GemmBlock& block) const {
-    const int64_t count = pixels_.gemm_shape().inputs_of(block.rows);
+    const GemmShape shape = pixels_.gemm_shape();
+    block.upcoming = std::min(block.rows, shape.rows - block.first_row - block.rows);
+    const int64_t count = shape.inputs_of(block.rows) + block.upcoming;
     const float* input = data.input + block.matrix * conv_.group_inputs;
     pixels_.for_each_run(block.first_row, count, [&](const PixelRun& run) {
       const int64_t y = conv_.y.position(run.y);

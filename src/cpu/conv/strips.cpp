@@ -75,7 +75,8 @@ class PointwiseRow {
         outputs_(workspace.add<float*>(layer.conv.x.output, machine.threads())) {
     const Convolution& conv = layer.conv;
     if (pointwise_kernel(machine, conv) == GemmKernel::split)
-      split_.emplace(machine, GemmShape{.depth = conv.group_inputs}, conv.x.output, workspace);
+      split_.emplace(machine, GemmShape{.depth = conv.group_inputs}, conv.x.output,
+                     /*revisits=*/false, workspace);
   }
 
   /// It prefetches the next row of an input that has a row stride.
@@ -102,7 +103,7 @@ class PointwiseRow {
                     .addend = residual.data != nullptr ? addend : nullptr,
                     .bias = layer_.bias(call),
                     .activation = conv.activation};
-    split_ ? split_->multiply(gemm, call.workspace, worker) : kernels_->gemm(gemm);
+    split_ ? split_->multiply(gemm, {call.workspace, worker}) : kernels_->gemm(gemm);
   }
 
  private:

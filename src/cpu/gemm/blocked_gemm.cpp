@@ -1,7 +1,9 @@
 #include "cpu/gemm/blocked_gemm.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "core/small_vector.h"
 #include "cpu/gemm/panels.h"
 
 namespace tilewise::cpu {
@@ -11,10 +13,11 @@ BlockedGemm::BlockedGemm(const Machine& machine, const GemmShape& shape,
     : machine_(&machine), shape_(shape), activation_(activation), residual_(residual) {
   grid_ = grid_for(shape.rows, is_split() ? plan_split_passes() : plan_passes());
   const int64_t table_rows = block_tiles() * tile_rows();
-  a_table_ = workspace.add<const float*>(shape.inputs_of(table_rows), machine.threads());
+  a_table_ = workspace.add<const float*>(
+      shape.inputs_of(shape.shifts ? 2 * table_rows : table_rows), machine.threads());
   c_table_ = workspace.add<float*>(table_rows, machine.threads());
   residual_table_ = workspace.add<const float*>(table_rows, machine.threads());
-  if (is_split()) split_.emplace(machine, shape, table_rows, workspace);
+  if (is_split()) split_.emplace(machine, shape, table_rows, grid_.across > 1, workspace);
 }
 
 int64_t BlockedGemm::plan_passes() {
@@ -52,7 +55,7 @@ GemmGrid BlockedGemm::grid_for(int64_t rows, int64_t most_tiles) const {
       most_tiles};
   if (is_split()) {
     outline.panel_width = split_side;
-    outline.blocks_per_thread = 1;  // since each block splits its inputs anew
+    outline.reuses_rows = true;
   }
   return {*machine_, outline};
 }
@@ -73,6 +76,7 @@ void BlockedGemm::run(std::byte* workspace, int64_t rows, const GemmGrid& grid,
   const auto start_of = [&](int64_t index) {
     return std::min(rows, row_step() * block_start(index, ceil_div(rows, row_step()), down));
   };
+  SmallVector<int64_t, 16> last_rows(split_ ? machine_->threads() : 0, -1);  // of each worker
   machine_->pool.parallel_for(shape_.matrices * down * across, [&](int64_t task, int worker) {
     const int64_t index = task / across % down;
     const int64_t first_row = start_of(index);
@@ -85,13 +89,15 @@ void BlockedGemm::run(std::byte* workspace, int64_t rows, const GemmGrid& grid,
                     .residual = residual_ ? residual_table_.in(workspace, worker) : nullptr};
     locate(block);
     const int64_t first_column = task % across * grid.block_columns;
+    const bool is_revisit =
+        split_ && across > 1 && std::exchange(last_rows[worker], task / across) == task / across;
     multiply(block, first_column, std::min(grid.block_columns, shape_.columns - first_column),
-             workspace);
+             {workspace, worker, is_revisit, block.upcoming});
   });
 }
 
 void BlockedGemm::multiply(const GemmBlock& block, int64_t first_column, int64_t columns,
-                           std::byte* workspace) const {
+                           const SplitProduct::Task& task) const {
   const int64_t b_rows = is_split() ? split_header_rows + split_rows(shape_.taps, shape_.depth)
                                     : shape_.taps * shape_.depth;
   Gemm gemm{.rows = block.rows,
@@ -111,7 +117,7 @@ void BlockedGemm::multiply(const GemmBlock& block, int64_t first_column, int64_t
     gemm.a = block.a;
     gemm.next_b = prefetches_b ? following : nullptr;
     gemm.activation = activation_;
-    return split_->multiply(gemm, workspace, block.worker);
+    return split_->multiply(gemm, task);
   }
   if (shape_.kernel == GemmKernel::dot) {
     gemm.taps = shape_.taps;

@@ -22,6 +22,8 @@ struct GemmBlock {
   const float* bias = nullptr;
   /// The part of a that the next block is the first to read, if that is known and contiguous.
   std::span<const float> ahead{};
+  /// With GemmShape::shifts, `a` has room for up to `rows` more inputs, for the same purpose.
+  int64_t upcoming = 0;
 };
 
 class BlockedGemm {
@@ -49,7 +51,7 @@ class BlockedGemm {
   void run(std::byte* workspace, int64_t rows, const GemmGrid& grid,
            FunctionRef<void(GemmBlock&)> locate) const;
   void multiply(const GemmBlock& block, int64_t first_column, int64_t columns,
-                std::byte* workspace) const;
+                const SplitProduct::Task& task) const;
 
   const Machine* machine_;
   GemmShape shape_;

@@ -16,10 +16,11 @@ GemmGrid::GemmGrid(const Machine& machine, const Outline& outline) {
     down = round_up(down, machine.threads());
   }
   // To balance them, cut further along whichever side makes them share less data.
-  const int64_t wanted = machine.threads() > 1 ? outline.blocks_per_thread * machine.threads() : 1;
+  const int64_t wanted = machine.threads() > 1 ? 4 * machine.threads() : 1;
   while (outline.matrices * down * across < wanted && (down < tiles || across < panels)) {
     const bool wide = outline.columns * down > outline.rows * across;
-    if (across < panels && (wide || down >= tiles)) {
+    const bool has_enough = outline.matrices * down * across >= machine.threads();
+    if (across < panels && (wide || down >= tiles || (outline.reuses_rows && has_enough))) {
       across *= 2;
     } else {
       down *= 2;

@@ -17,8 +17,9 @@ struct GemmGrid {
     int64_t columns = 0;
     int64_t tile_rows = 0;
     int64_t panel_width = 0;
-    int64_t most_tiles = 0;         ///< down a block
-    int64_t blocks_per_thread = 4;  ///< at least, if there are several threads
+    int64_t most_tiles = 0;  ///< down a block
+    /// Whether a thread saves work by staying with the same rows.
+    bool reuses_rows = false;
   };
 
   GemmGrid() = default;

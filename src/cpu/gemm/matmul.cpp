@@ -17,6 +17,13 @@ void locate_rows(const ProductRows& rows, const Call& call, GemmBlock& block) {
   });
 }
 
+/// A guess that the next block goes on as this one does.
+std::span<const float> rows_after(const GemmBlock& block, int64_t depth) {
+  const float* end = block.a[block.rows - 1] + depth;
+  if (end - block.a[0] != block.rows * depth) return {};
+  return {end, static_cast<size_t>(block.rows * depth)};
+}
+
 /// Packs all the matrices of b.
 class Packing {
  public:
@@ -86,6 +93,7 @@ Routine configure_product(const Machine& machine, GemmKernel kernel, const Reque
     gemm.run(call.workspace, [&](GemmBlock& block) {
       locate_rows(rows, call, block);
       block.b = panels + block.matrix * matrix_floats;
+      if (is_split) block.ahead = rows_after(block, shape.depth);
       block.bias = has_bias ? call.input(2) : nullptr;
     });
   };

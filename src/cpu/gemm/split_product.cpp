@@ -39,7 +39,7 @@ double split_cost(const GemmShape& shape) {
   const double tiles = count(shape.rows, split_side) * count(shape.columns, split_side);
   const double products =
       steps * (48 * registers + 70 * tiles) + passes * (100 * registers + 150 * tiles);
-  const double splitting = 9 * chunks * static_cast<double>(shape.inputs_of(shape.rows));
+  const double splitting = 20 * chunks * static_cast<double>(shape.inputs_of(shape.rows));
   const double weight_bytes = 4 * split_side * steps * 16 * count(shape.columns, 16);
   return static_cast<double>(shape.matrices) *
          (overlapped_cost(products, weight_bytes) + splitting + 500);
@@ -53,19 +53,24 @@ int64_t SplitProduct::pass_depth(const GemmShape& shape) {
 }
 
 SplitProduct::SplitProduct(const Machine& machine, const GemmShape& shape, int64_t most_rows,
-                           WorkspaceLayout& workspace)
+                           bool revisits, WorkspaceLayout& workspace)
     : machine_(&machine),
       shape_(shape),
       pass_depth_(pass_depth(shape)),
       // An odd number of lines spreads the planes over the sets of the cache.
-      plane_words_(((shape.inputs_of(most_rows) + split_side) | 1) * (cache_line / 4)),
-      planes_(workspace.add<uint32_t>(2 * pass_depth_ / split_side * plane_words_,
-                                      machine.threads())) {}
+      plane_words_(((shape.inputs_of(most_rows) + split_side) | 1) * (cache_line / 4)) {
+  const int64_t whole_depth = round_up(shape.depth, split_side);
+  const bool fits = 4 * whole_depth * shape.inputs_of(most_rows) <= machine.processor.l2;
+  kept_depth_ = revisits && fits ? whole_depth : pass_depth_;
+  planes_ = workspace.add<uint32_t>(2 * kept_depth_ / split_side * plane_words_, machine.threads());
+}
 
-void SplitProduct::multiply(Gemm gemm, std::byte* workspace, int worker) const {
-  const SplitInputs inputs{shape_.inputs_of(gemm.rows),
-                           shape_.shifts.value_or(TapShifts{.row_step = gemm.rows}),
-                           planes_.in(workspace, worker), plane_words_};
+void SplitProduct::multiply(Gemm gemm, const Task& task) const {
+  const SplitKernels& kernels = *machine_->split_kernels();
+  SplitInputs inputs{.count = shape_.inputs_of(gemm.rows),
+                     .upcoming = task.upcoming,
+                     .shifts = shape_.shifts.value_or(TapShifts{.row_step = gemm.rows}),
+                     .plane_words = plane_words_};
   const Activation activation = std::exchange(gemm.activation, {});
   const float* const following = gemm.next_b;
   gemm.taps = shape_.taps;
@@ -79,7 +84,10 @@ void SplitProduct::multiply(Gemm gemm, std::byte* workspace, int worker) const {
     } else if (following != nullptr) {
       gemm.next_b = gemm.b + (gemm.b_first_row + pass_depth_ * shape_.taps) * split_side;
     }
-    machine_->split_kernels()->gemm(gemm, inputs);
+    inputs.planes = planes_.in(task.workspace, task.worker) +
+                    2 * (gemm.a_offset % kept_depth_ / split_side) * plane_words_;
+    if (!task.is_revisit || kept_depth_ < shape_.depth) kernels.split_inputs(gemm, inputs);
+    kernels.gemm(gemm, inputs);
     gemm.addend = gemm.c;
     gemm.bias = nullptr;
   }

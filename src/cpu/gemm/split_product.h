@@ -29,18 +29,27 @@ class SplitProduct {
   /// The depth that is split and multiplied at once.
   static int64_t pass_depth(const GemmShape& shape);
 
-  SplitProduct(const Machine& machine, const GemmShape& shape, int64_t most_rows,
+  /// If `revisits`, a worker may multiply the same rows again, by other columns.
+  SplitProduct(const Machine& machine, const GemmShape& shape, int64_t most_rows, bool revisits,
                WorkspaceLayout& workspace);
+
+  struct Task {
+    std::byte* workspace = nullptr;
+    int worker = 0;
+    bool is_revisit = false;  ///< the worker's last task had the same inputs
+    int64_t upcoming = 0;     ///< as in SplitInputs
+  };
 
   /// Computes some rows and columns. `gemm.b` is their first panel. If `gemm.next_b` is set, all of
   /// b is prefetched.
-  void multiply(Gemm gemm, std::byte* workspace, int worker) const;
+  void multiply(Gemm gemm, const Task& task) const;
 
  private:
   const Machine* machine_;
   GemmShape shape_;
   int64_t pass_depth_;
   int64_t plane_words_;
+  int64_t kept_depth_;  // the whole depth, or that of one pass
   Scratch<uint32_t> planes_;
 };
 

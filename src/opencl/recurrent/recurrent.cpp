@@ -42,11 +42,13 @@ double cost_of(const Gpu& gpu, const Request& request, const Division& division)
   const int64_t groups = ceil_div(layer.batch, division.rows) * layer.directions * unit_groups;
   const double weights = static_cast<double>(request.input(1).shape[1] * layer.hidden) /
                          static_cast<double>(unit_groups);
-  const double cycles_per_weight = 0.1 + 0.01 * static_cast<double>(division.rows);
+  const double cycles_per_weight = 0.11 + 0.025 * static_cast<double>(division.rows);
   const auto waves = static_cast<double>(ceil_div(groups, gpu.compute_units));
-  constexpr double gate_cycles = 1500;
-  return (division.is_persistent ? 0 : Gpu::launch_cycles) +
-         waves * (gate_cycles + weights * cycles_per_weight);
+  const double gate_cycles = 1500 + 100 * static_cast<double>(division.rows);
+  const double work = waves * (gate_cycles + weights * cycles_per_weight);
+  // The host launches one time step while the device computes another.
+  constexpr double host_cycles = 2 * Gpu::launch_cycles;
+  return division.is_persistent ? work : std::max(host_cycles, Gpu::launch_cycles + work);
 }
 
 void add_recurrent(Launches& launches, const Request& request, const Division& division) {

@@ -7,15 +7,35 @@
 namespace tilewise::cpu {
 namespace {
 
-/// Fetches a stretch of memory into the second cache, a few lines with each chunk.
-struct Prefetcher {
-  const float* next = nullptr;
-  int64_t lines_per_chunk = 0;
+HWY_INLINE int64_t parts_in(int64_t size, int64_t part) { return (size + part - 1) / part; }
+
+/// Fetches runs of floats into the second cache, a few lines with each chunk.
+class Prefetcher {
+ public:
+  /// It is done after so many chunks, unless that would take too many lines with each.
+  Prefetcher(const float* const* runs, int64_t count, int64_t length, int64_t chunks)
+      : runs_(runs),
+        end_(runs + count),
+        length_(length),
+        lines_(smaller(chunk_words / line_words,
+                       parts_in(count * parts_in(length, line_floats), chunks))) {}
 
   void advance() {
-    for (int64_t i = 0; i < lines_per_chunk; ++i, next += line_floats)
-      __builtin_prefetch(next, 0, 2);
+    for (int64_t i = 0; i < lines_ && runs_ != end_; ++i) {
+      __builtin_prefetch(*runs_ + offset_, 0, 2);
+      offset_ += line_floats;
+      if (offset_ < length_) continue;
+      offset_ = 0;
+      ++runs_;
+    }
   }
+
+ private:
+  const float* const* runs_;
+  const float* const* end_;
+  int64_t length_;
+  int64_t lines_;
+  int64_t offset_ = 0;
 };
 
 /// Two registers of a against two of b, or only the first of either. Each register is loaded just
@@ -49,7 +69,7 @@ HWY_INLINE void add_chunk(TileUnit& unit, const uint32_t* a_high, const uint32_t
 
 template <bool Tall, bool Wide>
 HWY_INLINE void sum_tile(TileUnit& unit, const Gemm& gemm, const SplitInputs& inputs,
-                         const SumTile& tile, Prefetcher& prefetcher, float* sums) {
+                         const SumTile& tile, Prefetcher& prefetcher) {
   unit.zero<0>();
   if constexpr (Wide) unit.zero<1>();
   if constexpr (Tall) unit.zero<2>();
@@ -63,6 +83,7 @@ HWY_INLINE void sum_tile(TileUnit& unit, const Gemm& gemm, const SplitInputs& in
     b += chunk_words;
     prefetcher.advance();
   });
+  float* sums = tile.sums;
   float* lower = sums + line_words * split_side;
   unit.store<0>(sums, split_side);
   if constexpr (Wide) unit.store<1>(sums + line_words, split_side);
@@ -77,26 +98,29 @@ HWY_INLINE void prefetch_rows(const float* const* rows, int64_t offset, const Su
   }
 }
 
+/// Each tile is stored while the engine is still finishing the next.
 TILEWISE_KERNEL void multiply_split(const Gemm& gemm, const SplitInputs& inputs) {
-  split_inputs(gemm, inputs);
-  const auto count = [](int64_t size, int64_t part) { return (size + part - 1) / part; };
-  const int64_t chunks = count(gemm.rows, split_side) * gemm.taps * count(gemm.depth, split_side);
-  const int64_t panel_lines = gemm.taps * count(gemm.depth, split_side) * chunk_words / line_words;
-  const int64_t lines_ahead = gemm.ahead_count / line_floats;
-  Prefetcher prefetcher{gemm.ahead,
-                        smaller(16, count(lines_ahead, chunks * count(gemm.columns, split_side)))};
+  const int64_t tile_chunks = gemm.taps * parts_in(gemm.depth, split_side);
+  const int64_t panel_chunks = parts_in(gemm.rows, split_side) * tile_chunks;
+  const int64_t all_chunks = parts_in(gemm.columns, split_side) * panel_chunks;
+  Prefetcher prefetcher =
+      inputs.upcoming > 0
+          ? Prefetcher(gemm.a + inputs.count, inputs.upcoming, gemm.depth, all_chunks)
+          : Prefetcher(&gemm.ahead, 1, gemm.ahead_count, all_chunks);
 
   TileUnit unit;
-  alignas(64) float sums[split_side * split_side];
+  alignas(64) float sums[2][split_side * split_side];
   const int64_t panel_floats = (split_header_rows + gemm.b_rows) * split_side;
-  SumTile tile{sums, gemm.b, 0, 0, 0, 0};
+  const float* next_panel = nullptr;
+  SumTile tile{sums[0], gemm.b, 0, 0, 0, 0};
+  SumTile previous = tile;
   for (; tile.column < gemm.columns; tile.column += split_side, tile.panel += panel_floats) {
     tile.columns = smaller(split_side, gemm.columns - tile.column);
     if (gemm.next_b != nullptr) {
+      const uint32_t* beside = first_chunk(gemm, tile.panel + panel_floats);
       const bool is_last = tile.column + split_side >= gemm.columns;
-      const auto* next =
-          reinterpret_cast<const float*>(first_chunk(gemm, tile.panel + panel_floats));
-      prefetcher = {is_last ? gemm.next_b : next, count(panel_lines, chunks)};
+      next_panel = is_last ? gemm.next_b : reinterpret_cast<const float*>(beside);
+      prefetcher = {&next_panel, 1, tile_chunks * chunk_words, panel_chunks};
     }
     for (tile.row = 0; tile.row < gemm.rows; tile.row += split_side) {
       tile.rows = smaller(split_side, gemm.rows - tile.row);
@@ -104,17 +128,19 @@ TILEWISE_KERNEL void multiply_split(const Gemm& gemm, const SplitInputs& inputs)
       if (gemm.addend != nullptr && gemm.addend != gemm.c)
         prefetch_rows(gemm.addend, gemm.c_offset, tile);
       const auto sum = [&]<bool Tall>() {
-        tile.columns > line_words
-            ? sum_tile<Tall, true>(unit, gemm, inputs, tile, prefetcher, sums)
-            : sum_tile<Tall, false>(unit, gemm, inputs, tile, prefetcher, sums);
+        tile.columns > line_words ? sum_tile<Tall, true>(unit, gemm, inputs, tile, prefetcher)
+                                  : sum_tile<Tall, false>(unit, gemm, inputs, tile, prefetcher);
       };
       tile.rows > line_words ? sum.operator()<true>() : sum.operator()<false>();
-      store_tile(gemm, inputs.shifts, tile);
+      store_tile(gemm, inputs.shifts, previous);
+      previous = tile;
+      tile.sums = sums[tile.sums == sums[0] ? 1 : 0];
     }
   }
+  store_tile(gemm, inputs.shifts, previous);
 }
 
-constexpr SplitKernels split_kernels{.pack = pack_split_panel, .gemm = multiply_split};
+constexpr SplitKernels split_kernels{pack_split_panel, split_inputs, multiply_split};
 
 }  // namespace
 }  // namespace tilewise::cpu

@@ -24,6 +24,7 @@ struct TapShifts {
 /// The inputs of a product, and the room for their halves.
 struct SplitInputs {
   int64_t count = 0;
+  int64_t upcoming = 0;  ///< the pointers after those in Gemm::a, which are worth prefetching
   TapShifts shifts{};
   /// For each chunk, a plane of high halves and one of low halves. A plane has a cache line for
   /// each input, and then split_side lines to spare.
@@ -34,8 +35,10 @@ struct SplitInputs {
 struct SplitKernels {
   /// Makes a panel of rows [taps][depth][split_side].
   void (*pack)(const float* rows, int64_t taps, int64_t depth, float* panel);
-  /// As Kernels::gemm, but for the activation's function. Gemm::a has `inputs.count` pointers, and
-  /// b's rows are counted without the header. Its addend may be c, even with a bias.
+  /// Fills the planes from Gemm::a, which has `inputs.count` pointers.
+  void (*split_inputs)(const Gemm& gemm, const SplitInputs& inputs);
+  /// As Kernels::gemm, but for the activation's function. The rows of b are counted without the
+  /// header.
   void (*gemm)(const Gemm& gemm, const SplitInputs& inputs);
 };
 

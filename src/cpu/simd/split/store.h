@@ -10,7 +10,7 @@ namespace {
 
 /// Up to split_side rows and columns of the product.
 struct SumTile {
-  const float* sums;  ///< [split_side][split_side]
+  float* sums;  ///< [split_side][split_side]
   const float* panel;
   int64_t row;
   int64_t rows;
@@ -113,7 +113,7 @@ HWY_INLINE void store_columns(const Gemm& gemm, const TapShifts& shifts, const S
   }
 }
 
-HWY_INLINE void store_tile(const Gemm& gemm, const TapShifts& shifts, const SumTile& tile) {
+TILEWISE_KERNEL void store_tile(const Gemm& gemm, const TapShifts& shifts, const SumTile& tile) {
   for_each_vector(tile.columns, [&](int64_t first, auto access) {
     has_doubtful_sum(tile, first) ? store_columns<true>(gemm, shifts, tile, first, access)
                                   : store_columns<false>(gemm, shifts, tile, first, access);

@@ -1,6 +1,6 @@
 // A stand-in for cpu/simd/amx.h, so that any CPU can test the split products. It is compiled as the
 // microkernels are.
-#include "harness/plain_tiles.h"
+#include "simd/plain_tiles.h"
 
 #include "cpu/simd/split/halves.h"
 
