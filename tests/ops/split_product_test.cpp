@@ -141,10 +141,24 @@ TEST(SplitProducts, AreTakenForDeepProductsAlone) {
                     {dense({.shape = {rows, depth}}), Random(0).floats({depth, 256})},
                     {dense({.shape = {rows, 256}})}};
     request.has_trained_weights = true;
-    return std::ranges::min(cpu->offers(request), {}, &Offer::cost).algorithm;
+    return best_offer(*cpu, request).value().algorithm;
   };
   EXPECT_EQ(best_for(256, 256), "split_gemm");
   EXPECT_EQ(best_for(256, 31), "gemm");
+}
+
+TEST(SplitProducts, GiveWayToWinograd) {
+  const std::shared_ptr<const Backend> cpu = open_with_plain_tiles(1);
+  const auto best_for = [&](int64_t stride) {
+    const int64_t side = 56 / stride;
+    Request request{Conv2d{.stride = stride, .pads = {1, 1, 1, 1}},
+                    {channels_last({.shape = {1, 64, 56, 56}}), Random(0).floats({64, 64, 3, 3})},
+                    {channels_last({.shape = {1, 64, side, side}})}};
+    request.has_trained_weights = true;
+    return best_offer(*cpu, request).value().algorithm;
+  };
+  EXPECT_THAT(best_for(1), testing::StartsWith("winograd"));
+  EXPECT_THAT(best_for(2), testing::StartsWith("split"));
 }
 
 TEST(StrictPrecision, LeavesOnlyPlainMultiplyAdds) {

@@ -1,6 +1,24 @@
 #include "cpu/conv/algorithm.h"
 
+#include <algorithm>
+
 namespace tilewise::cpu {
+namespace {
+
+/// Split products beat Winograd's algorithms on a core of their own. But the two threads of a core
+/// share its matrix engine, and when both are busy they lose by a fifth or more.
+void prefer_winograd(ConvAlgorithms& algorithms) {
+  const auto cost_in_floats = [](const ConvAlgorithm& each) {
+    return each.is_split ? HUGE_VAL : each.cost;
+  };
+  const ConvAlgorithm& best = *std::ranges::min_element(algorithms, {}, cost_in_floats);
+  if (best.family != ConvAlgorithm::Family::winograd) return;
+  for (ConvAlgorithm& each : algorithms) {
+    if (each.is_split) each.cost = std::max(each.cost, best.cost + 1);
+  }
+}
+
+}  // namespace
 
 Tensor ConvWeights::filters(int64_t group) const {
   const Dims& shape = tensor.shape();
@@ -41,6 +59,7 @@ ConvAlgorithms conv_algorithms(const Machine& machine, const ConvShape& shape) {
   add_shifted(machine, shape, algorithms);
   add_depthwise(machine, shape, algorithms);
   if (machine.winograd) add_winograd(machine, shape, algorithms);
+  prefer_winograd(algorithms);
   return algorithms;
 }
 

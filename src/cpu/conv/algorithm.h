@@ -104,6 +104,7 @@ struct ConvAlgorithm {
   std::string name;
   double cost = 0;
   std::function<ConvRoutine(const Convolution&, const ConvWeights&, WeightCache&)> configure;
+  bool is_split = false;
 
   /// The others need channels-last input. All write channels-last output.
   bool takes_any_input() const { return family == Family::padded_gemm; }

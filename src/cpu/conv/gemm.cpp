@@ -266,7 +266,8 @@ void add_gemm(const Machine& machine, const ConvShape& shape, ConvAlgorithms& al
   using Family = ConvAlgorithm::Family;
   const auto add_indirect = [&](Family family, const char* name, GemmKernel kernel) {
     algorithms.push_back({family, name, cost_of(machine, shape, kernel),
-                          std::bind_front(configure_indirect, std::cref(machine), kernel)});
+                          std::bind_front(configure_indirect, std::cref(machine), kernel),
+                          kernel == GemmKernel::split});
   };
   add_indirect(Family::gemm, "gemm", GemmKernel::outer);
   if (shape.group_outputs <= most_dot_columns && shape.group_inputs > 1)
@@ -280,7 +281,8 @@ void add_gemm(const Machine& machine, const ConvShape& shape, ConvAlgorithms& al
                         static_cast<double>(merged.y.input) * static_cast<double>(merged.x.input);
   const auto add_padded = [&](const char* name, GemmKernel kernel) {
     algorithms.push_back({Family::padded_gemm, name, cost_of(machine, merged, kernel) + copied,
-                          std::bind_front(configure_padded, std::cref(machine), kernel)});
+                          std::bind_front(configure_padded, std::cref(machine), kernel),
+                          kernel == GemmKernel::split});
   };
   add_padded("padded_gemm", GemmKernel::outer);
   if (may_split(machine, shape)) add_padded("split_padded_gemm", GemmKernel::split);

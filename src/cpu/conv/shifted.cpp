@@ -140,7 +140,8 @@ void add_shifted(const Machine& machine, const ConvShape& shape, ConvAlgorithms&
     return ConvRoutine{convolution, convolution.workspace_bytes()};
   };
   algorithms.push_back({ConvAlgorithm::Family::split, "split_shifted",
-                        gemm_cost(machine, PixelList(shape).gemm_shape()), configure});
+                        gemm_cost(machine, PixelList(shape).gemm_shape()), configure,
+                        /*is_split=*/true});
 }
 
 }  // namespace tilewise::cpu

@@ -41,7 +41,8 @@ double split_cost(const GemmShape& shape) {
       steps * (48 * registers + 70 * tiles) + passes * (100 * registers + 150 * tiles);
   const double splitting = 20 * chunks * static_cast<double>(shape.inputs_of(shape.rows));
   const double weight_bytes = 4 * split_side * steps * 16 * count(shape.columns, 16);
-  return static_cast<double>(shape.matrices) *
+  constexpr double margin = 1.1;  // a busy neighbour on the core slows the engine most
+  return margin * static_cast<double>(shape.matrices) *
          (overlapped_cost(products, weight_bytes) + splitting + 500);
 }
 

@@ -1,6 +1,7 @@
 """tilewise.Model and tilewise.devices()."""
 
 import os
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -136,3 +137,12 @@ def test_a_wrong_input_raises_with_the_cause(inputs, cause):
 def test_a_wrong_output_name_raises_with_the_cause(names, cause):
     with pytest.raises(tilewise.Error, match=cause):
         tilewise.Model(models.identity([2])).run(names, {"x": random(2)})
+
+
+@pytest.mark.parametrize("device", ["cpu", "opencl"])
+def test_strict_precision_is_as_close_as_plain_floats(device):
+    feed = {"x": random(1, 32, 24, 24)}
+    (expected,) = tilewise.Model(models.convnet(), "cpu:reference").run(None, feed)
+    strict = tilewise.Model(models.convnet(), device, precision="strict")
+    (actual,) = pickle.loads(pickle.dumps(strict)).run(None, feed)
+    assert np.linalg.norm(actual - expected) < 6e-7 * np.linalg.norm(expected)
