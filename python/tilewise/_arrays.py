@@ -1,5 +1,6 @@
 """From a caller's arrays to the library's tensors, with no copy wherever that is possible."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from tilewise._devices import shared_device
 
 Array: TypeAlias = NDArray[Any]
 
+_NUMPY_TYPES = (np.ndarray, np.generic)
 # DLPack's types of device that the CPU can read: itself, pinned by CUDA or ROCm, managed by CUDA.
 _MAIN_MEMORY = (1, 3, 11, 13)
 
@@ -28,7 +30,7 @@ def _from_dlpack(name: str, value: Any) -> Array:
 
 def as_array(name: str, value: Any) -> Array:
     """Takes a NumPy array or scalar, or anything in main memory that speaks DLPack."""
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, _NUMPY_TYPES):
         array = np.asarray(value)
     elif hasattr(value, "__dlpack__"):
         array = _from_dlpack(name, value)
@@ -43,7 +45,7 @@ def as_array(name: str, value: Any) -> Array:
 
 def _is_viewable(array: Array) -> bool:
     """A tensor's strides count whole elements, which those of a field of records may not."""
-    return array.dtype.isnative and all(stride % array.itemsize == 0 for stride in array.strides)
+    return array.dtype.isnative and math.gcd(*array.strides) % array.itemsize == 0
 
 
 def _resident(value: DeviceTensor, quantization: _core.Quantization | None) -> _core.Tensor:

@@ -174,24 +174,29 @@ class Model:
             raise Error(f"out must be a dict of arrays by name, not {type(out).__name__}")
         if cancel is not None and not callable(getattr(cancel, "is_set", None)):
             raise Error(f"cancel must be a threading.Event, not {type(cancel).__name__}")
-        out = out or {}
+        chosen = [self._output_index(name) for name in names] if names else []
         outputs = self._model.run(
             _tensors(input_feed),
-            [self._output_index(name) for name in names or ()],
-            {
-                self._output_index(name): _arrays.destination(f'out["{name}"]', array, None)
-                for name, array in out.items()
-            },
+            chosen,
+            self._destinations(out) if out else {},
             cancel.is_set if cancel is not None else None,
             threading.current_thread() is threading.main_thread(),
             stays_on_device,
         )
-
-        def wrap(output: _core.Tensor) -> DeviceTensor | Array:
-            return DeviceTensor(output, self._device) if stays_on_device else output.numpy()
-
+        wrap = self._on_device if stays_on_device else _core.Tensor.numpy
+        if not out:
+            return list(map(wrap, outputs))
         named = zip(names or self._output_names, outputs, strict=True)
         return [out[name] if name in out else wrap(output) for name, output in named]
+
+    def _on_device(self, output: _core.Tensor) -> DeviceTensor:
+        return DeviceTensor(output, self._device)
+
+    def _destinations(self, out: Mapping[str, Any]) -> dict[int, _core.Tensor]:
+        return {
+            self._output_index(name): _arrays.destination(f'out["{name}"]', array, None)
+            for name, array in out.items()
+        }
 
     def _output_index(self, name: object) -> int:
         if isinstance(name, str) and name in self._output_indices:

@@ -58,7 +58,8 @@ class BodyRunner {
 
   /// Gives the body's outputs. Throws if the run is cancelled.
   virtual Data run_body(size_t index, const Data& arguments) = 0;
-  /// The types and shapes that those would have. Throws Error if only a run can tell.
+  /// The types and shapes that those would have. It runs as much of the body as decides them, and
+  /// throws Error if that has a loop.
   virtual std::vector<TensorInfo> infer_body(size_t index, const Data& arguments) = 0;
 };
 

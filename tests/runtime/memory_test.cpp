@@ -192,6 +192,22 @@ TEST(MemoryLimit, HoldsForTheCachedPlansToo) {
   EXPECT_LT(resident_bytes() - before, 32 * mebibyte);
 }
 
+TEST(MemoryLimit, ASizeThatFitsDoesSoWhateverRanBefore) {
+  Graph graph;
+  const Value x = graph.input("x", DType::f32, {1, 96, "side", "side"});
+  const Value weights = graph.constant(Random(0).floats({96, 96, 3, 3}));
+  graph.output("y", graph.add(Conv2d{.pads = {1, 1, 1, 1}}, {x, weights}));
+  const auto at = [](int64_t side) { return Inputs{{"x", Random(0).floats({1, 96, side, side})}}; };
+  const std::array sides{8, 24, 12};  // which take different Winograd tiles
+  int64_t needed = 0;
+  for (const int64_t side : sides) {
+    const PlanReport plan = Model(graph, {.threads = 1}).plan(at(side));
+    needed = std::max(needed, plan.packed_bytes + plan.arena_bytes + plan.scratch_bytes);
+  }
+  const Model model(graph, {.threads = 1, .memory_limit = needed + mebibyte / 4});
+  for (const int64_t side : sides) EXPECT_NO_THROW(model.run(at(side))) << side;
+}
+
 TEST(PackedWeights, CountOnceHoweverManyStepsReadThem) {
   Graph graph;
   const Value weights = graph.constant(Random(0).floats({64, 64}));

@@ -63,4 +63,4 @@ class TileUnit {
 #include "cpu/simd/split/gemm.h"
 
 constinit const tilewise::cpu::SplitKernels tilewise::test::plain_split_kernels =
-    tilewise::cpu::split_kernels;
+    tilewise::cpu::split_kernels(/*least_gain_cycles=*/0);

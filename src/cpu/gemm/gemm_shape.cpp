@@ -38,7 +38,7 @@ double overlapped_cost(double compute, double bytes) {
 double gemm_cost(const Machine& machine, const GemmShape& shape) {
   const auto matrices = static_cast<double>(shape.matrices);
   const double pointers = 2 * matrices * static_cast<double>(shape.inputs_of(shape.rows));
-  if (shape.kernel == GemmKernel::split) return split_cost(shape) + pointers;
+  if (shape.kernel == GemmKernel::split) return split_cost(machine, shape) + pointers;
   const double weight_bytes =
       4 * matrices * static_cast<double>(shape.taps * shape.depth * shape.columns);
   return overlapped_cost(gemm_compute_cost(machine, shape), weight_bytes) + pointers;

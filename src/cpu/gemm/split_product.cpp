@@ -27,7 +27,7 @@ void pack_split_panels(const Machine& machine, int64_t count,
 }
 
 // The figures are fitted to Sapphire Rapids.
-double split_cost(const GemmShape& shape) {
+double split_cost(const Machine& machine, const GemmShape& shape) {
   if (shape.taps * shape.depth < split_side) return HUGE_VAL;
   const auto count = [](int64_t size, int64_t part) {
     return static_cast<double>(ceil_div(size, part));
@@ -43,7 +43,8 @@ double split_cost(const GemmShape& shape) {
   const double weight_bytes = 4 * split_side * steps * 16 * count(shape.columns, 16);
   constexpr double margin = 1.1;  // a busy neighbour on the core slows the engine most
   return margin * static_cast<double>(shape.matrices) *
-         (overlapped_cost(products, weight_bytes) + splitting + 500);
+             (overlapped_cost(products, weight_bytes) + splitting + 500) +
+         static_cast<double>(machine.split_kernels()->least_gain_cycles);
 }
 
 int64_t SplitProduct::pass_depth(const GemmShape& shape) {

@@ -22,7 +22,7 @@ void pack_split_panels(const Machine& machine, int64_t count,
 
 /// The cycles on one core, with b coming from memory. It is infinite for a shallow product, such as
 /// one of coordinates, which needs all the bits of its operands.
-double split_cost(const GemmShape& shape);
+double split_cost(const Machine& machine, const GemmShape& shape);
 
 class SplitProduct {
  public:

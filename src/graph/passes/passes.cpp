@@ -3,8 +3,22 @@
 #include "graph/passes/rewriter.h"
 
 namespace tilewise {
+namespace {
+
+/// A table that a recipe has computed, such as a DFT's, only looks trained.
+void mark_trained_weights(Program& program, TensorId first_added) {
+  for (Step& step : program.steps) {
+    if (!is(OperatorKind::product, step.op)) continue;
+    const TensorId weights = step.inputs[1];
+    const bool is_from_model = weights >= first_added || program[weights].whole != nullptr;
+    step.has_trained_weights = is_from_model && looks_trained(program, weights);
+  }
+}
+
+}  // namespace
 
 void optimize(Program& program, const Backend& backend, WeightCache& cache, HalfStorage storage) {
+  const TensorId first_added = program.tensor_count();
   fuse_quantization(program, backend);
   remove_dead_steps(program);
   fold_dequantize(program, cache);
@@ -22,10 +36,7 @@ void optimize(Program& program, const Backend& backend, WeightCache& cache, Half
   if (storage == HalfStorage::narrow) store_halves(program, backend, cache, first_widened);
   fuse_chains(program, backend);
   remove_dead_steps(program);
-  for (Step& step : program.steps) {
-    if (is(OperatorKind::product, step.op))
-      step.has_trained_weights = looks_trained(program, step.inputs[1]);
-  }
+  mark_trained_weights(program, first_added);
 }
 
 }  // namespace tilewise

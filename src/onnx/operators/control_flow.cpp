@@ -108,7 +108,7 @@ class LoopNode {
       arguments.push_back(inputs[leading_inputs + i]);
     }
 
-    std::vector<RowStack> scans(scans_.size());
+    std::vector scans(scans_.size(), RowStack(1, trips));
     int64_t trip = 0;
     for (; trip < trips && goes_on; ++trip) {
       arguments[0] = number_of(trip);
@@ -205,7 +205,7 @@ void RowStack::push(const Tensor& row) {
           "trip {} gives {} for a scan output, which is unlike the trips before", count_,
           row.info());
   if (count_ == storage_.shape()[0]) {
-    grown.shape[0] = checked_add(count_, std::max<int64_t>(count_, 1));
+    grown.shape[0] = std::clamp(checked_multiply(count_, 2), fewest_, most_);
     const Tensor larger(grown);
     if (count_ > 0) copy_elements(storage_, larger.slice(0, 0, count_));
     storage_ = larger;

@@ -104,7 +104,7 @@ struct ScanNode {
       for (size_t i = 0; i < scanned.size(); ++i) arguments[states + i] = row_of_zeros(scanned[i]);
       return empty_scans(declared, [&] { return bodies.infer_body(0, arguments); });
     }
-    std::vector<RowStack> stacks(outputs.size());
+    std::vector stacks(outputs.size(), RowStack(length, length));
     for (int64_t trip = 0; trip < length; ++trip) {
       for (size_t i = 0; i < scanned.size(); ++i) arguments[states + i] = row_at(scanned[i], trip);
       Data results = bodies.run_body(0, arguments);
@@ -129,7 +129,7 @@ Data scan_each_in_batch(const ScanNode& scan, const Data& given, BodyRunner& bod
   for (size_t i = 1; i < given.size(); ++i) batches.push_back(tensor_at(given, i));
   const int64_t batch = common_length(batches);
   require_supported(batch > 0, "an empty batch is not supported in opset 8");
-  std::vector<RowStack> stacks(scan.states + scan.outputs.size());
+  std::vector stacks(scan.states + scan.outputs.size(), RowStack(batch, batch));
   for (int64_t index = 0; index < batch; ++index) {
     Data inputs;
     for (const Tensor& all : batches) inputs.emplace_back(row_at(all, index));

@@ -15,6 +15,18 @@ Blueprint::Blueprint(const PlanRequest& request, const Backend& backend, WeightC
 }
 
 std::shared_ptr<const Plan> Blueprint::make_plan() {
+  try {
+    return schedule_and_plan();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::out_of_memory || schedule_.steps.empty()) throw;
+  }
+  // The routines of the last size may hold weights in a form that this size has no use for.
+  schedule_.clear();
+  spare_.clear();
+  return schedule_and_plan();
+}
+
+std::shared_ptr<const Plan> Blueprint::schedule_and_plan() {
   lay_out(program_.program(), *backend_, *cache_, spare_);
   place_producers(spare_, *backend_);
   join_steps(spare_, *backend_);

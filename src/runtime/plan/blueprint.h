@@ -34,6 +34,8 @@ class Blueprint {
   int64_t folded_bytes() const { return program_.refolded_bytes(); }
 
  private:
+  std::shared_ptr<const Plan> schedule_and_plan();
+
   const Backend* backend_;
   WeightCache* cache_;
   RebindableProgram program_;

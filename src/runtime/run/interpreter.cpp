@@ -26,11 +26,18 @@ class Interpreter::Bodies final : public BodyRunner {
   std::vector<TensorInfo> infer_body(size_t index, const Data& arguments) override {
     const Body& body = enter(index, arguments);
     const Blocks& blocks = block_->bodies[index];
-    require(blocks.size() <= 1 && (blocks.empty() || blocks.front().node == nullptr),
-            "the shapes in its body follow from data");
     std::unordered_map<int, TensorInfo> made;
-    for (const Block& only : blocks) {
-      const Segment& segment = only.segment;
+    for (const Block& inner : blocks) {
+      if (inner.node != nullptr) {
+        for_each_node(*inner.node, [](const Node& node) {
+          require(!is_loop(node), "the shapes in its body follow from a loop that must not run");
+        });
+      }
+      if (inner.node != nullptr || &inner != &blocks.back()) {
+        run_->run_block(inner);
+        continue;
+      }
+      const Segment& segment = inner.segment;
       const SegmentTrace trace(segment, run_->specialization_->network().constants,
                                run_->arguments_of(segment));
       for (size_t i = 0; i < segment.outputs.size(); ++i)

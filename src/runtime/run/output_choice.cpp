@@ -42,6 +42,11 @@ OutputChoice::OutputChoice(const std::vector<Port>& ports, const OutputIndices& 
                    require(destination.is_on_host() || is_on(destination, backend.accelerator()),
                            "its tensor is on another device than {}", backend.info().name);
                  });
+    for (auto other = options.into.begin(); other->first != name; ++other) {
+      require(!share_memory(other->second, destination),
+              R"(the tensors that are to receive the outputs "{}" and "{}" overlap)", other->first,
+              name);
+    }
     destinations_.resize(std::max(destinations_.size(), position + 1));
     destinations_[position] = &destination;
   }

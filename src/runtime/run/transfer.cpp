@@ -1,6 +1,9 @@
 #include "runtime/run/transfer.h"
 
+#include <algorithm>
+
 #include "core/arithmetic.h"
+#include "core/loop_nest.h"
 #include "core/memory.h"
 #include "core/strides.h"
 #include "runtime/plan/choose.h"
@@ -26,7 +29,33 @@ struct Region {
   int64_t end;
 };
 
+/// The first byte and the end of each contiguous run of its elements, in rising order.
+std::vector<std::pair<int64_t, int64_t>> runs_of(const Tensor& tensor) {
+  const TensorInfo& info = tensor.info();
+  const int64_t origin = Region(tensor).begin - bytes_spanned(info).begin;
+  LoopNest loops(info.shape, {info.strides});
+  const int64_t run_bytes = loops.take_contiguous(0).value_or(Loop{}).size * size_of(info.type);
+  std::vector<std::pair<int64_t, int64_t>> runs;
+  for (int64_t index = 0; index < loops.count(); ++index) {
+    const int64_t begin = origin + loops.offsets(index)[0] * size_of(info.type);
+    runs.emplace_back(begin, begin + run_bytes);
+  }
+  std::ranges::sort(runs);
+  return runs;
+}
+
 }  // namespace
+
+bool share_memory(const Tensor& a, const Tensor& b) {
+  if (!may_overlap(a, b)) return false;
+  const auto others = runs_of(b);
+  auto other = others.begin();
+  for (const auto& [begin, end] : runs_of(a)) {
+    while (other != others.end() && other->second <= begin) ++other;
+    if (other != others.end() && other->first < end) return true;
+  }
+  return false;
+}
 
 bool may_overlap(const Tensor& a, const Tensor& b) {
   const Region first(a);

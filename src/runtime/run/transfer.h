@@ -9,6 +9,8 @@ bool is_on(const Tensor& tensor, const Accelerator* where);
 
 /// Whether the bytes that the two span meet.
 bool may_overlap(const Tensor& a, const Tensor& b);
+/// Whether they do have a byte in common. That takes long for tensors that interleave.
+bool share_memory(const Tensor& a, const Tensor& b);
 
 /// Uninitialised.
 Tensor allocate_on(const TensorInfo& info, const Accelerator* where);

@@ -112,6 +112,16 @@ def test_metadata_is_that_of_the_file():
     assert tilewise.Model(contents.SerializeToString()).metadata == properties
 
 
+def test_the_arrays_for_two_outputs_may_interleave_but_not_overlap():
+    model = tilewise.Model(build("g (float[3] x) => (y, z) { y = Neg(x)  z = Abs(x) }"))
+    feed, both = {"x": np.float32([1, 2, 3])}, np.zeros(6, np.float32)
+    model.run(None, feed, out={"y": both[::2], "z": both[::-2]})
+    assert both.tolist() == [-1, 3, -2, 2, -3, 1]
+    for y, z in [(both[:3], both[:3]), (both[:3], both[2:5]), (both[::2], both[:2:-1])]:
+        with pytest.raises(tilewise.Error, match='outputs "y" and "z" overlap'):
+            model.run(None, feed, out={"y": y, "z": z})
+
+
 def thread_count():
     return len(list(Path("/proc/self/task").iterdir()))
 

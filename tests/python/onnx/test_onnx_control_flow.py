@@ -417,3 +417,23 @@ def test_a_scan_of_opset_8_has_a_batch():
 def test_rows_that_do_not_match_fail_the_run(model, feed, cause):
     with pytest.raises(tilewise.Error, match=cause):
         tilewise.Model(build(model)).run(None, feed)
+
+
+def test_a_loop_of_no_trips_finds_the_rank_of_shapes_that_follow_from_data():
+    model = tilewise.Model(
+        build("""g (int64 n, float[4] x) => (y) {
+            y = Loop(n, "") <body = b (int64 i, bool c) => (bool c, r) { r = NonZero(x) }>
+        }""")
+    )
+    for trips in [2, 0]:
+        (y,) = model.run(None, {"n": np.int64(trips), "x": np.float32([0, 5, 0, 7])})
+        assert_identical(y, np.tile(np.int64([[1, 3]]), (trips, 1, 1)))
+
+
+def test_a_scan_takes_no_more_room_than_its_rows_need():
+    contents = build("""g (float[n,2048] x) => (y) {
+        y = Scan(x) <num_scan_inputs = 1, body = b (row) => (negated) { negated = Neg(row) }>
+    }""")
+    x = random(1025, 2048)
+    (y,) = tilewise.Model(contents, memory_limit=2 * x.nbytes + (1 << 20)).run(None, {"x": x})
+    assert_identical(y, -x)

@@ -140,7 +140,9 @@ TILEWISE_KERNEL void multiply_split(const Gemm& gemm, const SplitInputs& inputs)
   store_tile(gemm, inputs.shifts, previous);
 }
 
-constexpr SplitKernels split_kernels{pack_split_panel, split_inputs, multiply_split};
+constexpr SplitKernels split_kernels(int64_t least_gain_cycles) {
+  return {least_gain_cycles, pack_split_panel, split_inputs, multiply_split};
+}
 
 }  // namespace
 }  // namespace tilewise::cpu

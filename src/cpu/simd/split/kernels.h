@@ -33,6 +33,8 @@ struct SplitInputs {
 };
 
 struct SplitKernels {
+  /// What a product must save before it is worth the engine. On many threads, small ones lose.
+  int64_t least_gain_cycles;
   /// Makes a panel of rows [taps][depth][split_side].
   void (*pack)(const float* rows, int64_t taps, int64_t depth, float* panel);
   /// Fills the planes from Gemm::a, which has `inputs.count` pointers.
