@@ -163,7 +163,8 @@ struct MappedDeconv2d {
 /// Throws Error if the form is impossible.
 MappedDeconv2d deconv2d_inner_border(const InnerBorder& form, const Tensor& weights);
 
-/// a[...,M,K], b[...,K,N], [bias[N]] -> [...,M,N]. The leading axes broadcast.
+/// a[...,M,K], b[...,K,N], [bias[N]] -> [...,M,N]. The leading axes broadcast. With a float32 a,
+/// b may be float16 or bfloat16, and a constant b[K,N] then stays that narrow in memory.
 struct MatMul {
   Unary activation{};
   bool operator==(const MatMul&) const = default;
@@ -264,7 +265,57 @@ struct InstanceNorm {
 struct LayerNorm {
   int axis = -1;
   float epsilon = 1e-5F;
+  /// Makes it an RMSNorm, which divides by the root of the mean square and subtracts no mean.
+  bool rms = false;
   bool operator==(const LayerNorm&) const = default;
+};
+
+// Attention ---------------------------------------------------------------------------------------
+
+/// softmax(scale * q kᵀ + mask) v, in memory that does not grow with Q times K:
+///
+///   q[...,Q,D], k[...,K,D], v[...,K,E], [mask], [key_counts[B]] -> [...,Q,E]
+///
+/// k and v have the same leading axes. Each of those divides that of q, so that one head of keys
+/// serves a run of heads of queries. The mask broadcasts to [...,Q,K]. It has q's type, or is bool,
+/// where false stands for -infinity. The int32 or int64 key counts are for q's first axis, and are
+/// clamped to [0, K]. Keys beyond the count or outside the window have no effect, whatever they or
+/// their values hold.
+struct Attention {
+  /// Which queries give zeros where the softmax gives NaN.
+  enum class Guard : uint8_t {
+    none,
+    masked_rows,  ///< those whose scores are all -infinity, or that have no keys
+    nan_rows,     ///< all of them, as in PyTorch's exports
+  };
+  std::optional<float> scale{};  ///< by default 1 / sqrt(D)
+  /// If positive, a scaled score s becomes soft_cap * tanh(s / soft_cap) before the mask is added.
+  float soft_cap = 0;
+  /// The window: a query at position p sees the keys from p - keys_before to p + keys_after. So
+  /// causal attention has keys_after = 0.
+  std::optional<int64_t> keys_before{};
+  std::optional<int64_t> keys_after{};
+  /// The position of the first query. By default the last query is at the last key that counts.
+  std::optional<int64_t> first_position{};
+  Guard guard = Guard::masked_rows;
+  bool operator==(const Attention&) const = default;
+};
+
+/// x[...,D], cos, sin -> x with pairs (a, b) of its elements turned into (a cos - b sin,
+/// b cos + a sin). The last axis of the tables has a number for each pair, or one for each element
+/// that is rotated. Their other axes broadcast to those of x.
+struct RotaryEmbedding {
+  /// How many elements are rotated, from the first on. 0 is all D.
+  int64_t size = 0;
+  /// Whether a pair is two neighbours, and not one element from each half.
+  bool interleaved = false;
+  bool operator==(const RotaryEmbedding&) const = default;
+};
+
+/// gate, x -> function(gate) * x, for two tensors of one shape. With Silu this is SwiGLU.
+struct GatedActivation {
+  Unary function{Unary::Function::silu};
+  bool operator==(const GatedActivation&) const = default;
 };
 
 // Recurrent layers --------------------------------------------------------------------------------
@@ -412,6 +463,43 @@ struct Dequantize {
   bool operator==(const Dequantize&) const = default;
 };
 
+/// codes, scales, zero_points -> float32 scale * (code - zero_point), with one scale and one zero
+/// point for each block of codes along an axis.
+///
+/// The codes are uint8 or int8, with no quantisation. With 4 bits, a byte holds two of that
+/// signedness, low half first, so the output's last axis is twice as long as theirs. The scales are
+/// float32, float16 or bfloat16, and have the output's shape with the number of blocks along the
+/// axis. So do the zero points, which are floats, or are stored as the codes are. Either may also
+/// be one plain number with no axes.
+struct DequantizeBlocks {
+  int axis = -1;
+  int64_t block_size = 32;  ///< the last block may be shorter
+  int bits = 8;             ///< or 4
+  bool operator==(const DequantizeBlocks&) const = default;
+};
+
+/// A product with a matrix of quantised weights, which stay that narrow in memory:
+///
+///   float32 a[...,K], codes, scales, zero_points, [float32 bias[N]] -> float32 [...,N]
+///
+/// The blocks lie along the depth, so the weights are [K,N] or [N,K] as that axis is 0 or 1. They
+/// may be deeper than K, and the rest is then ignored. It is fast if the weights are constants, and
+/// are one block deep or have blocks of a multiple of 8.
+struct BlockMatMul {
+  enum class Input : uint8_t {
+    exact,
+    /// The device may round each block of a to 8 bits, with a scale of its own.
+    blocks,
+    /// All of a is quantised as by ONNX's DynamicQuantizeLinear, and the integer sums are exact.
+    /// The weights must be one block of at most 32,768 bytes, with integer zero points.
+    dynamic,
+  };
+  DequantizeBlocks weights{};
+  Input input = Input::exact;
+  Unary activation{};
+  bool operator==(const BlockMatMul&) const = default;
+};
+
 /// 8-bit x, table[256] -> the table's 8-bit elements, with its quantisation. The table begins at
 /// the lowest value of x's type. It applies any function to a quantised tensor.
 struct Lookup {
@@ -554,7 +642,8 @@ using Operator =
                  Quantized<Binary>, Quantized<Pool2d>, vision::Warp, vision::NonlinearFilter,
                  vision::Gradient, vision::Polar, vision::MeanAndDeviation, vision::Extrema,
                  vision::PyramidDown, vision::OpticalFlow, vision::Preprocess, Recurrent,
-                 CountNonZero, NonZeroIndices>;
+                 CountNonZero, NonZeroIndices, Attention, RotaryEmbedding, GatedActivation,
+                 DequantizeBlocks, BlockMatMul>;
 
 /// The answer of validate(): true with the outputs, or false with the reason.
 struct Validation {

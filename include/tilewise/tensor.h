@@ -22,16 +22,21 @@ struct View;
 #pragma GCC visibility push(default)
 namespace tilewise {
 
-enum class DType : uint8_t { boolean, i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64 };
+enum class DType : uint8_t { boolean, i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64, bf16 };
 
 /// The bytes in one element.
 int64_t size_of(DType type);
 
-/// The name that NumPy gives the type: "bool", "uint8", "float32" and so on.
+/// The name that NumPy gives the type: "bool", "uint8", "float32" and so on; and "bfloat16".
 std::string_view to_string(DType type);
 
 /// The bits of an IEEE half-precision number: the element of an f16 tensor.
 struct Half {
+  uint16_t bits = 0;
+};
+
+/// The upper half of a float's bits: the element of a bf16 tensor.
+struct BFloat16 {
   uint16_t bits = 0;
 };
 
@@ -42,6 +47,8 @@ constexpr DType dtype_of() {
     return DType::boolean;
   } else if constexpr (std::is_same_v<T, Half>) {
     return DType::f16;
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return DType::bf16;
   } else if constexpr (std::is_same_v<T, float>) {
     return DType::f32;
   } else if constexpr (std::is_same_v<T, double>) {

@@ -14,7 +14,7 @@ struct TypeTraits {
   IntegerRange range;
 };
 
-constexpr std::array<TypeTraits, 12> type_traits{{
+constexpr std::array<TypeTraits, 13> type_traits{{
     {"bool", 1, {0, 1}},
     {"int8", 1, {INT8_MIN, INT8_MAX}},
     {"uint8", 1, {0, UINT8_MAX}},
@@ -27,6 +27,7 @@ constexpr std::array<TypeTraits, 12> type_traits{{
     {"float16", 2, {}},
     {"float32", 4, {}},
     {"float64", 8, {}},
+    {"bfloat16", 2, {}},
 }};
 
 const TypeTraits& traits_of(DType type) { return type_traits.at(static_cast<size_t>(type)); }
@@ -60,6 +61,16 @@ Half to_half(double value) {
   return {static_cast<uint16_t>(sign | (((exponent + 14) << 10) + significand))};
 }
 
+BFloat16 to_bfloat16(double value) {
+  if (std::isnan(value)) return {0x7FC0};
+  // It is rounded to 8 digits as a double, since a way through float would round twice.
+  const int exponent = std::abs(value) < 0x1p-126 ? -126 : std::min(std::ilogb(value), 128);
+  const double rounded = std::ldexp(std::nearbyint(std::ldexp(value, 7 - exponent)), exponent - 7);
+  return {static_cast<uint16_t>(std::bit_cast<uint32_t>(static_cast<float>(rounded)) >> 16)};
+}
+
+float to_float(BFloat16 value) { return std::bit_cast<float>(uint32_t{value.bits} << 16); }
+
 float to_float(Half value) {
   const uint32_t exponent = (value.bits >> 10) & 31;
   const uint32_t fraction = value.bits & 1023;
@@ -82,6 +93,7 @@ T load_as(DType type, const void* address) {
     case DType::i64: return static_cast<T>(load<int64_t>(address));
     case DType::u64: return static_cast<T>(load<uint64_t>(address));
     case DType::f16: return static_cast<T>(to_float(load<Half>(address)));
+    case DType::bf16: return static_cast<T>(to_float(load<BFloat16>(address)));
     case DType::f32: return static_cast<T>(load<float>(address));
     case DType::f64: return static_cast<T>(load<double>(address));
   }
@@ -101,6 +113,7 @@ void store_as(DType type, void* address, T value) {
     case DType::i64: return store(address, to_integer<int64_t>(value));
     case DType::u64: return store(address, to_integer<uint64_t>(value));
     case DType::f16: return store(address, to_half(static_cast<double>(value)));
+    case DType::bf16: return store(address, to_bfloat16(static_cast<double>(value)));
     case DType::f32: return store(address, static_cast<float>(value));
     case DType::f64: return store(address, static_cast<double>(value));
   }

@@ -8,6 +8,8 @@
 namespace tilewise {
 
 constexpr bool is_float(DType type) { return type >= DType::f16; }
+/// Whether it is float16 or bfloat16.
+constexpr bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
 constexpr bool is_integer(DType type) { return type != DType::boolean && !is_float(type); }
 
 struct IntegerRange {
@@ -20,7 +22,9 @@ IntegerRange range_of(DType type);
 
 /// Rounds to nearest, ties to even.
 Half to_half(double value);
+BFloat16 to_bfloat16(double value);
 float to_float(Half value);
+float to_float(BFloat16 value);
 
 template <typename T>
 T load(const void* address) {

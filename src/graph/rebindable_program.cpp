@@ -9,7 +9,7 @@ namespace {
 /// Whether recipes work out its parameters from sizes.
 bool is_resizable(const Operator& op) {
   return is_any<Reshape, Slice, Expand, Fill, Pad, Resize, Conv2d, Deconv2d, Pool2d, TopIndices,
-                NonMaxSuppression, NonZeroIndices>(op);
+                NonMaxSuppression, NonZeroIndices, Attention>(op);
 }
 
 /// `traced`, with the activation that a pass has given `optimized`.

@@ -1,4 +1,5 @@
 // Convolution, deconvolution, the matrix product, and the Winograd stages.
+#include "core/element.h"
 #include "core/strides.h"
 #include "ops/infer.h"
 #include "ops/window.h"
@@ -66,7 +67,12 @@ TensorInfo output_of(const Deconv2d& op, Infos inputs) {
 
 TensorInfo output_of(const MatMul& op, Infos inputs) {
   expect_count(inputs, 2, 3);
-  expect_one_plain_type(inputs);
+  const bool has_narrow_weights = inputs[0].type == DType::f32 && is_half(inputs[1].type);
+  if (has_narrow_weights) {
+    expect_one_plain_type(std::array{inputs[0], inputs[inputs.size() > 2 ? 2 : 0]});
+  } else {
+    expect_one_plain_type(inputs);
+  }
   require(inputs[0].type != DType::boolean, "it takes numbers, not bool");
   expect_defined(op.activation, inputs[0].type);
   const Dims& a = inputs[0].shape;

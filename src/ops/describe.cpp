@@ -38,6 +38,8 @@ std::string_view name_of(const Operator& op) {
   if (const auto* binary = std::get_if<Binary>(&op)) return function_name(*binary, binary_names);
   if (const auto* pool = std::get_if<Pool2d>(&op)) return function_name(*pool, pool_names);
   if (const auto* reduce = std::get_if<Reduce>(&op)) return function_name(*reduce, reduce_names);
+  if (const auto* norm = std::get_if<LayerNorm>(&op); norm != nullptr && norm->rms)
+    return "RmsNorm";
   return traits_of(op).name;
 }
 
@@ -55,7 +57,12 @@ double flops_of(const Operator& op, std::span<const TensorInfo> inputs, const Te
   if (is_kind_of<Deconv2d>(op)) {
     return flops(inputs[0].elements(), product(inputs[1].shape, 1, 4));
   }
-  if (is_kind_of<MatMul>(op)) return flops(output.elements(), inputs[0].shape.back());
+  if (is_kind_of<MatMul>(op) || is_any<BlockMatMul>(op))
+    return flops(output.elements(), inputs[0].shape.back());
+  if (is_any<Attention>(op)) {
+    const int64_t keys = inputs[1].shape[inputs[1].rank() - 2];
+    return flops(inputs[0].elements(), keys) + flops(output.elements(), keys);
+  }
   if (is_any<Recurrent>(op)) return flops(inputs[0].elements(), inputs[1].shape.back());
   return 0;
 }

@@ -15,8 +15,8 @@ std::string_view name_of(const Operator& op);
 /// As `Conv "stem/conv1"`, or the kind alone where the name is empty.
 std::string label_of(std::string_view kind, std::string_view name);
 
-/// The operations of the direct algorithm for a convolution, MatMul or Recurrent, and 0 for the
-/// rest.
+/// The operations of the direct algorithm for a convolution, matrix product, Attention or
+/// Recurrent, and 0 for the rest.
 double flops_of(const Operator& op, std::span<const TensorInfo> inputs, const TensorInfo& output);
 
 }  // namespace tilewise

@@ -43,6 +43,14 @@ TensorInfo output_of(const Binary& op, Infos inputs) {
   return {type, broadcast_shapes(inputs[0].shape, inputs[1].shape)};
 }
 
+TensorInfo output_of(const GatedActivation& op, Infos inputs) {
+  expect_count(inputs, 2, 2);
+  expect_floats(inputs);
+  expect_defined(op.function, inputs[0].type);
+  expect_shape(inputs, 1, inputs[0].shape, "gated input");
+  return inputs[0];
+}
+
 TensorInfo output_of(const Where& /*op*/, Infos inputs) {
   expect_count(inputs, 3, 3);
   require(inputs[0].type == DType::boolean, "the condition must be bool, not {}", inputs[0].type);

@@ -62,6 +62,11 @@ const OperatorTraits& traits_of(const Operator& op) {
       {"Recurrent", other},
       {"CountNonZero", ranking},
       {"NonZeroIndices", ranking},
+      {"Attention", other},
+      {"RotaryEmbedding", other},
+      {"GatedActivation", other},
+      {"DequantizeBlocks", other},
+      {"BlockMatMul", other},
   };
   static_assert(std::size(table) == std::variant_size_v<Operator>);
   return table[op.index()];

@@ -30,13 +30,13 @@ T neutral(Binary::Function function, DType type) {
   return is_max ? static_cast<T>(range_of(type).lowest) : static_cast<T>(range_of(type).highest);
 }
 
-/// Gives each run of `length` values a mean of 0 and a variance of 1.
-void standardize(std::vector<double>& values, int64_t length, double epsilon) {
+/// Gives each run of `length` values a mean square of 1, and a mean of 0 if it centers them.
+void standardize(std::vector<double>& values, int64_t length, double epsilon, bool centers = true) {
   for (size_t first = 0; first < values.size(); first += length) {
     const std::span<double> run(values.data() + first, length);
     double mean = 0;
     double variance = 0;
-    for (const double value : run) mean += value;
+    for (const double value : run) mean += centers ? value : 0;
     mean /= static_cast<double>(length);
     for (const double value : run) variance += (value - mean) * (value - mean);
     variance /= static_cast<double>(length);
@@ -153,7 +153,7 @@ void compute(const InstanceNorm& op, Tensors inputs, const Tensor& output) {
 
 void compute(const LayerNorm& op, Tensors inputs, const Tensor& output) {
   std::vector<double> values = read(inputs[0]);
-  standardize(values, inputs[1].info().elements(), op.epsilon);
+  standardize(values, inputs[1].info().elements(), op.epsilon, /*centers=*/!op.rms);
   scale_and_shift(values, 1, inputs);
   write(values, output);
 }

@@ -58,7 +58,8 @@ void rescale_long_softmax(const Kernels& kernels, std::span<float> row) {
 void normalize_long_row(const Kernels& kernels, const LayerNormRow& row) {
   const std::span<const float> input(row.input, row.count);
   const auto count = static_cast<double>(row.count);
-  const auto mean = static_cast<float>(sum_long_row(kernels, ReduceFunction::sum, input) / count);
+  const float mean =
+      row.rms ? 0 : static_cast<float>(sum_long_row(kernels, ReduceFunction::sum, input) / count);
   const double squares = sum_long_row(kernels, ReduceFunction::squared_deviation, input, mean);
   const auto deviation = static_cast<float>(std::sqrt(squares / count + row.epsilon));
   Map map{.rows = 1, .columns = row.count, .output = row.output};
@@ -90,7 +91,7 @@ Routine configure_layer_norm(const Machine& machine, const Request& request) {
   const auto kernel = [&machine, op](const Call& call, const float* input, float* output,
                                      int64_t length) {
     const float* shift = call.inputs.size() > 2 ? call.input(2) : nullptr;
-    const LayerNormRow row{length, input, call.input(1), shift, op.epsilon, output};
+    const LayerNormRow row{length, input, call.input(1), shift, op.epsilon, output, op.rms};
     if (length > longest_float_row) return normalize_long_row(machine.kernels, row);
     machine.kernels.layer_norm(row);
   };

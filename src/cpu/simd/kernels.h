@@ -200,6 +200,7 @@ struct LayerNormRow {
   const float* shift = nullptr;  ///< optional
   float epsilon = 0;
   float* output = nullptr;
+  bool rms = false;
 };
 
 /// c = a b for one row a, and a strip of b that is one run of memory, row after row. The cache

@@ -165,7 +165,8 @@ class Divider {
 TILEWISE_KERNEL void layer_norm_row(const LayerNormRow& arguments) {
   const LayerNormRow row = arguments;  // a copy, which no store can alias
   const auto count = static_cast<float>(row.count);
-  const float mean = reduce_values<Reducer<ReduceFunction::sum>>(row.input, row.count) / count;
+  const float mean =
+      row.rms ? 0 : reduce_values<Reducer<ReduceFunction::sum>>(row.input, row.count) / count;
   const float variance =
       reduce_values<Reducer<ReduceFunction::squared_deviation>>(row.input, row.count, mean) / count;
   const Divider over_deviation(hn::Sqrt(splat(variance + row.epsilon)));

@@ -30,7 +30,7 @@ Bits largest_bits(const Tensor& constant) {
 }
 
 double largest_magnitude(const Tensor& constant) {
-  return constant.type() == DType::f16 ? to_float({largest_bits<uint16_t>(constant)})
+  return constant.type() == DType::f16 ? to_float(Half{largest_bits<uint16_t>(constant)})
                                        : std::bit_cast<float>(largest_bits<uint32_t>(constant));
 }
 

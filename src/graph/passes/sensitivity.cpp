@@ -12,7 +12,7 @@ namespace {
 /// Whether its results are irrational but for a few inputs, so that nobody expects whole numbers.
 bool is_transcendental(const Operator& op) {
   using enum Unary::Function;
-  return is_any<Softmax, InstanceNorm, LayerNorm, Recurrent>(op) ||
+  return is_any<Softmax, Attention, InstanceNorm, LayerNorm, Recurrent>(op) ||
          is_among(last_function(op).function, {sigmoid, silu, tanh, gelu, gelu_tanh, erf, exp, sin,
                                                cos, softplus, mish, scaled_tanh});
 }

@@ -6,6 +6,7 @@
 #include "core/strides.h"
 #include "ops/describe.h"
 #include "ops/infer.h"
+#include "ops/traits.h"
 
 namespace tilewise {
 namespace {
@@ -45,7 +46,7 @@ struct FoldingCost {
 
 bool is_worth_folding(const Operator& op, Infos inputs, const TensorInfo& output) {
   // Quantised weights wait for the passes, which may have a use for their integers.
-  if (std::holds_alternative<Dequantize>(op) && output.elements() > 1) return false;
+  if (is_any<Dequantize, DequantizeBlocks>(op) && output.elements() > 1) return false;
   const FoldingCost cost(op, inputs, output);
   return cost.largest <= std::max<int64_t>(cost.room, 1 << 16) && cost.operations <= 4e6;
 }

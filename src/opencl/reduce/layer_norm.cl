@@ -15,7 +15,7 @@ kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
   const int length = p.within.count;
 
   float sum = 0;
-  for (int i = team.member; i < length; i += team.size)
+  for (int i = team.member; i < (p.is_rms ? 0 : length); i += team.size)
     sum += load(from, offsets_at(&p.within, i).of[0]);
   const float mean = divide(reduce_team(team, binary_add, sum, scratch), length);
 

@@ -59,6 +59,7 @@ typedef struct {
   Teams teams;
   float epsilon;
   int has_shift;
+  int is_rms;
 } RunParameters;
 
 typedef struct {

@@ -35,6 +35,7 @@ void build_layer_norm(Launches& launches, const Request& request) {
   }
   abi::RunParameters p{};
   p.epsilon = op.epsilon;
+  p.is_rms = op.rms;
   p.has_shift = request.inputs.size() > 2;
   add_runs(launches, "layer_norm", runs_of(input.shape, starts, strides), p,
            {Slot::input(0), Slot::output(), Slot::input(1), p.has_shift ? Slot::input(2) : Slot{}});
