@@ -62,6 +62,7 @@ abi::Activation argument(const Unary& function) {
 
 abi::Type argument(DType type) {
   const int bytes = narrow(size_of(type));
+  if (type == DType::bf16) return {abi::kind_bfloat, bytes};
   if (is_float(type)) return {abi::kind_float, bytes};
   if (type == DType::boolean) return {abi::kind_bool, bytes};
   return {range_of(type).lowest < 0 ? abi::kind_signed : abi::kind_unsigned, bytes};

@@ -31,9 +31,7 @@ abi::Loops argument(const Loops& loops);
 abi::Activation argument(const Unary& function);
 abi::Type argument(DType type);
 /// Whether a kernel's long or float holds all of the type's values. It can move those of any type.
-constexpr bool has_arithmetic(DType type) {
-  return type != DType::u64 && type != DType::f64 && type != DType::bf16;
-}
+constexpr bool has_arithmetic(DType type) { return type != DType::u64 && type != DType::f64; }
 /// Whether the kernels of kernels/floats.clh take it.
 constexpr bool is_kernel_float(DType type) { return type == DType::f16 || type == DType::f32; }
 /// The spec of a kernel that is given no activation but this one.

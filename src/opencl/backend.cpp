@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "opencl/conv/convolution.h"
+#include "opencl/narrow/narrow_products.h"
 #include "opencl/offers.h"
 #include "opencl/pieces.h"
 #include "opencl/tuning.h"
@@ -20,7 +21,13 @@ bool all_tensors(const Request& request, const Predicate& holds) {
 }
 
 bool suits_float_kernels(const Request& request) {
-  return request.has_inputs_of({DType::f16, DType::f32}) && is_kernel_float(request.output().type);
+  const auto suits = [](const Operand& input) {
+    return is_kernel_float(input.info.type) && input.info.elements() > 0;
+  };
+  // Attention reads its mask and its key counts by their own types.
+  const auto end =
+      is_any<Attention>(request.op) ? request.inputs.begin() + 3 : request.inputs.end();
+  return std::all_of(request.inputs.begin(), end, suits) && is_kernel_float(request.output().type);
 }
 
 /// Those that take any mixture of float16 and float32.
@@ -69,7 +76,9 @@ class OpenclBackend final : public Backend, public Accelerator {
         return movement_offers(gpu_, request);
       }
     };
-    Offers offers = std::visit(for_operator, request.op);
+    const std::optional<NarrowWeights> weights = narrow_weights_for(gpu_, request);
+    Offers offers =
+        weights ? narrow_offers(gpu_, request, *weights) : std::visit(for_operator, request.op);
     if (!gpu_.can_index(request) && !is_made_of_copies(request.op)) {
       offers = in_pieces(gpu_, request, std::move(offers));
     }
@@ -78,9 +87,9 @@ class OpenclBackend final : public Backend, public Accelerator {
   }
 
   bool fuses(const Request& request) const override {
-    if (!has_float_kernels(request.op) || !suits_float_kernels(request) || !has_room_for(request) ||
-        !gpu_.can_index(request))
-      return false;
+    if (!has_room_for(request) || !gpu_.can_index(request)) return false;
+    if (narrow_weights_for(gpu_, request)) return true;
+    if (!has_float_kernels(request.op) || !suits_float_kernels(request)) return false;
     // A product has many offers, and this is asked often.
     return convolution_of(gpu_, request).has_value() || !offers(request).empty();
   }

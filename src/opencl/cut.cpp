@@ -78,6 +78,10 @@ bool cut_inputs(MatMul& /*op*/, Piece& piece, const Cut& cut) {
   return true;
 }
 
+bool cut_inputs(BlockMatMul& /*op*/, Piece& piece, const Cut& cut) {
+  return cut.axis < piece.request.output().rank() - 1 && slice_first(piece, cut);
+}
+
 bool cut_inputs(Reduce& op, Piece& piece, const Cut& cut) {
   if (op.keep_dims) return slice_first(piece, cut);
   const int rank = piece.request.input(0).rank();

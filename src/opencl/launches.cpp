@@ -54,8 +54,9 @@ bool Launches::reports_overflow(const KernelSpec& spec) {
 
 Slot Launches::scratch(int64_t elements, DType type) {
   constexpr int64_t alignment = 128;
-  const int64_t offset = round_up(scratch_bytes_, alignment);
-  scratch_bytes_ = offset + elements * size_of(type);
+  const int64_t offset = round_up(scratch_in_use_, alignment);
+  scratch_in_use_ = offset + elements * size_of(type);
+  scratch_bytes_ = std::max(scratch_bytes_, scratch_in_use_);
   return {.kind = Slot::Kind::scratch, .offset = offset, .type = type};
 }
 

@@ -40,6 +40,8 @@ class Launches {
   KernelSpec for_types(KernelSpec spec, const std::vector<Slot>& tensors) const;
 
   Slot scratch(int64_t elements, DType type = DType::f32);
+  /// Says that the launches to come need nothing that is in scratch memory now.
+  void reuse_scratch() { scratch_in_use_ = 0; }
   /// A copy of a tensor on the host, with its strides.
   Slot upload(const Tensor& tensor) const;
   /// The same for a table, which routines with an equal one share. An empty one has no slot.
@@ -103,6 +105,7 @@ class Launches {
   const Request* request_;
   std::vector<Launch> launches_;
   std::function<void(int64_t)> explain_fault_;
+  int64_t scratch_in_use_ = 0;
   int64_t scratch_bytes_ = 0;
 };
 

@@ -28,6 +28,9 @@ Offers offers(const Gpu& gpu, const InstanceNorm& op, const Request& request);
 Offers offers(const Gpu& gpu, const LayerNorm& op, const Request& request);
 Offers offers(const Gpu& gpu, const Resize& op, const Request& request);
 Offers offers(const Gpu& gpu, const GridSample& op, const Request& request);
+Offers offers(const Gpu& gpu, const RotaryEmbedding& op, const Request& request);
+/// Its mask and its key counts may have other types.
+Offers offers(const Gpu& gpu, const Attention& op, const Request& request);
 
 // These are asked about any other types, and likewise not about empty tensors.
 Offers typed_offers(const Gpu& gpu, const Unary& op, const Request& request);
@@ -41,6 +44,7 @@ Offers typed_offers(const Gpu& gpu, const Recurrent& op, const Request& request)
 Offers typed_offers(const Gpu& gpu, const RoiAlign& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Quantize& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Dequantize& op, const Request& request);
+Offers typed_offers(const Gpu& gpu, const DequantizeBlocks& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Lookup& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Quantized<Conv2d>& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Quantized<Deconv2d>& op, const Request& request);

@@ -62,6 +62,15 @@ INLINE long to_integer(float x, Type type) {
   return clamp((long)fmax(x, -0x1p63f), is_signed ? -highest - 1 : 0, highest);
 }
 
+/// On the way to bfloat16, the bits that a float drops are kept as one, or they would round twice.
+INLINE float to_float(long x, Type type) {
+  if (type.kind != kind_bfloat) return x;
+  const ulong size = abs(x);
+  const int dropped = max(40 - (int)clz(size), 0);
+  const ulong kept = (size >> dropped | (size >> dropped << dropped != size)) << dropped;
+  return x < 0 ? -(float)kept : (float)kept;
+}
+
 /// An operand that the function does not have is the first one again.
 kernel void typed(const TypedParameters p, OUT(output), IN(first), IN(second), IN(third)) {
   OPEN(uchar, output);
@@ -75,14 +84,20 @@ kernel void typed(const TypedParameters p, OUT(output), IN(first), IN(second), I
   if (p.function == typed_where) {
     const bool holds = first[at.of[1]] != 0;
     bits = holds ? load_bits(second, at.of[2], p.output) : load_bits(third, at.of[3], p.output);
-  } else if (p.input.kind == kind_float) {
+  } else if (holds_floats(p.input)) {
     const float a = load_float(first, at.of[1], p.input);
-    if (p.output.kind == kind_float) return store_float(a, output, at.of[0], p.output);
+    if (holds_floats(p.output)) {
+      store_float(a, output, at.of[0], p.output);
+      return;
+    }
     const float b = load_float(second, at.of[2], p.input);
     bits = compares(p.function) ? COMPARE(p.function, a, b) : to_integer(a, p.output);
   } else {
     const long a = load_integer(first, at.of[1], p.input);
-    if (p.output.kind == kind_float) return store_float(a, output, at.of[0], p.output);
+    if (holds_floats(p.output)) {
+      store_float(to_float(a, p.output), output, at.of[0], p.output);
+      return;
+    }
     bits = of_integers(p.function, a, load_integer(second, at.of[2], p.input),
                        load_integer(third, at.of[3], p.input));
   }

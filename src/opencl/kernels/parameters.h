@@ -101,7 +101,7 @@ enum {
   binary_prelu,
 };
 
-enum { kind_bool, kind_signed, kind_unsigned, kind_float };
+enum { kind_bool, kind_signed, kind_unsigned, kind_float, kind_bfloat };
 
 /// As DType.
 typedef struct {

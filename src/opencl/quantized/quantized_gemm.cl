@@ -8,6 +8,7 @@
 //   sum (x - zx)(w - zw) = sum xw - zw sum x - zx sum w + depth zx zw.
 // So pads, and what fills up the depth, are zero points. Whoever fetches a chunk adds it to the sum
 // of its line.
+#include "opencl/kernels/byte_products.clh"
 #include "opencl/quantized/quantized.clh"
 
 #define ACROSS (COLUMNS / 4)
@@ -20,21 +21,11 @@
 #define INPUT_FETCHES (ROWS / FETCH_STEP)
 #define FETCHES (LINES / FETCH_STEP)
 
-INLINE uint add_products(uint sum, uint a, uint b) {
-#ifdef HAS_DP4A
-  __asm__("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
-  return sum;
-#else
-  const int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));
-  return sum + (products.s0 + products.s1 + products.s2 + products.s3);
-#endif
-}
-
 INLINE uint add_chunk(uint sum, uint4 a, uint4 b) {
-  sum = add_products(sum, a.s0, b.s0);
-  sum = add_products(sum, a.s1, b.s1);
-  sum = add_products(sum, a.s2, b.s2);
-  return add_products(sum, a.s3, b.s3);
+  sum = add_signed_products(sum, a.s0, b.s0);
+  sum = add_signed_products(sum, a.s1, b.s1);
+  sum = add_signed_products(sum, a.s2, b.s2);
+  return add_signed_products(sum, a.s3, b.s3);
 }
 
 /// Finds the input at depth k of a pixel's window, if there is any.

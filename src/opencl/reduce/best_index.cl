@@ -5,7 +5,7 @@
 /// Higher for a better element.
 INLINE long merit(const BestIndexParameters* p, global const uchar* input, int index) {
   long order;
-  if (p->element.kind == kind_float) {
+  if (holds_floats(p->element)) {
     const float x = load_float(input, index, p->element);
     if (isnan(x)) return p->nan_first ? LONG_MAX : LONG_MIN;
     const int magnitude = as_int(x) & INT_MAX;
