@@ -211,6 +211,21 @@ TEST_F(OpenclHost, ANewSizeMakesNoKernelAndNoBuffer) {
   EXPECT_EQ(spy.calls_of("clCreateBuffer"), 0);
 }
 
+TEST_F(OpenclHost, MoreKeysCompileNoProgramAndMakeNoBuffer) {
+  Random r(0);
+  Graph graph;
+  const Value keys = graph.input("keys", DType::f32, {2, "length", 8});
+  graph.output("y", graph.add(Attention{}, {graph.constant(r.floats({2, 1, 8})), keys, keys}));
+  const Model model(graph, {"opencl"});
+  const Tensor cache = Device::open("opencl").upload(r.floats({2, 3000, 8}));
+  const auto run_at = [&](int64_t length) { model.run({{"keys", cache.slice(1, 0, length)}}); };
+  run_at(20);
+  DriverSpy spy;
+  for (const int64_t length : {21, 400, 401, 3000}) run_at(length);
+  EXPECT_EQ(spy.calls_of("clBuildProgram"), 0);
+  EXPECT_EQ(spy.calls_of("clCreateBuffer"), 0);
+}
+
 TEST_F(OpenclHost, ARepeatedRunFindsItsArgumentsInPlace) {
   Graph graph;
   Value x = graph.input("x", DType::f32, {4, 8});

@@ -168,6 +168,42 @@ TEST_F(OpenclKernels, ImagesAreReadWithinTheirBorders) {
   for (const Case& test : cases) EXPECT_THAT(check(r, test), Contains("opencl image"));
 }
 
+TEST_F(OpenclKernels, AttentionTakesTilesOrOneQueryAndMergesSplits) {
+  const Case tiles{.op = Attention{.keys_before = 64, .keys_after = 0},
+                   .inputs = {r.floats({1, 2, 36}), r.floats({1, 70, 36}), r.floats({1, 70, 4}),
+                              r.tensor({DType::boolean, {70}}), Tensor::from<int32_t>({1}, {69})},
+                   .tolerance = 3e-6,
+                   .order = Dims{0, 1, 2}};
+  EXPECT_THAT(check_all(tiles), IsSupersetOf({"opencl dot", "opencl tiled"}));
+  const Case splits{Attention{}, {r.floats({1, 1}), r.floats({385, 1}), r.floats({385, 3})}, 3e-6};
+  EXPECT_THAT(check(r, splits), IsSupersetOf({"opencl dot", "opencl tiled"}));
+  const Tensor table = r.floats({2, 2});
+  EXPECT_THAT(check(r, {RotaryEmbedding{4}, {r.floats({2, 5}), table, table}, 3e-7}),
+              Contains("opencl elementwise"));
+}
+
+TEST_F(OpenclKernels, NarrowWeightsAreUnpackedAndExpanded) {
+  const std::vector blocks{r.tensor({DType::u8, {19, 10}}), r.floats({19, 3}),
+                           r.tensor({DType::u8, {19, 2}})};
+  const DequantizeBlocks four_bits{1, 8, 4};
+  EXPECT_THAT(check(r, {four_bits, blocks}), Contains("opencl elementwise"));
+  const Case exact{.op = BlockMatMul{four_bits},
+                   .inputs = {r.floats({5, 20}), blocks[0], blocks[1], blocks[2]},
+                   .tolerance = 3e-6,
+                   .first_constant = 1,
+                   .order = Dims{0, 1},
+                   .opencl_variants = 2};
+  EXPECT_THAT(check(r, exact), IsSupersetOf({"opencl unpack_rows", "opencl unpack_gemm"}));
+  for (const Dims& input : {Dims{3, 10}, Dims{1, 8200}}) {
+    const Case dynamic{BlockMatMul{{0, input[1], 8}, BlockMatMul::Input::dynamic},
+                       {r.floats(input), r.tensor({DType::u8, {input[1], 3}}), r.floats({}),
+                        r.tensor({DType::u8, {}})},
+                       3e-7,
+                       1};
+    EXPECT_THAT(check(r, dynamic), Contains("opencl dynamic_rows"));
+  }
+}
+
 using OpenclGemm = OpenclKernels;
 
 TEST_F(OpenclGemm, EveryTileAndSplitCoversSeveralTiles) {

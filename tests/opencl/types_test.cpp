@@ -17,7 +17,7 @@ using OpenclSampling = OnOpencl;
 
 constexpr DType types_with_arithmetic[] = {DType::boolean, DType::i8,  DType::u8,  DType::i16,
                                            DType::u16,     DType::i32, DType::u32, DType::i64,
-                                           DType::f16,     DType::f32};
+                                           DType::f16,     DType::f32, DType::bf16};
 
 /// The ends of each type's range, the ties of float16, and small numbers, as that type holds them.
 Tensor awkward_values(DType type) {
@@ -53,11 +53,20 @@ TEST_F(OpenclTypes, EveryCastFollowsTheReference) {
       EXPECT_THAT(check(r, {Cast{to}, {input}}), Contains("opencl typed"));
     }
     if (!is_float(from)) continue;
-    for (const DType to : {DType::f16, DType::f32}) {
+    for (const DType to : {DType::f16, DType::f32, DType::bf16}) {
       const Tensor nan = compute(Cast{to}, {x.slice(0, -1, INT64_MAX)}, "opencl");
       EXPECT_TRUE(std::isnan(load_as<double>(to, nan.raw_data())));
     }
   }
+}
+
+TEST_F(OpenclTypes, ACastToBfloat16RoundsOnceAndTiesToEven) {
+  Random r(0);
+  constexpr int64_t tie = int64_t{257} << 32;
+  const Tensor integers = Tensor::from<int64_t>({4}, {tie, tie + 1, -tie - 1, 259});
+  const Tensor floats = Tensor::from<float>({4}, {257, 259, 3.4e38F, 0x1.8p-133F});
+  for (const Tensor& x : {integers, floats})
+    EXPECT_THAT(check(r, {Cast{DType::bf16}, {x}}), Contains("opencl typed"));
 }
 
 TEST_F(OpenclTypes, ComparisonsAndIntegerArithmeticAreExact) {
