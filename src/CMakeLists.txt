@@ -52,7 +52,7 @@ function(tilewise_kernel_options target highway_targets)
 endfunction()
 
 # Compiles the microkernels for one instruction set.
-# An instruction set that adds only a product of bytes names that as GEMM, and has no other table.
+# An instruction set that adds only a product of bytes names that as GEMM, and has no other kernels.
 function(tilewise_add_kernels isa highway_targets)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" GEMM "")
   set(target tilewise_${isa})
@@ -63,10 +63,14 @@ function(tilewise_add_kernels isa highway_targets)
     set(arg_GEMM gemm)
     target_sources(${target} PRIVATE cpu/simd/table.cpp cpu/simd/vision/table.cpp)
   endif()
+  if(NOT isa STREQUAL "amx")
+    target_sources(${target} PRIVATE cpu/simd/narrow/table.cpp)
+  endif()
   tilewise_kernel_options(${target} ${highway_targets} ${arg_UNPARSED_ARGUMENTS})
   target_compile_definitions(${target} PRIVATE TILEWISE_TABLE=${isa}_kernels
                              TILEWISE_VISION_TABLE=${isa}_vision_kernels
                              TILEWISE_INTEGER_TABLE=${isa}_integer_kernels
+                             TILEWISE_NARROW_TABLE=${isa}_narrow_kernels
                              TILEWISE_INTEGER_GEMM="${arg_GEMM}")
   target_sources(tilewise PRIVATE $<TARGET_OBJECTS:${target}>)
   set_property(TARGET tilewise APPEND PROPERTY KERNEL_OBJECTS $<TARGET_OBJECTS:${target}>)

@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.h"
 #include "core/strides.h"
+#include "ops/traits.h"
 #include "os/mapped_file.h"
 
 namespace tilewise {
@@ -10,7 +11,7 @@ std::optional<NarrowWeights> NarrowWeights::of(const Request& request) {
   const auto* op = std::get_if<BlockMatMul>(&request.op);
   if (op == nullptr && !std::holds_alternative<MatMul>(request.op)) return std::nullopt;
   const TensorInfo& stored = request.input(1);
-  const size_t required = op != nullptr ? 4 : 2;
+  const size_t required = bias_index(request.op);
   for (size_t i = 1; i < required; ++i) {
     if (!request.inputs[i].constant) return std::nullopt;
   }

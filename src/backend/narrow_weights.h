@@ -4,13 +4,10 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "backend/weight_format.h"
 #include "core/element.h"
 
 namespace tilewise {
-
-enum class WeightFormat : uint8_t { u4, u8, f16, bf16 };
-/// Whether all blocks have one zero point, or each has a whole number from 0 to 255, or any float.
-enum class ZeroPoints : uint8_t { uniform, bytes, floats };
 
 class NarrowWeights {
  public:

@@ -1,5 +1,6 @@
 #include "cpu/backend.h"
 
+#include "backend/narrow_weights.h"
 #include "cpu/conv/prologue.h"
 #include "cpu/conv/strips.h"
 #include "cpu/offers.h"
@@ -29,6 +30,7 @@ class CpuBackend final : public Backend {
   Offers offers(const Request& request) const override {
     if (!machine_) return {};
     if (Offers found = float_offers(request); !found.empty()) return found;
+    if (Offers found = narrow_offers(*machine_, request); !found.empty()) return found;
     const auto for_operator = [&](const auto& op) {
       if constexpr (requires { typed_offers(*machine_, op, request); }) {
         return typed_offers(*machine_, op, request);
@@ -46,7 +48,8 @@ class CpuBackend final : public Backend {
   }
 
   bool fuses(const Request& request) const override {
-    if (!machine_ || !request.has_inputs_of({DType::f32})) return false;
+    if (!machine_) return false;
+    if (!request.has_inputs_of({DType::f32})) return NarrowWeights::of(request).has_value();
     // A convolution always has offers, and they are slow to make.
     if (std::holds_alternative<Conv2d>(request.op)) return true;
     return takes_activation(request.op) && !float_offers(request).empty();

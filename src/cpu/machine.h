@@ -23,6 +23,7 @@ struct Machine {
 
   const Kernels& kernels;
   const IntegerKernels& integer_kernels = plain_integer_kernels(kernels);
+  const NarrowKernels& narrow_kernels = plain_narrow_kernels(kernels);
   const Processor& processor = this_processor();
   ThreadPool pool;
   bool is_strict;

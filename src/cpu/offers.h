@@ -21,6 +21,8 @@ Offers offers(const Machine& machine, const Softmax& op, const Request& request)
 Offers offers(const Machine& machine, const BatchNorm& op, const Request& request);
 Offers offers(const Machine& machine, const InstanceNorm& op, const Request& request);
 Offers offers(const Machine& machine, const LayerNorm& op, const Request& request);
+Offers offers(const Machine& machine, const RotaryEmbedding& op, const Request& request);
+Offers offers(const Machine& machine, const GatedActivation& op, const Request& request);
 Offers offers(const Machine& machine, const Resize& op, const Request& request);
 Offers offers(const Machine& machine, const TopIndices& op, const Request& request);
 Offers offers(const Machine& machine, const NonMaxSuppression& op, const Request& request);
@@ -36,6 +38,8 @@ Offers typed_offers(const Machine& machine, const ScatterElements& op, const Req
 Offers typed_offers(const Machine& machine, const CountNonZero& op, const Request& request);
 Offers typed_offers(const Machine& machine, const NonZeroIndices& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Recurrent& op, const Request& request);
+Offers typed_offers(const Machine& machine, const Attention& op, const Request& request);
+Offers typed_offers(const Machine& machine, const DequantizeBlocks& op, const Request& request);
 Offers typed_offers(const Machine& machine, const RoiAlign& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Quantize& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Dequantize& op, const Request& request);
@@ -56,6 +60,9 @@ Offers typed_offers(const Machine& machine, const vision::Extrema& op, const Req
 Offers typed_offers(const Machine& machine, const vision::PyramidDown& op, const Request& request);
 Offers typed_offers(const Machine& machine, const vision::OpticalFlow& op, const Request& request);
 Offers typed_offers(const Machine& machine, const vision::Preprocess& op, const Request& request);
+
+/// For the products that have NarrowWeights. It has none for other requests.
+Offers narrow_offers(const Machine& machine, const Request& request);
 
 /// For the operators that only move data, of any type. It has none for the others.
 Offers movement_offers(const Machine& machine, const Request& request);

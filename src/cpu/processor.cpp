@@ -77,6 +77,27 @@ std::vector<const IntegerKernels*> integer_products(const Kernels& kernels) {
   return tables;
 }
 
+const NarrowKernels& plain_narrow_kernels([[maybe_unused]] const Kernels& kernels) {
+#ifdef __aarch64__
+  return neon_narrow_kernels;
+#else
+  if (&kernels == &avx512_kernels) return avx512_narrow_kernels;
+  return &kernels == &avx2_kernels ? avx2_narrow_kernels : baseline_narrow_kernels;
+#endif
+}
+
+std::vector<const NarrowKernels*> narrow_products(const Kernels& kernels) {
+  std::vector<const NarrowKernels*> tables;
+#ifdef __aarch64__
+  if (cpu_features().arm_dot_product) tables.push_back(&dot_narrow_kernels);
+#else
+  if (&kernels == &avx512_kernels && cpu_features().avx512_vnni)
+    tables.push_back(&vnni_narrow_kernels);
+#endif
+  tables.push_back(&plain_narrow_kernels(kernels));
+  return tables;
+}
+
 const SplitKernels* split_kernels_beside([[maybe_unused]] const Kernels& kernels) {
 #ifndef __aarch64__
   if (&kernels == &avx512_kernels && cpu_features().amx_bf16 && made_once<request_amx>())

@@ -6,6 +6,7 @@
 
 #include "cpu/simd/integer/kernels.h"
 #include "cpu/simd/kernels.h"
+#include "cpu/simd/narrow/kernels.h"
 #include "cpu/simd/split/kernels.h"
 
 namespace tilewise::cpu {
@@ -23,6 +24,9 @@ std::vector<InstructionSet> usable_instruction_sets();
 const IntegerKernels& plain_integer_kernels(const Kernels& kernels);
 /// That one and those with faster products, as far as the CPU can run them, fastest first.
 std::vector<const IntegerKernels*> integer_products(const Kernels& kernels);
+/// The same two for narrow weights.
+const NarrowKernels& plain_narrow_kernels(const Kernels& kernels);
+std::vector<const NarrowKernels*> narrow_products(const Kernels& kernels);
 /// Null, unless the CPU has a matrix engine for bfloat16 that goes with that table.
 const SplitKernels* split_kernels_beside(const Kernels& kernels);
 

@@ -9,6 +9,9 @@
 
 namespace tilewise {
 
+/// A mask below this replaces its score, which it would swallow anyway unless that is not finite.
+inline constexpr float replacing_mask = -1e30F;
+
 /// The sizes of an Attention whose inputs are valid, and where its optional inputs are.
 struct AttentionShape {
   explicit AttentionShape(Infos inputs);

@@ -12,6 +12,7 @@
 namespace tilewise {
 
 Quantization dynamic_quantization(float low, float high) {
+  if (!std::isfinite(low) || !std::isfinite(high)) return {NAN, 0};
   low = std::min(low, 0.0F);
   high = std::max(high, 0.0F);
   const float scale = low == high ? 1 : (high - low) / 255;

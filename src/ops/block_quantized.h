@@ -18,6 +18,7 @@ constexpr int code_in(uint8_t byte, int bits, int64_t index, bool is_signed) {
 
 /// How ONNX's DynamicQuantizeLinear maps numbers from `low` to `high` onto uint8:
 ///   x -> saturate(round_to_even(x / scale) + zero_point)
+/// The scale is NaN unless both are finite.
 Quantization dynamic_quantization(float low, float high);
 
 }  // namespace tilewise

@@ -52,6 +52,9 @@ inline bool is_binary(const Operator& op, Binary::Function function) {
   return binary != nullptr && binary->function == function;
 }
 
+/// Where a product has its optional bias among its inputs.
+inline size_t bias_index(const Operator& op) { return is_any<BlockMatMul>(op) ? 4 : 2; }
+
 /// The fused activation. Null for an operator that has none.
 Unary* activation_of(Operator& op);
 /// A Unary itself, or the activation of another operator.

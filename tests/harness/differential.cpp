@@ -7,6 +7,7 @@
 #include "harness/expect.h"
 #include "harness/guarded.h"
 #include "ops/describe.h"
+#include "ops/traits.h"
 #include "reference/reference.h"
 #include "runtime/open_backend.h"
 #include "runtime/plan/choose.h"
@@ -63,13 +64,14 @@ Tensor expected_output(Case test) {
     if constexpr (requires { op.activation; }) std::swap(activation, op.activation);
   };
   std::visit(take_activation, test.op);
-  Tensor y = evaluate(test.op, {test.inputs[0], test.inputs[1]});
-  const Dims per_channel = std::holds_alternative<MatMul>(test.op) ? Dims{-1} : Dims{-1, 1, 1};
+  const size_t factors_end = bias_index(test.op);
+  Tensor y = evaluate(test.op, {test.inputs.data(), test.inputs.data() + factors_end});
+  const Dims per_channel = is_any<MatMul, BlockMatMul>(test.op) ? Dims{-1} : Dims{-1, 1, 1};
   if (!scale.empty()) {
     const Tensor factors = Tensor::from({std::ssize(scale)}, scale).reshape(per_channel);
     y = evaluate(Binary{Binary::Function::multiply}, {y, factors});
   }
-  for (size_t i = 2; i < test.inputs.size(); ++i) {
+  for (size_t i = factors_end; i < test.inputs.size(); ++i) {
     const bool is_residual = test.fusion.residual && i + 1 == test.inputs.size();
     y = evaluate(Binary{}, {y, is_residual ? test.inputs[i] : test.inputs[i].reshape(per_channel)});
   }

@@ -1,31 +1,22 @@
 // Softmax and LayerNorm: a kernel for each contiguous row.
 #include <cmath>
 
-#include "core/loop_nest.h"
-#include "core/strides.h"
 #include "cpu/offers.h"
+#include "cpu/rows.h"
 
 namespace tilewise::cpu {
 namespace {
 
 /// A row is the axes [first, last). It calls `kernel(call, input, output, length)`.
 template <typename Kernel>
-Routine for_each_row(const Machine& machine, const Request& request, int first, int last,
-                     Kernel kernel) {
-  Dims shape = request.output().shape;
-  const int64_t length = product(shape, first, last);
-  std::fill(shape.begin() + first, shape.begin() + last, 1);
-  const LoopNest rows(shape, {request.output().strides, request.input(0).strides});
-  const int64_t count = rows.count();
-  const int64_t per_task = ceil_div(4096, length);
-  return {[=, &machine](const Call& call) {
-    machine.pool.parallel_for(ceil_div(count, per_task), [&](int64_t task, int /*worker*/) {
-      for (int64_t row = task * per_task; row < std::min((task + 1) * per_task, count); ++row) {
-        const Offsets start = rows.offsets(row);
+Routine map_rows(const Machine& machine, const Request& request, int first, int last,
+                 Kernel kernel) {
+  const Dims& shape = request.output().shape;
+  return for_each_row(
+      machine, shape, first, last, {request.output().strides, request.input(0).strides},
+      [kernel, length = product(shape, first, last)](const Call& call, const Offsets& start) {
         kernel(call, call.input(0) + start[1], call.output() + start[0], length);
-      }
-    });
-  }};
+      });
 }
 
 /// The kernels sum in float, which beyond this many terms is too coarse.
@@ -82,7 +73,7 @@ Routine configure_softmax(const Machine& machine, const Request& request) {
     if (length > longest_float_row)
       rescale_long_softmax(machine.kernels, {output, output + length});
   };
-  return for_each_row(machine, request, axis, axis + 1, kernel);
+  return map_rows(machine, request, axis, axis + 1, kernel);
 }
 
 Routine configure_layer_norm(const Machine& machine, const Request& request) {
@@ -95,7 +86,7 @@ Routine configure_layer_norm(const Machine& machine, const Request& request) {
     if (length > longest_float_row) return normalize_long_row(machine.kernels, row);
     machine.kernels.layer_norm(row);
   };
-  return for_each_row(machine, request, normalize_axis(op.axis, rank), rank, kernel);
+  return map_rows(machine, request, normalize_axis(op.axis, rank), rank, kernel);
 }
 
 }  // namespace

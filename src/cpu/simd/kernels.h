@@ -12,6 +12,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cpu/simd/attention_kernels.h"
+
 namespace tilewise::cpu {
 
 /// An activation as kernels apply it: a clamp, which happens in registers, and then any other
@@ -331,6 +333,11 @@ struct Kernels {
   void (*interleave)(const Interleave&);
   void (*softmax)(const float* input, float* output, int64_t count);
   void (*layer_norm)(const LayerNormRow&);
+  void (*attend_panel)(const AttentionPanel&);
+  void (*attend_row)(const AttentionRow&);
+  /// Whether any of it is other than -infinity.
+  bool (*read_mask)(const MaskRows&);
+  void (*rotate)(const RotaryRow&);
   void (*strip_product)(const StripProduct&);
   void (*recurrent_gates)(const RecurrentGates&);
   /// Whether its intersection over union with any of the others exceeds the threshold.

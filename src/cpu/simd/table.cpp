@@ -1,4 +1,5 @@
 // Compiled once for each instruction set. The build names the table and the target to expect.
+#include "cpu/simd/attention.h"
 #include "cpu/simd/boxes.h"
 #include "cpu/simd/copy.h"
 #include "cpu/simd/depthwise.h"
@@ -7,6 +8,7 @@
 #include "cpu/simd/map.h"
 #include "cpu/simd/recurrent.h"
 #include "cpu/simd/reduce.h"
+#include "cpu/simd/rotary.h"
 #include "cpu/simd/stream.h"
 #include "cpu/simd/winograd.h"
 
@@ -37,6 +39,10 @@ constinit const Kernels TILEWISE_TABLE{
     .interleave = interleave,
     .softmax = softmax_row,
     .layer_norm = layer_norm_row,
+    .attend_panel = attend_panel<>,
+    .attend_row = attend_row,
+    .read_mask = read_mask,
+    .rotate = rotate_row,
     .strip_product = strip_product,
     .recurrent_gates = recurrent_gates,
     .overlaps_any = overlaps_any,

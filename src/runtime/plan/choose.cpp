@@ -83,6 +83,11 @@ void expect_copy_on(bool on_accelerator, const Offer& offer, const Backend& back
 
 TensorInfo arranged_output(const Layout& layout, const Operator& op,
                            std::span<const TensorInfo* const> inputs, const TensorInfo& output) {
+  // The heads usually lie side by side in the queries, and are to be joined so again.
+  if (is_any<Attention, RotaryEmbedding>(op)) {
+    const TensorInfo like_input = in_order(output, memory_order(*inputs[0]));
+    if (layout.accepts(like_input)) return like_input;
+  }
   if (layout.kind != Layout::Kind::any || is_view(op) || is_any<Copy>(op))
     return layout.arrange(output);
   const TensorInfo* model = nullptr;
