@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "cast.h"
 #include "formats/file.h"
 #include "formats/npy.h"
 #include "formats/trace.h"
@@ -68,10 +69,12 @@ std::vector<WrittenOutput> write_outputs(const std::vector<Port>& ports,
   std::vector<WrittenOutput> written;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const fs::path file = folder / names[i];
-    const std::string header = npy_header(outputs[i].info());
-    staged.emplace_back(file,
-                        std::initializer_list<std::string_view>{header, bytes_of(outputs[i])});
-    written.push_back({ports[i].name, outputs[i].info(), file.string()});
+    // The format has no bfloat16, and float32 holds those numbers exactly.
+    const Tensor output =
+        outputs[i].type() == DType::bf16 ? cast(outputs[i], DType::f32) : outputs[i];
+    const std::string header = npy_header(output.info());
+    staged.emplace_back(file, std::initializer_list<std::string_view>{header, bytes_of(output)});
+    written.push_back({ports[i].name, output.info(), file.string()});
   }
   for (StagedFile& file : staged) file.commit();
   return written;

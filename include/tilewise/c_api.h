@@ -47,6 +47,7 @@ enum {
   TILEWISE_F64 = 11,
   TILEWISE_U32 = 12,
   TILEWISE_U64 = 13,
+  TILEWISE_BF16 = 16,
 };
 
 typedef struct {

@@ -54,6 +54,10 @@ Tensor view_array(const Array& array, std::optional<Quantization> quantization) 
 }
 
 nb::ndarray<nb::numpy> view_tensor(const Tensor& tensor) {
+  if (tensor.type() == DType::bf16) {
+    throw Error("NumPy has no bfloat16: let the model cast this result to float32",
+                ErrorKind::unsupported);
+  }
   const nb::capsule owner(new Tensor(tensor),
                           [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());

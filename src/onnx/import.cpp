@@ -1,6 +1,7 @@
 #include "onnx/import.h"
 
 #include "core/fail.h"
+#include "onnx/fuse_dynamic_products.h"
 #include "onnx/reader/scope.h"
 
 namespace tilewise::onnx {
@@ -22,6 +23,7 @@ void add_input(const ValueInfoProto& input, Scope& scope, Network& network) {
 void add_output(const ValueInfoProto& output, Scope& scope, Network& network) {
   const Value value = scope.read(output.name);
   require_supported(!scope.is_sequence(value), "it is a sequence, but only tensors are supported");
+  scope.four_bit_values().expect_wider(value);
   network.outputs.push_back(value);
   network.output_ports.push_back(port_of(output));
 }
@@ -35,6 +37,7 @@ Imported import_model(Files files) {
   const std::map<std::string_view, Value> initializers = scope.add_initializers(model.graph);
   for (const ValueInfoProto& input : model.graph.inputs) {
     if (const auto found = initializers.find(input.name); found != initializers.end()) {
+      if (shared.four_bit_values.contains(found->second)) continue;  // No caller can feed one.
       network.defaults[std::string(input.name)] = {port_of(input), found->second};
     } else {
       shared.obstacles.attempt("input", input.name, [&] { add_input(input, scope, network); });
@@ -46,6 +49,7 @@ Imported import_model(Files files) {
   }
   files.expect_consistent();
   shared.obstacles.throw_if_any();
+  fuse_dynamic_products(network, shared.recipe_number("dynamic product"));
   std::map<std::string, std::string> metadata;
   for (const auto& [key, value] : model.metadata) metadata[std::string(key)] = value;
   return {std::move(network), std::move(files), std::move(metadata)};

@@ -34,6 +34,13 @@ Half narrowed(float value) {
   return {static_cast<uint16_t>(magnitude > 0x7F800000 ? 0x7E00 : sign | bits)};
 }
 
+/// To nearest, ties to even.
+BFloat16 upper_half(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const uint32_t rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  return {static_cast<uint16_t>((bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FC0 : rounded)};
+}
+
 template <typename Integer>
 Integer saturated(float value) {
   using Limits = std::numeric_limits<Integer>;
@@ -51,6 +58,8 @@ auto value_of(T element) {
     return static_cast<uint8_t>((static_cast<int>(element) + 255) >> 8);  // 0 or 1, with no branch
   } else if constexpr (std::is_same_v<T, Half>) {
     return widened(element);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return std::bit_cast<float>(uint32_t{element.bits} << 16);
   } else {
     return element;
   }
@@ -62,6 +71,8 @@ To element_for(T value) {
     return static_cast<Flag>(value != 0);
   } else if constexpr (std::is_same_v<To, Half>) {
     return narrowed(static_cast<float>(value));  // whatever that rounds is too large for a half
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return upper_half(static_cast<float>(value));
   } else if constexpr (std::is_integral_v<To> && std::is_same_v<T, float>) {
     return saturated<To>(value);
   } else {
@@ -146,6 +157,7 @@ TypedLoop with_cast_type(DType type, const Choose& choose) {
     case DType::i32: return choose(int32_t{});
     case DType::i64: return choose(int64_t{});
     case DType::f16: return choose(Half{});
+    case DType::bf16: return choose(BFloat16{});
     case DType::f32: return choose(float{});
     default: return nullptr;
   }
@@ -164,6 +176,8 @@ TypedLoop binary_loop(Binary::Function function, DType type) {
 }
 
 TypedLoop cast_loop(DType from, DType to) {
+  // Through float32, a large integer would be rounded twice.
+  if (to == DType::bf16 && (from == DType::i32 || from == DType::i64)) return nullptr;
   return with_cast_type(from, [to]<typename From>(From) {
     return with_cast_type(to, []<typename To>(To) -> TypedLoop { return cast_each<From, To>; });
   });

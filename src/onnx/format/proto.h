@@ -24,7 +24,7 @@ struct TensorProto {
   std::vector<int64_t> dims;
   /// The elements are in one of these four.
   std::optional<std::string_view> raw_data;
-  std::vector<int64_t> integers;  ///< also the bits of float16
+  std::vector<int64_t> integers;  ///< also the bits of 16-bit floats, and pairs of 4 bits
   std::vector<double> reals;
   std::vector<std::pair<std::string_view, std::string_view>> external_data;
   bool is_external = false;

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "core/arithmetic.h"
 #include "core/element.h"
 #include "core/fail.h"
 #include "core/strides.h"
@@ -34,26 +35,44 @@ Tensor from_numbers(const TensorInfo& info, const std::vector<T>& numbers, DType
 
 std::optional<DType> find_dtype(int64_t data_type) {
   using enum DType;
-  constexpr std::pair<int64_t, DType> types[] = {{1, f32},  {2, u8},   {3, i8},   {4, u16},
-                                                 {5, i16},  {6, i32},  {7, i64},  {9, boolean},
-                                                 {10, f16}, {11, f64}, {12, u32}, {13, u64}};
+  constexpr std::pair<int64_t, DType> types[] = {
+      {1, f32},     {2, u8},   {3, i8},   {4, u16},  {5, i16},  {6, i32},  {7, i64},
+      {9, boolean}, {10, f16}, {11, f64}, {12, u32}, {13, u64}, {16, bf16}};
   for (const auto& [code, type] : types) {
     if (code == data_type) return type;
   }
   return std::nullopt;
 }
 
+std::optional<DType> find_four_bit_dtype(int64_t data_type) {
+  if (data_type == 21) return DType::u8;
+  return data_type == 22 ? std::optional(DType::i8) : std::nullopt;
+}
+
 DType dtype_from(int64_t data_type) {
   if (const std::optional<DType> type = find_dtype(data_type)) return *type;
   const std::map<int64_t, const char*> names{
-      {0, "undefined"}, {8, "string"}, {14, "complex64"}, {15, "complex128"}, {16, "bfloat16"}};
+      {0, "undefined"},     {8, "string"},          {14, "complex64"},  {15, "complex128"},
+      {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"},
+      {21, "uint4"},        {22, "int4"},           {23, "float4e2m1"}, {24, "float8e8m0"},
+      {25, "uint2"},        {26, "int2"},           {27, "float6e2m3"}, {28, "float6e3m2"}};
   const auto name = names.find(data_type);
-  require_supported(name != names.end(), "the ONNX element type {} is not supported", data_type);
-  fail(ErrorKind::unsupported, "the element type {} is not supported", name->second);
+  require_supported(name != names.end(), "there is no known ONNX element type {}", data_type);
+  fail(
+      ErrorKind::unsupported, "the element type {} is not supported{}", name->second,
+      find_four_bit_dtype(data_type) ? ", but for constants and the output of QuantizeLinear" : "");
 }
 
 Tensor TensorReader::read(const TensorProto& proto) {
-  const TensorInfo info{dtype_from(proto.data_type), Dims(proto.dims)};
+  return read(proto, {dtype_from(proto.data_type), Dims(proto.dims)});
+}
+
+Tensor TensorReader::read_four_bit(const TensorProto& proto) {
+  const int64_t elements = TensorInfo{.shape = Dims(proto.dims)}.elements();
+  return read(proto, {find_four_bit_dtype(proto.data_type).value(), {ceil_div(elements, 2)}});
+}
+
+Tensor TensorReader::read(const TensorProto& proto, const TensorInfo& info) {
   if (proto.is_external || proto.raw_data) {
     const SharedBytes data = proto.is_external ? external_data(proto, bytes_of(info))
                                                : SharedBytes{*proto.raw_data, files_->onnx().owner};
@@ -61,7 +80,7 @@ Tensor TensorReader::read(const TensorProto& proto) {
             info, bytes_of(info), data.view.size());
     return Tensor::borrow(info, data.view.data(), data.owner);
   }
-  if (info.type == DType::f16) return from_numbers(info, proto.integers, DType::u16);
+  if (is_half(info.type)) return from_numbers(info, proto.integers, DType::u16);
   return is_float(info.type) ? from_numbers(info, proto.reals, info.type)
                              : from_numbers(info, proto.integers, info.type);
 }

@@ -9,6 +9,8 @@ namespace tilewise::onnx {
 std::optional<DType> find_dtype(int64_t data_type);
 /// The same, but it throws with the type's name.
 DType dtype_from(int64_t data_type);
+/// The type whose elements hold those of int4 or uint4. Nothing, for any other.
+std::optional<DType> find_four_bit_dtype(int64_t data_type);
 
 /// Makes tensors of TensorProtos. Raw and external data are borrowed, not copied.
 class TensorReader {
@@ -16,8 +18,11 @@ class TensorReader {
   explicit TensorReader(Files& files) : files_(&files) {}
 
   Tensor read(const TensorProto& proto);
+  /// The bytes of an int4 or uint4 tensor, as a vector.
+  Tensor read_four_bit(const TensorProto& proto);
 
  private:
+  Tensor read(const TensorProto& proto, const TensorInfo& info);
   SharedBytes external_data(const TensorProto& proto, int64_t bytes);
 
   Files* files_;

@@ -85,16 +85,17 @@ Lowering hard_sigmoid(NodeReader& node) {
   return apply(Unary{U::hard_sigmoid, node.real("alpha", 0.2F), node.real("beta", 0.5F)});
 }
 
-Lowering swish(NodeReader& node) {
-  const float alpha = node.real("alpha", 1);
+Lowering swish(NodeReader& node) { return swish_with(node.real("alpha", 1)); }
+
+}  // namespace
+
+Lowering swish_with(float alpha) {
   if (alpha == 1) return apply(Unary{U::silu});
   return [=](Tracer& t) {
     const Term x = without_half(t.input(0));
     return (x * (x * alpha).then(U::sigmoid)).cast(t.input(0).type());
   };
 }
-
-}  // namespace
 
 OperatorTable activation_operators() {
   static constexpr OperatorRow rows[] = {

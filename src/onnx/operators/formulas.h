@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "core/element.h"
 #include "core/fail.h"
 #include "core/strides.h"
 #include "graph/trace/term.h"
@@ -29,9 +30,14 @@ inline Term reduced(Reduce::Function function, Term x, const Dims& axes) {
   return x.then(Reduce{function, axes, true});
 }
 
-/// float16 as float32, for a formula of several steps, which would overflow or lose digits.
+/// A 16-bit float as float32, for a formula of several steps, which would overflow or lose digits.
 inline Term without_half(Term x) {
-  return x.type() == DType::f16 ? x.then_incidentally(Cast{DType::f32}) : x;
+  return is_half(x.type()) ? x.then_incidentally(Cast{DType::f32}) : x;
+}
+
+/// Undoes without_half, or casts to any other type.
+inline Term narrowed_to(DType type, Term x) {
+  return is_half(type) && x.type() == DType::f32 ? x.then_incidentally(Cast{type}) : x.cast(type);
 }
 
 /// The axes [first, rank) of x.

@@ -201,10 +201,11 @@ Term matmul_sums(Factor a, Factor b) {
                       columns_of(b.values));
 }
 
-Lowering integer_product(NodeReader& /*node*/) {
+Lowering matmul_integer(NodeReader& /*node*/) {
   return [](Tracer& t) {
-    return matmul_sums({t.input(0), per_row(zero_point_of(t.input(0), 2))},
-                       {t.input(1), per_column(zero_point_of(t.input(1), 3))});
+    const Term a = t.input(0);
+    const Term b = t.input(1);
+    return integer_product(a, b, zero_point_of(a, 2), zero_point_of(b, 3));
   };
 }
 
@@ -220,10 +221,14 @@ Lowering quantized_product(NodeReader& /*node*/) {
 
 }  // namespace
 
+Term integer_product(Term a, Term b, Term a_zero_point, Term b_zero_point) {
+  return matmul_sums({a, per_row(a_zero_point)}, {b, per_column(b_zero_point)});
+}
+
 OperatorTable integer_product_operators() {
   static constexpr OperatorRow rows[] = {
       {"ConvInteger", 2, 4, integer_convolution},
-      {"MatMulInteger", 2, 4, integer_product},
+      {"MatMulInteger", 2, 4, matmul_integer},
       {"QLinearConv", 8, 9, quantized_convolution},
       {"QLinearMatMul", 8, 8, quantized_product},
   };

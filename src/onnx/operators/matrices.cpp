@@ -8,14 +8,6 @@
 namespace tilewise::onnx {
 namespace {
 
-/// Swaps the last two axes, if it has them.
-Term transposed_if(bool condition, Term x) {
-  if (!condition || x.rank() < 2) return x;
-  Dims order = all_axes(x.rank());
-  std::swap(order[x.rank() - 2], order[x.rank() - 1]);
-  return x.transpose(order);
-}
-
 Lowering gemm(NodeReader& node) {
   const float alpha = node.real("alpha", 1);
   const float beta = node.real("beta", 1);
@@ -47,6 +39,13 @@ Lowering matrix_product(NodeReader& /*node*/) {
 }
 
 }  // namespace
+
+Term transposed_if(bool condition, Term x) {
+  if (!condition || x.rank() < 2) return x;
+  Dims order = all_axes(x.rank());
+  std::swap(order[x.rank() - 2], order[x.rank() - 1]);
+  return x.transpose(order);
+}
 
 Term numpy_matmul(const Operator& op, Terms inputs) {
   const bool is_row = inputs[0].rank() == 1;

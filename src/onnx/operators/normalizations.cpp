@@ -1,5 +1,7 @@
 // The normalisations. Their statistics are never less precise than float32, and a variance is that
 // of values from which the mean has been taken, so that nothing large cancels.
+#include "onnx/operators/normalizations.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -26,7 +28,7 @@ DType read_stash_type(NodeReader& node) {
 /// x in the type of its statistics.
 Term stashed(Term x, DType stash_type = DType::f32) {
   require(is_float(x.type()), "it takes floats, not {}", x.type());
-  return without_half(x).cast(std::max({x.type(), stash_type, DType::f32}));
+  return stash_type == DType::f64 ? without_half(x).cast(stash_type) : without_half(x);
 }
 
 Term mean_square(Term x, const Dims& axes) { return reduced(R::mean, x * x, axes); }
@@ -150,17 +152,6 @@ Lowering group_norm(NodeReader& node) {
   };
 }
 
-Term layer_normalized(const LayerNorm& op, Term x, Term scale, std::optional<Term> shift) {
-  Tracer& t = x.tracer();
-  const Dims row = sizes_between(x.axis(op.axis), x.rank(), x);
-  if (scale.shape() == row && !shift) return t.emit(op, {x, scale});
-  if (scale.shape() == row && shift->shape() == row) return t.emit(op, {x, scale, *shift});
-  expect_to_fit(scale, "scale", x);
-  if (shift) expect_to_fit(*shift, "bias", x);
-  const Term scaled = t.emit(op, {x, x.number(1).expand(row)}) * scale;
-  return shift ? scaled + *shift : scaled;
-}
-
 Lowering layer_norm(NodeReader& node) {
   const LayerNorm op{node.axis(-1), read_epsilon(node)};
   const bool gives_statistics = node.output_count() > 1;
@@ -168,24 +159,27 @@ Lowering layer_norm(NodeReader& node) {
   return [=](Tracer& t) -> Lowered {
     const Term y = layer_normalized(op, t.input(0), t.input(1), t.optional_input(2));
     if (!gives_statistics) return y;
-    const Term x = stashed(t.input(0), stash_type);
-    const Dims axes = axes_from(x.axis(op.axis), x);
-    const Term mean = reduced(R::mean, x, axes);
-    const Term inverse = deviation(mean_square(x - mean, axes), op.epsilon).then(U::reciprocal);
-    return {y, mean.cast(stash_type), inverse.cast(stash_type)};
+    const Terms statistics = layer_statistics(op, t.input(0), stash_type);
+    return {y, statistics[0], statistics[1]};
   };
 }
 
+/// The result has the type of the scale.
 Lowering rms_norm(NodeReader& node) {
-  const int axis = node.axis(-1);
-  const float epsilon = read_epsilon(node);
+  const LayerNorm op{node.axis(-1), read_epsilon(node), true};
+  const bool gives_factor = node.has_output(1);
   const DType stash_type = read_stash_type(node);
-  return [=](Tracer& t) {
-    const Term x = stashed(t.input(0), stash_type);
+  return [=](Tracer& t) -> Lowered {
+    const Term x = t.input(0);
     const Term scale = t.input(1);
-    expect_to_fit(scale, "scale", x);
-    const Term root = deviation(mean_square(x, axes_from(x.axis(axis), x)), epsilon);
-    return (x / root).cast(scale.type()) * scale;
+    const auto normalized = [&] {
+      if (x.type() == scale.type() && stash_type != DType::f64)
+        return layer_normalized(op, x, scale, std::nullopt);
+      const Term wide = stashed(x, stash_type);
+      return layer_normalized(op, wide, scale.cast(wide.type()), std::nullopt).cast(scale.type());
+    };
+    const Term y = normalized();
+    return {y, gives_factor ? layer_statistics(op, x, stash_type)[1] : y};
   };
 }
 
@@ -249,6 +243,27 @@ Lowering local_response_norm(NodeReader& node) {
 
 }  // namespace
 
+Term layer_normalized(const LayerNorm& op, Term x, Term scale, std::optional<Term> shift) {
+  Tracer& t = x.tracer();
+  const Dims row = sizes_between(x.axis(op.axis), x.rank(), x);
+  if (scale.shape() == row && !shift) return t.emit(op, {x, scale});
+  if (scale.shape() == row && shift->shape() == row) return t.emit(op, {x, scale, *shift});
+  expect_to_fit(scale, "scale", x);
+  if (shift) expect_to_fit(*shift, "bias", x);
+  const Term scaled = t.emit(op, {x, x.number(1).expand(row)}) * scale;
+  return shift ? scaled + *shift : scaled;
+}
+
+Terms layer_statistics(const LayerNorm& op, Term x, DType stash_type) {
+  const Term wide = stashed(x, stash_type);
+  const Dims axes = axes_from(x.axis(op.axis), x);
+  const Term mean = reduced(R::mean, wide, axes);
+  const Term variance = mean_square(op.rms ? wide : wide - mean, axes);
+  const Term factor = deviation(variance, op.epsilon).then(U::reciprocal);
+  return {(op.rms ? mean.number(0).expand(mean.shape()) : mean).cast(stash_type),
+          factor.cast(stash_type)};
+}
+
 OperatorTable normalization_operators() {
   static constexpr OperatorRow rows[] = {
       {"BatchNormalization", 5, 5, batch_norm},
@@ -259,6 +274,8 @@ OperatorTable normalization_operators() {
       {"LpNormalization", 1, 1, lp_norm},
       {"MeanVarianceNormalization", 1, 1, mean_variance_norm},
       {"RMSNormalization", 2, 2, rms_norm},
+      // ONNX Runtime has this one in the default domain.
+      {"SimplifiedLayerNormalization", 2, 2, rms_norm, 2},
   };
   return rows;
 }

@@ -9,10 +9,25 @@
 namespace tilewise::onnx {
 namespace {
 
-const OperatorRow* row_in(OperatorTable table, std::string_view name) {
-  const auto is_named = [&](const OperatorRow& row) { return row.name == name; };
-  const auto found = std::find_if(table.begin(), table.end(), is_named);
-  return found == table.end() ? nullptr : &*found;
+const OperatorRow* row_in(std::span<const OperatorTable> tables, std::string_view name) {
+  for (const OperatorTable table : tables) {
+    const auto found = std::ranges::find(table, name, &OperatorRow::name);
+    if (found != table.end()) return &*found;
+  }
+  return nullptr;
+}
+
+const OperatorRow* microsoft_row(std::string_view name) {
+  const OperatorTable tables[] = {
+      qlinear_operators(),
+      block_quantized_operators(),
+      dynamic_quantization_operators(),
+      fused_activation_operators(),
+      fused_normalization_operators(),
+      group_query_operators(),
+      multi_head_operators(),
+  };
+  return row_in(tables, name);
 }
 
 }  // namespace
@@ -28,14 +43,11 @@ const OperatorRow* standard_row(std::string_view name) {
       control_flow_operators(), sequence_operators(),     selection_operators(),
       scan_operators(),
   };
-  for (const OperatorTable table : tables) {
-    if (const OperatorRow* row = row_in(table, name)) return row;
-  }
-  return nullptr;
+  return row_in(tables, name);
 }
 
 const OperatorRow* find_row(const NodeProto& node) {
-  if (node.domain == "com.microsoft") return row_in(microsoft_operators(), node.op_type);
+  if (node.domain == "com.microsoft") return microsoft_row(node.op_type);
   return is_default_domain(node.domain) ? standard_row(node.op_type) : nullptr;
 }
 

@@ -43,8 +43,15 @@ OperatorTable control_flow_operators();
 OperatorTable scan_operators();
 OperatorTable sequence_operators();
 OperatorTable selection_operators();
-/// Of the domain com.microsoft.
-OperatorTable microsoft_operators();
+
+// Of the domain com.microsoft.
+OperatorTable qlinear_operators();
+OperatorTable block_quantized_operators();
+OperatorTable dynamic_quantization_operators();
+OperatorTable fused_activation_operators();
+OperatorTable fused_normalization_operators();
+OperatorTable group_query_operators();
+OperatorTable multi_head_operators();
 
 /// Null, if no table has the node's operator.
 const OperatorRow* find_row(const NodeProto& node);
@@ -53,6 +60,8 @@ const OperatorRow* standard_row(std::string_view name);
 
 // Small recipes that several tables use.
 
+/// x * sigmoid(alpha * x)
+Lowering swish_with(float alpha);
 /// The value of a constant that must have one element.
 Scalar only_value(Term x, const char* name);
 /// The value of an input that must be one integer, unless it is left out.

@@ -8,6 +8,8 @@
 #include "core/element.h"
 #include "onnx/operators/formulas.h"
 #include "onnx/operators/operators.h"
+#include "onnx/operators/quantized_blocks.h"
+#include "onnx/reader/scope.h"
 #include "ops/quantized.h"
 
 namespace tilewise::onnx {
@@ -36,8 +38,14 @@ std::optional<DType> read_type(NodeReader& node, std::string_view name) {
 Lowering quantize(NodeReader& node) {
   node.ignore("saturate");  // it applies to 8-bit floats alone
   const Granularity granularity = read_granularity(node);
-  const std::optional<DType> output_type = read_type(node, "output_dtype");
+  const std::optional<DType> four_bit_type = find_four_bit_dtype(node.integer("output_dtype", 0));
+  const std::optional<DType> output_type =
+      four_bit_type ? four_bit_type : read_type(node, "output_dtype");
   const std::optional<DType> precision = read_type(node, "precision");
+  const bool has_four_bits = four_bit_type || node.has_four_bits(2);
+  require(!output_type || !node.has_input(2) || four_bit_type.has_value() == node.has_four_bits(2),
+          "output_dtype is not the type of the zero point");
+  if (has_four_bits) node.scope().four_bit_values().insert(node.node().outputs[0]);
   return [=](Tracer& t) {
     const Term x = t.input(0);
     const Term scale = granularity.spread(t.input(1), x);
@@ -46,35 +54,42 @@ Lowering quantize(NodeReader& node) {
     require(!output_type || output_type == zero_point.type(),
             "output_dtype is not the zero point's {}", zero_point.type());
     const DType asked = precision.value_or(scale.type());
-    return quantized(x.cast(is_float(asked) ? asked : DType::f64), scale,
-                     granularity.spread(zero_point, x));
+    const Term y = quantized(x.cast(is_float(asked) ? asked : DType::f64), scale,
+                             granularity.spread(zero_point, x));
+    if (!has_four_bits) return y;
+    return y.then(y.type() == DType::i8 ? Clip(-8, 7) : Clip(0, 15));
   };
+}
+
+/// Whether these are weights that Dequantize cannot keep narrow: it has no blocks, and gives
+/// float32 alone.
+bool needs_blocks(Term x, Term scale, Granularity granularity, DType type) {
+  if (!x.is_constant() || !is_byte(x.type()) || x.rank() == 0) return false;
+  if (scale.type() != DType::f32 && !is_half(scale.type())) return false;
+  return (granularity.block_size > 0 && scale.elements() > 1) || (is_half(type) && x.rank() == 2);
 }
 
 Lowering dequantize(NodeReader& node) {
   const Granularity granularity = read_granularity(node);
   const std::optional<DType> output_type = read_type(node, "output_dtype");
+  require(!node.has_input(2) || node.has_four_bits(0) == node.has_four_bits(2),
+          "only one of the tensor and its zero point has 4 bits");
+  if (const auto packed = read_packed_weights(node, granularity, output_type)) return *packed;
   return [=](Tracer& t) {
     const Term x = t.input(0);
-    const Term scale = granularity.spread(t.input(1), x);
-    const DType type = output_type.value_or(scale.type());
+    const DType type = output_type.value_or(t.input(1).type());
     require(is_float(type), "it cannot dequantise to {}", type);
+    if (needs_blocks(x, t.input(1), granularity, type))
+      return narrowed_to(type, dequantized_blocks(x, t.input(1), zero_point_of(x, 2), granularity));
+    const Term scale = granularity.spread(t.input(1), x);
     return dequantized(x, scale, granularity.spread(zero_point_of(x, 2), x), type);
   };
 }
 
 Lowering quantize_dynamically(NodeReader& /*node*/) {
   return [](Tracer& t) -> Lowered {
-    const Term x = t.input(0);
-    require(x.type() == DType::f32, "it takes float32, not {}", x.type());
-    const Dims axes = all_axes(x.rank());
-    const Term low = x.then(Reduce{Reduce::Function::min, axes}).then(Clip(-HUGE_VAL, 0));
-    const Term high = x.then(Reduce{Reduce::Function::max, axes}).then(Relu{});
-    const Term scale = where(t.emit_incidental(Binary{Binary::Function::equal}, {low, high}),
-                             x.number(1), (high - low) / 255);
-    const Term zero_point =
-        quantized(low.then(Unary::Function::abs), scale, t.scalar(DType::u8, 0));
-    return {quantized(x, scale, zero_point), scale, zero_point};
+    const auto [values, scale, zero_point] = dynamically_quantized(t.input(0));
+    return {values, scale, zero_point};
   };
 }
 
@@ -128,7 +143,7 @@ Term centred(Term x, Term zero_point, DType type) {
 Term quantized(Term steps, Term zero_point) {
   const DType type = zero_point.type();
   require(is_integer(type) && size_of(type) <= 2, "it cannot quantise to {}", type);
-  const Term wide = steps.cast(steps.type() == DType::f16 ? DType::f32 : steps.type());
+  const Term wide = steps.cast(is_half(steps.type()) ? DType::f32 : steps.type());
   // Quantize rounds, adds and saturates in one pass, and is faster than Cast at the last alone.
   const bool can_quantize = is_byte(type) && wide.type() == DType::f32;
   const auto quantize_to = [&](Term x, int32_t zero) {
@@ -162,8 +177,20 @@ Term dequantized(Term x, Term scale, Term zero_point, DType type) {
                            {x.then(Reinterpret{Quantization{}}), scale.cast(type), zero_point});
   }
   const Term steps = centred(x, zero_point, size_of(x.type()) <= 2 ? DType::f32 : DType::i64);
-  const DType wide = type == DType::f16 ? DType::f32 : type;
+  const DType wide = is_half(type) ? DType::f32 : type;
   return (steps.cast(wide) * scale.cast(wide)).cast(type);
+}
+
+DynamicallyQuantized dynamically_quantized(Term x) {
+  require(x.type() == DType::f32, "it takes float32, not {}", x.type());
+  Tracer& t = x.tracer();
+  const Dims axes = all_axes(x.rank());
+  const Term low = x.then(Reduce{Reduce::Function::min, axes}).then(Clip(-HUGE_VAL, 0));
+  const Term high = x.then(Reduce{Reduce::Function::max, axes}).then(Relu{});
+  const Term scale = where(t.emit_incidental(Binary{Binary::Function::equal}, {low, high}),
+                           x.number(1), (high - low) / 255);
+  const Term zero_point = quantized(low.then(Unary::Function::abs), scale, t.scalar(DType::u8, 0));
+  return {quantized(x, scale, zero_point), scale, zero_point};
 }
 
 Term zero_point_of(Term x, size_t input) {

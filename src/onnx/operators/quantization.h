@@ -36,4 +36,15 @@ Term quantized(Term steps, Term zero_point);
 Term quantized(Term x, Term scale, Term zero_point);
 Term dequantized(Term x, Term scale, Term zero_point, DType type = DType::f32);
 
+/// The outputs of DynamicQuantizeLinear.
+struct DynamicallyQuantized {
+  Term values;
+  Term scale;
+  Term zero_point;
+};
+DynamicallyQuantized dynamically_quantized(Term x);
+
+/// MatMulInteger, whose zero points may be for each row of a and for each column of b.
+Term integer_product(Term a, Term b, Term a_zero_point, Term b_zero_point);
+
 }  // namespace tilewise::onnx

@@ -54,8 +54,7 @@ Lowering reduce(NodeReader& node, R function, Formula formula, int64_t axes_inpu
     if (along.empty() && none_means_all) along = all_axes(x.rank());
     const Term y = formula(x, Reduce{function, along, keep_dims});
     // A sum of squares may pass float16's range before its root is taken.
-    const bool narrows = x.type() == DType::f16 && y.type() == DType::f32;
-    return narrows ? y.then_incidentally(Cast{DType::f16}) : y.cast(x.type());
+    return narrowed_to(x.type(), y);
   };
 }
 

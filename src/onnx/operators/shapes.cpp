@@ -31,6 +31,13 @@ Tensor constant_value(NodeReader& node) {
 }
 
 Lowering constant(NodeReader& node) {
+  const std::optional<TensorProto> tensor = node.find<TensorProto>("value");
+  if (tensor && find_four_bit_dtype(tensor->data_type)) {
+    node.node().inputs = {node.scope().define("")};
+    node.scope().add_four_bit_constant(*tensor, node.node().inputs[0]);
+    node.mark_as_identity();
+    return {};
+  }
   return [value = constant_value(node)](Tracer& t) { return t.constant(value); };
 }
 

@@ -29,6 +29,18 @@ NodeReader::NodeReader(const NodeProto& proto, Scope& scope, Node& node)
       given_inputs_(node.inputs),
       takes_sequence_(node.inputs.size()) {}
 
+bool NodeReader::has_input(size_t index) const {
+  return index < given_inputs_.size() && given_inputs_[index] != Value{};
+}
+
+bool NodeReader::has_output(size_t index) const {
+  return index < output_count() && !proto_->outputs[index].empty();
+}
+
+bool NodeReader::has_four_bits(size_t input) const {
+  return has_input(input) && scope_->four_bit_values().contains(given_inputs_[input]);
+}
+
 const AttributeProto* NodeReader::take(std::string_view name) {
   for (size_t i = 0; i < read_.size(); ++i) {
     if (proto_->attributes[i].name != name) continue;

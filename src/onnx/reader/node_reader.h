@@ -30,6 +30,11 @@ class NodeReader {
 
   int64_t opset() const { return opset_; }
   size_t output_count() const { return proto_->outputs.size(); }
+  // Whether the node has it, and does not leave it out.
+  bool has_input(size_t index) const;
+  bool has_output(size_t index) const;
+  /// Whether that input is int4 or uint4. A recipe sees it as int8 or uint8.
+  bool has_four_bits(size_t input) const;
 
   template <typename T>
   std::optional<T> find(std::string_view name) {

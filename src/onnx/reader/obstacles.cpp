@@ -10,6 +10,7 @@ namespace tilewise::onnx {
 void Obstacles::add_operator(const NodeProto& node) {
   const std::string_view domain = is_default_domain(node.domain) ? "" : node.domain;
   kind_ = ErrorKind::unsupported;
+  has_machine_layout_ |= domain == "com.microsoft.nchwc";
   ++operators_[fmt::format("{}{}{}", domain, domain.empty() ? "" : ".", node.op_type)];
 }
 
@@ -29,6 +30,11 @@ void Obstacles::throw_if_any() const {
   std::vector<std::string> lines = faults_;
   if (!names.empty())
     lines.insert(lines.begin(), "unsupported operators: " + comma_separated(names));
+  if (has_machine_layout_) {
+    lines.insert(lines.begin(),
+                 "ONNX Runtime saved this file after optimising it for one machine, with its nchwc "
+                 "operators: use the original file");
+  }
   if (lines.empty()) return;
   constexpr size_t most_lines = 20;
   std::string text = lines[0];

@@ -34,6 +34,7 @@ class Obstacles {
   std::map<std::string, int> operators_;
   std::set<std::string> seen_;
   std::vector<std::string> faults_;
+  bool has_machine_layout_ = false;
   ErrorKind kind_ = ErrorKind::bad_model;
 };
 

@@ -81,14 +81,22 @@ std::map<std::string_view, Value> Scope::add_initializers(const GraphProto& grap
   for (const TensorProto& tensor : graph.initializers) {
     const Value value = values[tensor.name] = define(tensor.name);
     if (!needed.contains(tensor.name)) continue;
-    const auto load = [&] { shared_->network.constants[value.id] = tensors().read(tensor); };
-    if (find_dtype(tensor.data_type)) {
+    const bool has_four_bits = find_four_bit_dtype(tensor.data_type).has_value();
+    const auto load = [&] {
+      if (has_four_bits) return add_four_bit_constant(tensor, value);
+      shared_->network.constants[value.id] = tensors().read(tensor);
+    };
+    if (has_four_bits || find_dtype(tensor.data_type)) {
       with_context([&] { return label_of("initialiser", tensor.name); }, load);
     } else {
       shared_->obstacles.attempt("initialiser", tensor.name, load);
     }
   }
   return values;
+}
+
+void Scope::add_four_bit_constant(const TensorProto& tensor, Value value) {
+  nodes_->push_back(four_bit_values().add_constant(tensor, value, tensors(), shared_->network));
 }
 
 Body Scope::read_body(const GraphProto& graph, const std::vector<bool>& sequences) {
@@ -109,6 +117,7 @@ Body Scope::read_body(const GraphProto& graph, const std::vector<bool>& sequence
   inner.add_nodes(graph.nodes);
   for (const ValueInfoProto& output : graph.outputs)
     body.outputs.push_back(inner.read(output.name));
+  for (const Value output : body.outputs) four_bit_values().expect_wider(output);
   return body;
 }
 
@@ -152,10 +161,19 @@ std::vector<Value> Scope::add_helper(Node node, size_t outputs) {
   return nodes_->emplace_back(std::move(node)).outputs;
 }
 
+std::vector<Value> Scope::add_shared_helper(Node node, size_t outputs) {
+  std::string key = node.name;
+  for (size_t i = 0; i < std::min(node.inputs.size(), node.data_inputs); ++i)
+    key += fmt::format(" {}", node.inputs[i].id);
+  const auto [entry, is_new] = shared_helpers_.try_emplace(key);
+  if (is_new) entry->second = add_helper(std::move(node), outputs);
+  return entry->second;
+}
+
 void Scope::add_operator(const NodeProto& proto, const OperatorRow& row, const std::string& name,
                          std::vector<Value>& outputs) {
   Node node{std::string(proto.op_type), name, {}, {}, outputs};
-  require(opset_ != 0, "the model names no opset for it");
+  require(opset_ != 0 || !is_default_domain(proto.domain), "the model names no opset for it");
   require(proto.inputs.size() >= row.fewest_inputs && proto.inputs.size() <= row.most_inputs,
           "it cannot have {} inputs", proto.inputs.size());
   require(!proto.outputs.empty(), "it has no outputs");
@@ -164,13 +182,13 @@ void Scope::add_operator(const NodeProto& proto, const OperatorRow& row, const s
     shared_->missing_outputs[node.outputs[i].id] = {node.kind, node.name, i};
   node.outputs.resize(std::min(node.outputs.size(), row.outputs));
 
+  // A signature does not tell 4-bit inputs from bytes.
+  const bool reads_four_bits = four_bit_values().admit(node);
   NodeReader reader(proto, *this, node);
   node.lower = row.read(reader);
   reader.expect_all_read();
-  if (const std::optional<std::string> signature = signature_of(proto, opset_, node)) {
-    const auto next = static_cast<int>(shared_->recipes.size());
-    node.recipe = shared_->recipes.try_emplace(*signature, next).first->second;
-  }
+  const std::optional<std::string> signature = signature_of(proto, opset_, node);
+  if (signature && !reads_four_bits) node.recipe = shared_->recipe_number(*signature);
   if (reader.passes_input_on()) {
     outputs[0] = node.inputs[0];
   } else {

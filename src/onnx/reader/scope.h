@@ -5,6 +5,7 @@
 
 #include "graph/network.h"
 #include "onnx/format/tensor_reader.h"
+#include "onnx/reader/four_bit_values.h"
 #include "onnx/reader/functions.h"
 #include "onnx/reader/obstacles.h"
 
@@ -21,10 +22,16 @@ struct Import {
     size_t index;
   };
 
+  /// The Node::recipe of all nodes with that signature.
+  int recipe_number(const std::string& signature) {
+    return recipes.try_emplace(signature, static_cast<int>(recipes.size())).first->second;
+  }
+
   TensorReader tensors;
   Functions functions;
   Network network{};
   Obstacles obstacles{};
+  FourBitValues four_bit_values{};
   std::map<int, MissingOutput> missing_outputs{};
   std::map<int, Value> measured{};  ///< for each value that is the whole shape of another
   std::unordered_map<std::string, int> recipes{};  ///< the number of each signature
@@ -46,6 +53,10 @@ class Scope {
   bool is_sequence(Value value) const { return shared_->network.sequences.contains(value.id); }
   void mark_sequence(Value value) { shared_->network.sequences.insert(value.id); }
 
+  FourBitValues& four_bit_values() const { return shared_->four_bit_values; }
+  /// Makes `value` that tensor of int4 or uint4.
+  void add_four_bit_constant(const TensorProto& tensor, Value value);
+
   void mark_shape(Value shape, Value tensor) { shared_->measured[shape.id] = tensor; }
   /// The tensor that this is the whole shape of, or Value{}.
   Value measured_by(Value shape) const {
@@ -58,6 +69,9 @@ class Scope {
   void add_nodes(const std::vector<NodeProto>& nodes);
   /// Gives the node that many new outputs, which have no names, and returns those.
   std::vector<Value> add_helper(Node node, size_t outputs);
+  /// The same, unless the scope has a shared helper with that name and the same data inputs. Then
+  /// it gives the outputs of that one.
+  std::vector<Value> add_shared_helper(Node node, size_t outputs);
   /// A subgraph, which sees the names of this scope. `sequences` says of each input whether it is
   /// one.
   Body read_body(const GraphProto& graph, const std::vector<bool>& sequences);
@@ -84,6 +98,7 @@ class Scope {
   const Arguments* arguments_ = nullptr;  // within a function
   std::string prefix_;                    // for the names of nodes: the calls that lead here
   std::unordered_map<std::string_view, Value> values_;
+  std::unordered_map<std::string, std::vector<Value>> shared_helpers_;
 };
 
 }  // namespace tilewise::onnx

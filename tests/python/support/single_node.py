@@ -7,6 +7,8 @@ from onnx import helper, numpy_helper
 import tilewise
 from small_models import port, run_onnxruntime
 
+MICROSOFT = "com.microsoft"
+
 
 def ints(*values):
     return np.array(values, np.int64)
@@ -17,7 +19,7 @@ def make_model(nodes, feed, constants, outputs, opset):
     initializers = [numpy_helper.from_array(value, name) for name, value in constants.items()]
     results = [helper.make_empty_tensor_value_info(name) for name in outputs]
     graph = helper.make_graph(nodes, "test", inputs, results, initializers)
-    imports = [helper.make_opsetid("", opset)]
+    imports = [helper.make_opsetid("", opset), helper.make_opsetid(MICROSOFT, 1)]
     return helper.make_model(graph, ir_version=10, opset_imports=imports).SerializeToString()
 
 
@@ -39,6 +41,10 @@ def assert_agrees(model, feed, ours=None):
     actual = (ours or tilewise.Model(model)).run(None, feed)
     for got, wanted in zip(actual, run_onnxruntime(model, feed), strict=True):
         np.testing.assert_allclose(got, wanted, rtol=2e-5, atol=2e-5, strict=True)
+
+
+def assert_node_agrees(op, *operands, **options):
+    assert_agrees(*one_node(op, *operands, **options))
 
 
 def run(op, *operands, **options):

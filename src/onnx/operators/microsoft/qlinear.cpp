@@ -77,8 +77,10 @@ Lowering qgemm(NodeReader& node) {
 
 }  // namespace
 
-OperatorTable microsoft_operators() {
+OperatorTable qlinear_operators() {
   static constexpr OperatorRow rows[] = {
+      {"DequantizeLinear", 2, 3,
+       [](NodeReader& node) { return standard_row("DequantizeLinear")->read(node); }},
       {"QGemm", 6, 9, qgemm},
       {"QLinearAdd", 7, 8, [](NodeReader& node) { return between_quantizers("Add", node, 2); }},
       {"QLinearAveragePool", 4, 5,
@@ -92,6 +94,8 @@ OperatorTable microsoft_operators() {
       {"QLinearSigmoid", 4, 5,
        [](NodeReader& node) { return between_quantizers("Sigmoid", node); }},
       {"QLinearSoftmax", 5, 5, qlinear_softmax},
+      {"QuantizeLinear", 2, 3,
+       [](NodeReader& node) { return standard_row("QuantizeLinear")->read(node); }},
   };
   return rows;
 }
