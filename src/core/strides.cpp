@@ -40,7 +40,7 @@ Dims complete_shape(const TensorInfo& info, Dims shape) {
 }  // namespace
 
 TensorInfo with_strides(TensorInfo info) {
-  require(info.type <= DType::f64, "there is no element type {}", static_cast<int>(info.type));
+  require(info.type <= DType::bf16, "there is no element type {}", static_cast<int>(info.type));
   if (info.quantization) check_quantization(*info.quantization, info.type);
   if (info.strides.empty()) return dense(info);
   require(info.strides.size() == info.rank(), "the shape {} cannot have the strides {}", info.shape,

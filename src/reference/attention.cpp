@@ -60,7 +60,8 @@ void compute(const Attention& op, Tensors inputs, const Tensor& output) {
         const double given = number_at(mask, at_last(query, key[row_axis]));
         const double addend = mask.type() != DType::boolean ? given : given != 0 ? 0 : -HUGE_VAL;
         // A mask such as -3e38 must swallow the score, as it does in the tensors' own type.
-        score = output.type() == DType::f64 ? score + addend : static_cast<float>(score + addend);
+        if (addend != 0)
+          score = output.type() == DType::f64 ? score + addend : static_cast<float>(score + addend);
       }
       weights.push_back(score);
     }

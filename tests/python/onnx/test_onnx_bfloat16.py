@@ -1,0 +1,52 @@
+"""bfloat16 within a model, and at its borders."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+from onnx import TensorProto, helper
+
+import tilewise
+from single_node import make_model, one_node, run
+from small_models import assert_identical, random
+
+node = helper.make_node
+WIDEN = node("Cast", ["narrow"], ["y"], to=TensorProto.FLOAT)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cpu:reference"])
+def test_a_cast_rounds_to_nearest_and_ties_to_even(device):
+    upper = np.arange(0, 1 << 16, 7, np.uint32)[:, None] << 16
+    x = (upper | np.array([0, 0x7FFF, 0x8000, 0x8001], np.uint32)).view(np.float32)
+    nodes = [node("CastLike", ["x", "like"], ["narrow"]), WIDEN]
+    model = make_model(nodes, {"x": x}, {"like": np.zeros(1, bfloat16)}, ["y"], 21)
+    with np.errstate(invalid="ignore"):
+        expected = x.astype(bfloat16).astype(np.float32)
+    assert_identical(tilewise.Model(model, device=device).run(None, {"x": x})[0], expected)
+
+
+def test_a_constant_may_list_its_bits_as_integers():
+    tensor = helper.make_tensor("w", TensorProto.BFLOAT16, [2], [1.5, -256.0])
+    model = make_model([node("Constant", [], ["narrow"], value=tensor), WIDEN], {}, {}, ["y"], 21)
+    assert_identical(tilewise.Model(model).run(None, {})[0], np.float32([1.5, -256]))
+
+
+@pytest.mark.parametrize("op", ["MatMul", "RMSNormalization", "LayerNormalization", "Mean"])
+def test_arithmetic_is_within_a_rounding_of_float32(op):
+    x, w = random(8, 8).astype(bfloat16), random(8, 8, seed=1).astype(bfloat16)
+    nodes = [node(op, ["x", "w"], ["narrow"]), WIDEN]
+    (y,) = tilewise.Model(make_model(nodes, {}, {"x": x, "w": w}, ["y"], 23)).run(None, {})
+    exact = run(op, x.astype(np.float32), w.astype(np.float32), opset=23)
+    np.testing.assert_allclose(y, exact, rtol=2**-7)
+
+
+def test_python_refuses_bfloat16_arrays():
+    with pytest.raises(tilewise.Error, match="NumPy has no bfloat16"):
+        run("Cast", random(3), to=TensorProto.BFLOAT16)
+    with pytest.raises(tilewise.Error, match="bfloat16, which is not supported"):
+        run("Cast", np.zeros(3, bfloat16), to=TensorProto.FLOAT)
+
+
+def test_the_command_writes_bfloat16_as_float32(cli):
+    model, feed = one_node("Cast", np.float32([257, 1.5]), to=TensorProto.BFLOAT16)
+    outputs = cli.run(model, "-i", cli.write("x.npy", feed["x0"]))
+    assert_identical(outputs["y0"], np.float32([256, 1.5]))
