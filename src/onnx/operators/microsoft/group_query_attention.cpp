@@ -73,7 +73,8 @@ Lowered checked_key_counts(Tracer& t) {
   const Term last = last_positions_of(t.input(0));
   if (last.is_constant()) return last + 1;
   const Term total = t.scalar(DType::i32, static_cast<double>(total_length_of(t.input(1))));
-  return t.emit(Gather{0}, {total.unsqueeze(0), ((total - 1) - last).then(Unary::Function::abs)});
+  const Term index = where(is_equal(last, total - 1), total.number(0), total.number(1));
+  return t.emit(Gather{0}, {total.unsqueeze(0), index});
 }
 
 /// The inputs that decide the angles of the new tokens.
