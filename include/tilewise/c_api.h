@@ -47,6 +47,7 @@ enum {
   TILEWISE_F64 = 11,
   TILEWISE_U32 = 12,
   TILEWISE_U64 = 13,
+  TILEWISE_BF16 = 16,
 };
 
 typedef struct {
@@ -116,6 +117,14 @@ TilewiseError* tilewise_run_with(const TilewiseModel* model, const TilewiseTenso
                                  size_t input_count, const TilewiseOutput* wanted,
                                  size_t wanted_count, int (*is_cancelled)(void* context),
                                  void* context, TilewiseTensors** outputs);
+
+/// Another handle to the model, with a state of its own. Each of the `count` outputs is kept, and
+/// is the next run's input of the name at the same index. A run may feed such an input, to start or
+/// restart, and the first must. A run that fails leaves the state as it was. The new handle takes
+/// one run at a time, and may outlive `model`.
+TilewiseError* tilewise_with_state(const TilewiseModel* model, const char* const* outputs,
+                                   const char* const* inputs, size_t count,
+                                   TilewiseModel** stateful);
 
 /// These accept null.
 void tilewise_free_device(TilewiseDevice* device);

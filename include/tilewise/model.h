@@ -14,6 +14,10 @@
 #include <string>
 #include <vector>
 
+namespace tilewise::detail {
+class KeptState;
+}  // namespace tilewise::detail
+
 #pragma GCC visibility push(default)
 namespace tilewise {
 
@@ -113,6 +117,15 @@ class Model {
   /// The same, but new outputs stay in the device's memory. It returns when they are complete.
   std::vector<Tensor> run_on_device(const Inputs& inputs, const RunOptions& options = {}) const;
 
+  /// A handle to the same model with a state of its own. Each output that is named is kept on the
+  /// device, and is the next call's input of the name beside it. A call may feed such an input, to
+  /// start or restart, and the first must. An output that is its input with something appended,
+  /// as a KV cache is, grows in place. A call that fails leaves the state as it was.
+  ///
+  /// Copies of the new handle share its state, which takes one call at a time: another throws.
+  /// plan(), profile() and tune() read the state, and do not advance it.
+  Model with_state(const std::map<std::string, std::string>& carried) const;
+
   /// Plans for these inputs. It executes only as far as the last loop, or the last tensor whose
   /// elements decide a shape.
   PlanReport plan(const Inputs& inputs) const;
@@ -131,6 +144,7 @@ class Model {
   explicit Model(std::shared_ptr<const State> state);
 
   std::shared_ptr<const State> state_;
+  std::shared_ptr<detail::KeptState> kept_;
 };
 
 }  // namespace tilewise

@@ -26,6 +26,9 @@ std::vector<bool> tensors_in_use(const Program& program) {
   };
   for (const Step& step : program.steps) use(step);
   for (const Derivation& derivation : program.derivations) use(derivation.step);
+  for (const Assumptions::Condition& condition : program.assumptions.conditions()) {
+    for (const TensorId id : condition.tensors) is_used[id] = true;
+  }
   for (const TensorId input : program.inputs) is_used[input] = true;
   for (const TensorId output : program.outputs) is_used[output] = true;
   return is_used;
@@ -54,6 +57,7 @@ RebindableProgram::RebindableProgram(const Segment& segment, const Constants& co
 void RebindableProgram::pin_lost_operators(const std::vector<bool>& was_live) {
   const std::vector<Step>& traced = trace_.program().steps;
   std::vector<bool> is_lost = was_live;
+  for (const int origin : optimized_.assumptions.released_operators()) is_lost[origin] = false;
   for (int index = 0; index < std::ssize(optimized_.steps); ++index) {
     const Step& step = optimized_.steps[index];
     if (step.origin == no_origin) continue;
@@ -84,6 +88,9 @@ bool RebindableProgram::rebind(std::span<const Tensor> inputs, WeightCache& cach
     for (const Derivation& derivation : optimized_.derivations) redo(derivation, cache);
   } catch (const Diverged&) {
     return false;
+  }
+  for (const Assumptions::Condition& condition : optimized_.assumptions.conditions()) {
+    if (!optimized_.meets(condition)) return false;
   }
   trace_.writer().forget_changes();
   return true;

@@ -70,20 +70,23 @@ void compute(const BlockMatMul& op, Tensors inputs, const Tensor& output) {
   const int64_t depth = inputs[0].shape().back();
   const int64_t columns = output.shape().back();
   std::vector<double> a = read(inputs[0]);
-  const double a_scale = op.input == BlockMatMul::Input::dynamic ? quantize_dynamically(a) : 1;
+  const bool is_dynamic = op.input == BlockMatMul::Input::dynamic;
+  const float a_scale = is_dynamic ? quantize_dynamically(a) : 1;
   const std::vector<double> bias = read_or_zeros(inputs, 4, columns);
   std::vector<double> results = room_for(output.info().elements());
   results.resize(output.info().elements());
   std::vector<double> column(depth);
   for (int64_t n = 0; n < columns; ++n) {
-    for (int64_t k = 0; k < depth; ++k) {
-      const Dims index = weights.axis() == 0 ? Dims{k, n} : Dims{n, k};
-      column[k] = double{weights.steps(index)} * weights.scale(index);
-    }
+    const auto index = [&](int64_t k) { return weights.axis() == 0 ? Dims{k, n} : Dims{n, k}; };
+    for (int64_t k = 0; k < depth; ++k)
+      column[k] = double{weights.steps(index(k))} * (is_dynamic ? 1 : weights.scale(index(k)));
     for (int64_t row = 0; row < std::ssize(results) / columns; ++row) {
       double sum = 0;
       for (int64_t k = 0; k < depth; ++k) sum += a[row * depth + k] * column[k];
-      results[row * columns + n] = sum * a_scale + bias[n];
+      // As ONNX spells it out, in float32.
+      if (is_dynamic && depth > 0)
+        sum = static_cast<float>(sum) * (a_scale * weights.scale(index(0)));
+      results[row * columns + n] = sum + bias[n];
     }
   }
   write(results, output, op.activation);

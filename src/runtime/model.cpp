@@ -92,33 +92,45 @@ struct Model::State {
       return interpret(*specializations.get(key), inputs, request);
     } catch (const CannotUnroll&) {
       if (request.observer != nullptr) request.observer->restart();
+      for (KeptValue& kept : request.kept) kept.outcome = {};
       key.unrolling = Unrolling::never;
       return interpret(*specializations.get(key), inputs, request);
     }
   }
 
-  std::vector<Tensor> run(const Inputs& inputs, const RunOptions& options, bool downloads) const {
+  /// Calls `body(inputs, kept values)`. If there is a state, the call may advance it.
+  template <typename Body>
+  auto call_with(KeptState* kept, const Inputs& inputs, bool advances, const Body& body) const {
     return call([&] {
-      const OutputChoice choice(outputs(), output_indices, options, *backend);
-      const RunRequest request{choice.destinations(), &options.is_cancelled};
-      std::vector<Tensor> results = execute(inputs, request, choice.computed());
-      for (size_t i = 0; downloads && i < results.size(); ++i) {
-        const bool is_callers =
-            i < request.destinations.size() && request.destinations[i] != nullptr;
-        if (!is_callers && !results[i].is_on_host()) results[i] = results[i].to_host();
-      }
-      return choice.as_named(std::move(results));
+      if (kept == nullptr) return body(inputs, std::span<KeptValue>());
+      KeptState::Transaction transaction(*kept, inputs);
+      auto result = body(transaction.inputs(), transaction.values());
+      if (advances) transaction.commit(*backend);
+      return result;
     });
   }
 
-  PlanReport report(const Inputs& inputs, bool runs) const {
-    return call([&] {
-      Reporter reporter(*backend, /*is_timed=*/runs);
-      execute(inputs, {.observer = &reporter, .runs_last_segment = runs});
-      PlanReport result = std::move(reporter).report();
-      result.packed_bytes = planner.packed_bytes();
-      return result;
-    });
+  std::vector<Tensor> run(KeptState* state, const Inputs& fed, const RunOptions& options,
+                          bool downloads) const {
+    return call_with(
+        state, fed, /*advances=*/true, [&](const Inputs& inputs, std::span<KeptValue> kept) {
+          const OutputChoice choice(outputs(), output_indices, options, *backend, kept);
+          const RunRequest request{.destinations = choice.destinations(),
+                                   .is_cancelled = &options.is_cancelled,
+                                   .kept = kept};
+          return choice.deliver(execute(inputs, request, choice.computed()), downloads);
+        });
+  }
+
+  PlanReport report(KeptState* state, const Inputs& fed, bool runs) const {
+    return call_with(
+        state, fed, /*advances=*/false, [&](const Inputs& inputs, std::span<KeptValue> kept) {
+          Reporter reporter(*backend, /*is_timed=*/runs);
+          execute(inputs, {.observer = &reporter, .runs_last_segment = runs, .kept = kept});
+          PlanReport result = std::move(reporter).report();
+          result.packed_bytes = planner.packed_bytes();
+          return result;
+        });
   }
 
   std::shared_ptr<const Backend> backend;  // first, so that it outlives the plans
@@ -171,24 +183,35 @@ const std::map<std::string, std::string>& Model::metadata() const { return state
 ModelFiles Model::files() const { return state_->files.contents(); }
 
 std::vector<Tensor> Model::run(const Inputs& inputs, const RunOptions& options) const {
-  return state_->run(inputs, options, /*downloads=*/true);
+  return state_->run(kept_.get(), inputs, options, /*downloads=*/true);
 }
 
 std::vector<Tensor> Model::run_on_device(const Inputs& inputs, const RunOptions& options) const {
-  return state_->run(inputs, options, /*downloads=*/false);
+  return state_->run(kept_.get(), inputs, options, /*downloads=*/false);
+}
+
+Model Model::with_state(const std::map<std::string, std::string>& carried) const {
+  Model stateful(state_);
+  stateful.kept_ = catching_bad_alloc([&] {
+    return std::make_shared<detail::KeptState>(state_->specializations.source(), carried);
+  });
+  return stateful;
 }
 
 PlanReport Model::plan(const Inputs& inputs) const {
-  return state_->report(inputs, /*runs=*/false);
+  return state_->report(kept_.get(), inputs, /*runs=*/false);
 }
 PlanReport Model::profile(const Inputs& inputs) const {
-  return state_->report(inputs, /*runs=*/true);
+  return state_->report(kept_.get(), inputs, /*runs=*/true);
 }
 
 void Model::tune(const Inputs& inputs,
                  const std::function<void(int64_t done, int64_t total)>& progress) const {
   Tuner tuner(*state_->backend);
-  state_->call([&] { state_->execute(inputs, {.observer = &tuner, .runs_last_segment = false}); });
+  state_->call_with(
+      kept_.get(), inputs, /*advances=*/false, [&](const Inputs& all, std::span<KeptValue> kept) {
+        return state_->execute(all, {.observer = &tuner, .runs_last_segment = false, .kept = kept});
+      });
   tuner.run(progress);
   state_->planner.clear();
 }

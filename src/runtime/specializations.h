@@ -6,6 +6,7 @@
 
 #include <tilewise/model.h>
 
+#include <algorithm>
 #include <list>
 
 #include "core/fork.h"
@@ -32,6 +33,11 @@ class Specialization {
   const SpecializationKey& key() const { return key_; }
   const Network& network() const { return *network_; }
   const Blocks& blocks() const { return blocks_; }
+  /// Where an output of the model, which must be wanted, is among those of its last segment.
+  size_t position_of(size_t output) const {
+    const std::vector<size_t>& wanted = key_.outputs;
+    return wanted.empty() ? output : std::ranges::lower_bound(wanted, output) - wanted.begin();
+  }
   /// Of an output of its last segment.
   const std::string& output_name(size_t index) const;
   /// Whether it is one segment, whose plan follows from the shapes that the inputs declare.
@@ -54,6 +60,8 @@ class Specializations {
   Specializations(Network network, Planner& planner);
 
   const Specialization& plain() const { return *plain_; }
+  /// A network that has all the ports and defaults.
+  const Network& source() const { return source_.defaults.empty() ? plain_->network() : source_; }
   /// The defaults among these inputs.
   std::vector<std::string> fed_defaults(const Inputs& inputs) const;
   std::shared_ptr<const Specialization> get(const SpecializationKey& key);

@@ -21,18 +21,28 @@ void optimize(Program& program, const Backend& backend, WeightCache& cache, Half
   const TensorId first_added = program.tensor_count();
   fuse_quantization(program, backend);
   remove_dead_steps(program);
-  fold_dequantize(program, cache);
-  const TensorId first_widened = program.tensor_count();
+  keep_weights_narrow(program, backend);
+  remove_dead_steps(program);
+  fold_widening(program, cache);
+  remove_dead_steps(program);
+  recognize_attention(program, backend);
+  const bool has_bfloat16 = std::ranges::any_of(program.steps, [&](const Step& step) {
+    return step.output != absent && program[step.output].info.type == DType::bf16;
+  });
+  TensorId first_widened = program.tensor_count();
   widen_halves(program, backend, cache);
+  if (has_bfloat16) first_widened = program.tensor_count();  // float16 lacks its range
   remove_dead_steps(program);
   const Sensitivities sensitivities = sensitivities_of(program);
   fold_pad(program, backend);
   remove_dead_steps(program);
-  for (const auto pass :
-       {recognize_layer_norm, recognize_activations, fold_affine, fuse_epilogue}) {
+  for (const auto pass : {recognize_layer_norm, recognize_activations, recognize_rotary,
+                          fold_affine, fuse_epilogue}) {
     pass(program, backend, sensitivities);
     remove_dead_steps(program);
   }
+  fuse_gates(program, backend);
+  remove_dead_steps(program);
   if (storage == HalfStorage::narrow) store_halves(program, backend, cache, first_widened);
   fuse_chains(program, backend);
   remove_dead_steps(program);

@@ -16,20 +16,29 @@ void optimize(Program& program, const Backend& backend, WeightCache& cache,
 /// Turns float operators between a Dequantize and a Quantize into quantised ones.
 void fuse_quantization(Program& program, const Backend& backend);
 
-/// Computes each Dequantize of constants that is still needed, and the views of it.
-void fold_dequantize(Program& program, WeightCache& cache);
+/// Has a MatMul or a Gather read quantised or 16-bit weights as they are stored.
+void keep_weights_narrow(Program& program, const Backend& backend);
 
-/// Moves arithmetic on float16 to float32, where the kernels are. What lies between two such steps
-/// stays wide, unless a discontinuous step or a Cast observes it.
+/// Computes the float form of each narrow constant that is still needed, and the views of it.
+void fold_widening(Program& program, WeightCache& cache);
+
+/// Turns attention that is spelled out into one step.
+void recognize_attention(Program& program, const Backend& backend);
+
+/// Moves arithmetic on 16-bit floats to float32, where the kernels are. What lies between two such
+/// steps stays wide, unless a discontinuous step or a Cast observes it.
 void widen_halves(Program& program, const Backend& backend, WeightCache& cache);
 
-/// Turns a LayerNorm that is spelled out, as it must be before opset 17, into one step.
+/// Turns a LayerNorm or an RMSNorm that is spelled out into one step.
 void recognize_layer_norm(Program& program, const Backend& backend,
                           const Sensitivities& sensitivities);
 
 /// Turns x * sigmoid(x), and Gelu spelled out with Erf, into one Unary each.
 void recognize_activations(Program& program, const Backend& backend,
                            const Sensitivities& sensitivities);
+
+/// Turns a rotary embedding that is spelled out into one step.
+void recognize_rotary(Program& program, const Backend& backend, const Sensitivities& sensitivities);
 
 /// Moves a Pad of zeros into the pads of the convolution that reads it.
 void fold_pad(Program& program, const Backend& backend);
@@ -40,6 +49,9 @@ void fold_affine(Program& program, const Backend& backend, const Sensitivities& 
 
 /// Moves a residual Add, and then an activation, into the store of the operator before it.
 void fuse_epilogue(Program& program, const Backend& backend, const Sensitivities& sensitivities);
+
+/// Joins an activation that no product could take to the multiplication that it gates.
+void fuse_gates(Program& program, const Backend& backend);
 
 /// On an accelerator, stores float32 tensors as float16 wherever that is safe: those from
 /// `first_widened` on, which the model has as float16, or all if that precision was asked for.

@@ -27,7 +27,16 @@ class Rewriter {
   }
   /// A tensor that the pass has added counts as having one.
   bool has_one_reader(TensorId id) const { return use_of(id).readers <= 1; }
+  int reader_count(TensorId id) const { return use_of(id).readers; }
   bool backend_fuses(const Step& step) const;
+
+  /// Whether the relation holds among these tensors. If so, re-binding will see that it still does.
+  bool rely_on(const Assumptions::Relation& relation, const TensorIds& tensors) const;
+  /// As Assumptions::release_operator(), for the steps that make these tensors.
+  void release_producers(const TensorIds& tensors) const;
+  /// Whether a new step gives the output that it names, and the back end has a kernel for it in
+  /// float32. If so, re-binding will see that it still gives that output.
+  bool can_run(const Step& step) const;
 
   // For a pass that changes the steps where they are:
 
@@ -50,6 +59,8 @@ class Rewriter {
   TensorId add_like(TensorId model) { return program_->add_like(model, info(model).type); }
   TensorId add_constant(const Tensor& tensor) { return program_->add_constant(tensor); }
   void append(const Step& step);
+  /// The same, if can_run().
+  bool try_append(const Step& step);
   /// Appends an operator on behalf of `source`, and gives its output; or `absent`, if it is not
   /// valid or the back end has no kernel for it. A view never fails for that reason, and that of a
   /// constant is a constant.
@@ -69,6 +80,7 @@ class Rewriter {
 
   Use use_of(TensorId id) const { return id >= 0 && id < std::ssize(uses_) ? uses_[id] : Use{}; }
   Use& edit(TensorId id);
+  bool has_kernel(const Step& step) const;
 
   Program* program_;
   const Backend* backend_;

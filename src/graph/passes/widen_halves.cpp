@@ -5,13 +5,14 @@
 #include "core/strides.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/rewriter.h"
+#include "graph/trace/folding.h"
 #include "ops/traits.h"
 
 namespace tilewise {
 namespace {
 
 TensorInfo widened(TensorInfo info) {
-  if (info.type == DType::f16) info.type = DType::f32;
+  if (is_half(info.type)) info.type = DType::f32;
   return info;
 }
 
@@ -20,7 +21,10 @@ Tensor widened(const Tensor& constant, WeightCache& cache) {
   const Footprint reach = footprint_of(constant.info());
   const auto convert = [&](float* target) {
     const std::byte* halves = static_cast<const std::byte*>(constant.raw_data()) + 2 * reach.begin;
-    for (int64_t i = 0; i < reach.size(); ++i) target[i] = to_float(load<Half>(halves + 2 * i));
+    for (int64_t i = 0; i < reach.size(); ++i) {
+      target[i] = constant.type() == DType::f16 ? to_float(load<Half>(halves + 2 * i))
+                                                : to_float(load<BFloat16>(halves + 2 * i));
+    }
   };
   const WeightCache::Packed floats = cache.get(constant, {}, "widened", reach.size(), convert);
   return Tensor::borrow(widened(constant.info()), floats.get() - reach.begin, floats);
@@ -96,11 +100,11 @@ class Widener {
     }
     rewriter_.append(step);
     // Dead-code removal drops this Cast if no step reads the float16 tensor.
-    rewriter_.append({step.name, Cast{DType::f16}, {step.output}, result});
+    rewriter_.append({step.name, Cast{info(result).type}, {step.output}, result});
   }
 
   const TensorInfo& info(TensorId id) const { return (*program_)[id].info; }
-  bool is_half(TensorId id) const { return info(id).type == DType::f16; }
+  bool is_half(TensorId id) const { return tilewise::is_half(info(id).type); }
 
   /// Data is moved in the width that it has, and the model's own Cast to halves must round.
   bool gains(const Step& step) const {
@@ -118,10 +122,16 @@ class Widener {
     return request.output().elements() > 0 && !backend_->offers(request).empty();
   }
 
-  /// An accelerator packs constant weights from the width that they have.
+  /// Whether the back end packs the step's constant weights from the width that they have.
   bool packs_halves(const Step& step) const {
-    return backend_->accelerator() != nullptr && channel_axis(*program_, step) &&
-           (*program_)[step.inputs[1]].constant && backend_->fuses(program_->request_of(step));
+    const ProgramTensor& weights = (*program_)[step.inputs[1]];
+    if (!channel_axis(*program_, step) || !weights.constant) return false;
+    Request request = program_->request_of(step);
+    if (backend_->accelerator() != nullptr && backend_->fuses(request)) return true;
+    request.outputs[0] = widened(request.output());
+    if (!is_any<MatMul>(step.op) || !is_large_matrix(weights.info)) return false;
+    program_->assumptions.pin_shape(step.inputs[1]);
+    return backend_->fuses(request);
   }
 
   TensorId twin_of(TensorId id, std::string_view name) {
@@ -146,8 +156,7 @@ class Widener {
 
 void widen_halves(Program& program, const Backend& backend, WeightCache& cache) {
   remove_dead_steps(program);
-  const auto is_half = [](const TensorInfo& info) { return info.type == DType::f16; };
-  if (!has_any_tensor(program, is_half)) return;
+  if (!has_any_tensor(program, [](const TensorInfo& info) { return is_half(info.type); })) return;
   Widener(program, backend, cache).run();
 }
 

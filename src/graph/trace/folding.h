@@ -8,6 +8,9 @@
 
 namespace tilewise {
 
+/// Whether it is worth keeping such weights narrow. Others are widened once.
+bool is_large_matrix(const TensorInfo& weights);
+
 bool is_worth_folding(const Operator& op, std::span<const TensorInfo> inputs,
                       const TensorInfo& output);
 

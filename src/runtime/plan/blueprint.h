@@ -16,6 +16,7 @@ struct PlanRequest {
   std::span<const Tensor> inputs;
   HalfStorage storage = HalfStorage::narrow;
   bool is_only_shape = false;  ///< the segment can never get other inputs than such
+  std::span<const Carry> carries{};
 };
 
 /// It is for one thread at a time. After an exception it is of no more use.
@@ -26,7 +27,7 @@ class Blueprint {
   /// False if the inputs need another blueprint.
   bool rebind(std::span<const Tensor> inputs) { return program_.rebind(inputs, *cache_); }
   /// For the inputs that it was made for, or last re-bound to.
-  std::shared_ptr<const Plan> make_plan();
+  std::shared_ptr<const Plan> make_plan(std::span<const Carry> carries);
 
   /// That of the last plan, until the next rebind().
   const Schedule& schedule() const { return schedule_; }
@@ -34,7 +35,7 @@ class Blueprint {
   int64_t folded_bytes() const { return program_.refolded_bytes(); }
 
  private:
-  std::shared_ptr<const Plan> schedule_and_plan();
+  std::shared_ptr<const Plan> schedule_and_plan(std::span<const Carry> carries);
 
   const Backend* backend_;
   WeightCache* cache_;

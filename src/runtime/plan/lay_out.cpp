@@ -6,6 +6,7 @@
 #include "core/prefetch.h"
 #include "ops/describe.h"
 #include "ops/movement.h"
+#include "reference/reference.h"
 #include "runtime/plan/choose.h"
 #include "runtime/plan/offer_cache.h"
 
@@ -31,7 +32,8 @@ const Step inserted_copy{{}, Copy{}, {}};
 
 class LayoutPass {
  public:
-  LayoutPass(const Program& program, const Backend& backend, WeightCache& cache, Schedule& schedule)
+  LayoutPass(const Program& program, std::span<const Carry> carries, const Backend& backend,
+             WeightCache& cache, Schedule& schedule)
       : program_(&program),
         backend_(&backend),
         cache_(&cache),
@@ -39,6 +41,8 @@ class LayoutPass {
         offers_(schedule),
         notes_(program.tensors.size()) {
     for (const TensorId output : program.outputs) notes_[output].is_output = true;
+    for (const Carry& carry : carries) notes_[program.outputs[carry.output]].carry = &carry;
+    schedule.carried.resize(program.outputs.size());
   }
 
   void run() {
@@ -60,7 +64,10 @@ class LayoutPass {
                    [&] { is_view(source.op) ? add_view(step) : add_operator(step); });
       schedule_->steps.push_back(std::move(step));
     }
-    for (const TensorId output : program_->outputs) schedule_->outputs.push_back(as_output(output));
+    for (const TensorId output : program_->outputs) {
+      const std::optional<TensorId> kept = carried_in_place(schedule_->outputs.size());
+      schedule_->outputs.push_back(kept ? *kept : as_output(output));
+    }
   }
 
  private:
@@ -68,6 +75,7 @@ class LayoutPass {
   struct Note {
     TensorId scheduled = absent;
     bool is_output = false;
+    const Carry* carry = nullptr;
   };
 
   ScheduledTensor& tensor(TensorId id) const { return (*schedule_)[id]; }
@@ -149,7 +157,41 @@ class LayoutPass {
     output.on_accelerator = offer.on_accelerator;
     if (!notes_[step.step->output].is_output || !offer.output.accepts(output.info))
       output.info = arranged_output(offer.output, step.op(), inputs, output.info);
+    if (const Carry* carry = notes_[step.step->output].carry) try_appending(*carry, step);
     demand(step.output, offer.output);
+  }
+
+  /// Gives the output of a Concat the strides of its first input, if that has room for the rest.
+  void try_appending(const Carry& carry, ScheduledStep& step) {
+    const auto* concat = std::get_if<Concat>(&step.op());
+    if (concat == nullptr || step.inputs[0] != schedule_->inputs[carry.input] ||
+        step.offer->algorithm == reference::algorithm || step.offer->output != Layout{}) {
+      return;
+    }
+    ScheduledTensor& output = tensor(step.output);
+    const TensorInfo& input = info(step.inputs[0]);
+    const int axis = normalize_axis(concat->axis, input.rank());
+    const bool fits = carry.room.axis == axis && carry.room.capacity >= output.info.shape[axis] &&
+                      input.quantization == output.info.quantization;
+    schedule_->carried[carry.output] = {axis, fits};
+    if (!fits) return;
+    output.info.strides = input.strides;
+    output.is_external = true;
+    step.in_place.resize(step.inputs.size());
+    step.in_place[0] = true;
+  }
+
+  /// The tensor for that output, if it has been appended to in place or is its input unchanged.
+  std::optional<TensorId> carried_in_place(size_t index) {
+    const TensorId output = program_->outputs[index];
+    const Carry* carry = notes_[output].carry;
+    if (carry == nullptr || carry->output != index) return std::nullopt;
+    if (schedule_->carried[index].is_in_place) return scheduled(output);
+    if (!carry->is_kept || output != program_->inputs[carry->input]) return std::nullopt;
+    schedule_->carried[index].is_in_place = true;
+    const TensorId same = schedule_->add_tensor(info(scheduled(output)));
+    tensor(same).is_external = true;
+    return same;
   }
 
   void demand(TensorId id, const Layout& layout) {
@@ -230,9 +272,9 @@ class LayoutPass {
 
 }  // namespace
 
-void lay_out(const Program& program, const Backend& backend, WeightCache& cache,
-             Schedule& schedule) {
-  LayoutPass(program, backend, cache, schedule).run();
+void lay_out(const Program& program, std::span<const Carry> carries, const Backend& backend,
+             WeightCache& cache, Schedule& schedule) {
+  LayoutPass(program, carries, backend, cache, schedule).run();
 }
 
 }  // namespace tilewise

@@ -64,7 +64,9 @@ std::vector<bool> place_for_concat(Schedule& schedule, const ScheduledStep& step
   Dims corner = Dims::filled(rank, 0);
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     const int64_t size = schedule.info(step.inputs[i]).shape[axis];
-    in_place[i] = size == 0 || try_placing(schedule, step.inputs[i], step.output, corner);
+    const bool is_appended_to = i == 0 && !step.in_place.empty();
+    in_place[i] =
+        size == 0 || is_appended_to || try_placing(schedule, step.inputs[i], step.output, corner);
     corner[axis] += size;
   }
   return in_place;

@@ -24,9 +24,14 @@ int64_t work_of(const Schedule& schedule, const ScheduledStep& scheduled) {
 }  // namespace
 
 Plan::Plan(const Schedule& schedule, Locations locations, const Accelerator* accelerator)
-    : accelerator_(accelerator), host_arena_bytes_(locations.host_arena.bytes()) {
+    : accelerator_(accelerator),
+      carried_(schedule.carried),
+      host_arena_bytes_(locations.host_arena.bytes()) {
   outputs_.reserve(schedule.outputs.size());
-  for (const TensorId output : schedule.outputs) outputs_.push_back(dense(schedule.info(output)));
+  for (const TensorId output : schedule.outputs) {
+    const TensorInfo& info = schedule.info(output);
+    outputs_.push_back(carried_[outputs_.size()].is_in_place ? info : dense(info));
+  }
 
   size_t action_count = 0;
   size_t input_count = 0;

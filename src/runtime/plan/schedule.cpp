@@ -12,6 +12,7 @@ void Schedule::clear() {
   steps.clear();
   inputs.clear();
   outputs.clear();
+  carried.clear();
   tensors_.clear();
   kept_.clear();
   offers_.clear();

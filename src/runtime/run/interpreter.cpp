@@ -80,16 +80,22 @@ std::vector<Tensor> Interpreter::run(const Inputs& inputs) && {
   variables_.reserve(network.inputs.size());
   for (size_t i = 0; i < network.inputs.size(); ++i)
     write(network.inputs[i], inputs.at(network.input_ports[i].name));
+  for (const KeptValue& kept : request_->kept) {
+    const auto port = std::ranges::find(network.input_ports, kept.input, &Port::name);
+    const bool is_input = port != network.input_ports.end();  // and not a default
+    kept_inputs_.push_back(is_input ? network.inputs[port - network.input_ports.begin()] : Value{});
+    if (kept.tensor) variables_.at(kept_inputs_.back().id).kept_by = &kept;
+  }
 
   const Blocks& blocks = specialization_->blocks();
   for (const Block& block : blocks) {
     if (&block == &blocks.back()) break;
-    run_block(block);
+    run_block(block, carries_of(block.segment));
     for (const Value value : block.last_uses) variables_.erase(value.id);
   }
   const Segment& last = blocks.back().segment;
-  if (request_->runs_last_segment) return run_segment(last);
-  plan(last, arguments_of(last), HalfStorage::narrow);
+  if (request_->runs_last_segment) return run_segment(last, carries_of(last));
+  plan(last, arguments_of(last), HalfStorage::narrow, carries_of(last).carries);
   if (request_->observer != nullptr) request_->observer->segment_done();
   return {};
 }
@@ -101,11 +107,41 @@ Datum Interpreter::read(Value value) const {
   return specialization_->network().constants.at(value.id);
 }
 
-void Interpreter::run_block(const Block& block) {
+void Interpreter::run_block(const Block& block, const SegmentCarries& carries) {
   if (block.node != nullptr) return execute(block);
-  std::vector<Tensor> outputs = run_segment(block.segment);
-  for (size_t i = 0; i < outputs.size(); ++i)
-    write(block.segment.outputs[i], std::move(outputs[i]));
+  const std::vector<Value>& values = block.segment.outputs;
+  std::vector<Tensor> outputs = run_segment(block.segment, carries);
+  for (size_t i = 0; i < outputs.size(); ++i) write(values[i], std::move(outputs[i]));
+  for (size_t i = 0; i < carries.values.size(); ++i)
+    variables_.at(values[carries.carries[i].output].id).kept_by = carries.values[i];
+}
+
+Interpreter::SegmentCarries Interpreter::carries_of(const Segment& segment) const {
+  const Network& network = specialization_->network();
+  const auto input_index = [&](Value value) -> size_t {
+    return std::ranges::find(segment.inputs, value, &Segment::Input::value) -
+           segment.inputs.begin();
+  };
+  SegmentCarries found;
+  for (size_t index = 0; index < request_->kept.size(); ++index) {
+    KeptValue& kept = request_->kept[index];
+    const Value next = network.outputs[kept.output];
+    const size_t output = segment.is_last
+                              ? specialization_->position_of(kept.output)
+                              : std::ranges::find(segment.outputs, next) - segment.outputs.begin();
+    // An earlier segment may have made the next value already.
+    size_t input = input_index(next);
+    if (input == segment.inputs.size()) input = input_index(kept_inputs_[index]);
+    if (output == segment.outputs.size() || input == segment.inputs.size() ||
+        segment.inputs[input].by_value ||
+        std::ranges::count(found.carries, output, &Carry::output) > 0) {
+      continue;
+    }
+    const bool is_kept = variables_.at(segment.inputs[input].value.id).kept_by == &kept;
+    found.carries.push_back({input, output, is_kept, is_kept ? kept.room : Room{}});
+    found.values.push_back(&kept);
+  }
+  return found;
 }
 
 void Interpreter::execute(const Block& block) {
@@ -151,9 +187,9 @@ void Interpreter::upload(const Segment& segment, std::vector<Tensor>& arguments)
 
 std::shared_ptr<const Plan> Interpreter::plan(const Segment& segment,
                                               std::span<const Tensor> arguments,
-                                              HalfStorage storage) {
-  const PlanRequest request{&segment, &specialization_->network().constants, arguments, storage,
-                            specialization_->has_one_shape()};
+                                              HalfStorage storage, std::span<const Carry> carries) {
+  const PlanRequest request{&segment, &specialization_->network().constants, arguments,
+                            storage,  specialization_->has_one_shape(),      carries};
   RunObserver* observer = request_->observer;
   if (observer == nullptr) return planner_->plan(request, context_->plan_key);
   std::shared_ptr<const Plan> made = planner_->plan_anew(
@@ -164,7 +200,8 @@ std::shared_ptr<const Plan> Interpreter::plan(const Segment& segment,
 }
 
 std::vector<Tensor> Interpreter::outputs_for(const Plan& plan, std::span<const Tensor> arguments,
-                                             std::span<const Tensor* const> destinations) const {
+                                             std::span<const Tensor* const> destinations,
+                                             std::span<const Carry> carries) const {
   const Accelerator* where = backend_->accelerator();
   const auto can_write_to = [&](const Tensor& destination) {
     const auto overlaps = [&](const Tensor& other) { return may_overlap(destination, other); };
@@ -187,13 +224,23 @@ std::vector<Tensor> Interpreter::outputs_for(const Plan& plan, std::span<const T
               "the output \"{}\" is {}, but the tensor that is to receive it is {}",
               specialization_->output_name(index), info, given);
     }
-    const bool is_direct = destination != nullptr && can_write_to(*destination);
+    if (plan.carried(index).is_in_place) {
+      const Carry& carry = *std::ranges::find(carries, index, &Carry::output);
+      outputs.push_back(view_of(arguments[carry.input], {info}));
+      continue;
+    }
+    const auto is_this = [&](const KeptValue& kept) {
+      return specialization_->position_of(kept.output) == index;
+    };
+    const bool is_direct = destination != nullptr && can_write_to(*destination) &&
+                           std::ranges::none_of(request_->kept, is_this);
     outputs.push_back(is_direct ? *destination : allocate_on(info, where));
   }
   return outputs;
 }
 
-std::vector<Tensor> Interpreter::run_segment(const Segment& segment) {
+std::vector<Tensor> Interpreter::run_segment(const Segment& segment,
+                                             const SegmentCarries& carries) {
   throw_if_cancelled(*is_cancelled_);
   std::vector<Tensor> arguments = arguments_of(segment);
   std::span<const Tensor* const> destinations;
@@ -201,17 +248,26 @@ std::vector<Tensor> Interpreter::run_segment(const Segment& segment) {
 
   std::vector<Tensor> outputs;
   for (const HalfStorage storage : {HalfStorage::narrow, HalfStorage::wide}) {
-    const std::shared_ptr<const Plan> current = plan(segment, arguments, storage);
-    if (storage == HalfStorage::narrow) {
-      upload(segment, arguments);
-      outputs = outputs_for(*current, arguments, destinations);
-    }
+    const std::shared_ptr<const Plan> current = plan(segment, arguments, storage, carries.carries);
+    upload(segment, arguments);
+    outputs.clear();
+    outputs = outputs_for(*current, arguments, destinations, carries.carries);
     RunObserver* observer = request_->observer;
     const bool is_sound = current->run(arguments, outputs, *context_, *is_cancelled_,
                                        observer != nullptr ? observer->stopwatch() : nullptr);
     if (observer != nullptr) observer->segment_done();
-    if (is_sound) break;
+    if (!is_sound) continue;
+    for (size_t i = 0; i < carries.values.size(); ++i) {
+      const Carried& outcome = current->carried(carries.carries[i].output);
+      const bool passes_on = outcome.is_in_place && outcome.appended_axis == Carried::no_axis &&
+                             segment.inputs[carries.carries[i].input].value !=
+                                 kept_inputs_[carries.values[i] - request_->kept.data()];
+      if (!passes_on) carries.values[i]->outcome = outcome;
+    }
+    break;
   }
+  for (KeptValue& kept : segment.is_last ? request_->kept : std::span<KeptValue>())
+    kept.next = outputs[specialization_->position_of(kept.output)];
 
   for (size_t i = 0; i < destinations.size(); ++i) {
     if (destinations[i] == nullptr || may_overlap(*destinations[i], outputs[i])) continue;

@@ -1,0 +1,79 @@
+#include "runtime/kept_state.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/memory_limit.h"
+#include "runtime/run/transfer.h"
+
+namespace tilewise {
+namespace {
+
+/// Moves the next value into memory that is half as long again, if that is to be had.
+void make_room(const Backend& backend, KeptValue& value) {
+  constexpr int64_t least_growth = 32;
+  const Tensor& tensor = value.next.value();
+  const int axis = value.outcome.appended_axis;
+  const int64_t length = tensor.shape()[axis];
+  TensorInfo roomy = tensor.info();
+  roomy.shape[axis] += std::max(length / 2, least_growth);
+  make_dense(roomy);
+  const Accelerator* where = backend.accelerator();
+  const bool fits = where != nullptr ? bytes_of(roomy) <= where->largest_allocation()
+                                     : MemoryLimit::has_room(bytes_of(roomy));
+  if (!fits) return;
+  const Tensor moved = view_of(allocate_on(roomy, where), sliced(roomy, axis, 0, length));
+  copy_tensor(backend, tensor, moved);
+  value.next = moved;
+  value.room = {axis, roomy.shape[axis]};
+}
+
+}  // namespace
+
+KeptState::KeptState(const Network& network, const std::map<std::string, std::string>& carried) {
+  for (const auto& pair : carried) {
+    const std::string& output_name = pair.first;
+    const std::string& input_name = pair.second;
+    const auto output = std::ranges::find(network.output_ports, output_name, &Port::name);
+    require(output != network.output_ports.end(), "the model has no output \"{}\" to carry over",
+            output_name);
+    require(std::ranges::count(network.input_ports, input_name, &Port::name) > 0 ||
+                network.defaults.contains(input_name),
+            R"(the model has no input "{}" to carry the output "{}" over to)", input_name,
+            output_name);
+    require(std::ranges::count(values_, input_name, &KeptValue::input) == 0,
+            "two outputs are carried over to the input \"{}\"", input_name);
+    values_.push_back({input_name, static_cast<size_t>(output - network.output_ports.begin())});
+  }
+}
+
+KeptState::Transaction::Transaction(KeptState& state, Inputs fed)
+    : state_(&state), inputs_(std::move(fed)) {
+  require(!state.is_in_use_.exchange(true),
+          "this state is in another call: give each thread its own, from with_state()");
+  try {
+    values_ = state.values_;
+    for (KeptValue& value : values_) {
+      if (value.tensor && inputs_.try_emplace(value.input, *value.tensor).second) continue;
+      value.tensor.reset();
+      value.room = {};
+    }
+  } catch (...) {
+    state.is_in_use_ = false;
+    throw;
+  }
+}
+
+void KeptState::Transaction::commit(const Backend& backend) {
+  for (KeptValue& value : values_) {
+    if (!value.outcome.is_in_place) {
+      value.room = {};
+      if (value.outcome.appended_axis != Carried::no_axis) make_room(backend, value);
+    }
+    value.tensor = std::exchange(value.next, std::nullopt);
+    value.outcome = {};
+  }
+  state_->values_.swap(values_);
+}
+
+}  // namespace tilewise
