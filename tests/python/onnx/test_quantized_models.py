@@ -102,7 +102,7 @@ def test_a_dynamically_quantised_product_runs_on_the_integer_kernels(cli, name, 
     steps = [step for step in steps_of(cli, model) if step["op"] != "Copy"]
     # A line's sums lose an axis before they are scaled, which keeps the Cast and the Mul apart.
     last = steps[-3 if name == "line" else -1]
-    assert last["op"] in {"QuantizedMatMul", "QuantizedConv2d"}
+    assert last["op"] == ("BlockMatMul" if product.op_type == "MatMul" else "QuantizedConv2d")
     assert last["outputs"][0]["type"] == ("int32" if name == "line" else "float32")
 
     (y,) = tilewise.Model(model).run(None, feed)
