@@ -107,6 +107,12 @@ std::vector<Tensor> run(const Model& model, const Inputs& inputs,
   return stays_on_device ? model.run_on_device(inputs, options) : model.run(inputs, options);
 }
 
+Model with_state(const Model& model, const std::map<size_t, std::string>& carried) {
+  std::map<std::string, std::string> by_name;
+  for (const auto& [index, input] : carried) by_name[model.outputs().at(index).name] = input;
+  return model.with_state(by_name);
+}
+
 /// It can take minutes, so Ctrl-C is heard between steps.
 void tune(const Model& model, const Inputs& inputs) {
   WithoutGil released;
@@ -134,6 +140,7 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("metadata", metadata_of)
       .def("run", run, nb::arg("inputs"), nb::arg("outputs"), nb::arg("into"),
            nb::arg("is_cancelled").none(), nb::arg("hears_signals"), nb::arg("stays_on_device"))
+      .def("with_state", with_state)
       .def("tune", tune);
 }
 

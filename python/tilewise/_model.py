@@ -90,6 +90,8 @@ class Model:
         self._adopt(model, device)
 
     def __getstate__(self) -> dict[str, Any]:
+        if self._has_state:
+            raise Error("a model with state cannot be pickled or copied: call with_state again")
         onnx, external_data = self._model.files()
         return {
             "version": _PICKLE_VERSION,
@@ -110,6 +112,7 @@ class Model:
 
     def _adopt(self, model: _core.Model, device: Device) -> None:
         self._model = model
+        self._has_state = False
         self._options = device._options
         self._device = model.device
         self._output_names = [port.name for port in model.outputs()]
@@ -152,6 +155,24 @@ class Model:
     ) -> list[DeviceTensor]:
         """As `run`, but new outputs stay on the device. It returns when they are complete."""
         return self._run(output_names, input_feed, out, cancel, stays_on_device=True)
+
+    def with_state(self, carried: Mapping[str, str]) -> "Model":
+        """Gives the same model with a state of its own, for one call at a time.
+
+        `carried` maps outputs to inputs. Each such output is kept on the device, and is that input
+        of the next call, unless the call feeds it. The first call must. An output that is its input
+        with something appended, as a KV cache is, grows in place. A call that fails leaves the
+        state as it was. Many states may share one model's weights and plans.
+        """
+        if not isinstance(carried, Mapping):
+            raise Error(f"carried must be a dict of input names, not {type(carried).__name__}")
+        inputs = {
+            self._output_index(output): _arguments.text("an input's name", name)
+            for output, name in carried.items()
+        }
+        stateful = Model.__new__(Model)
+        vars(stateful).update(vars(self), _model=self._model.with_state(inputs), _has_state=True)
+        return stateful
 
     def tune(self, input_feed: Mapping[str, Any]) -> None:
         """Finds the fastest way for an OpenCL device to run each step on inputs of these shapes.

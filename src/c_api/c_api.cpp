@@ -142,6 +142,22 @@ TilewiseError* tilewise_run_with(const TilewiseModel* model, const TilewiseTenso
   });
 }
 
+TilewiseError* tilewise_with_state(const TilewiseModel* model, const char* const* outputs,
+                                   const char* const* inputs, size_t count,
+                                   TilewiseModel** stateful) {
+  return deliver(stateful, [&] {
+    require(model != nullptr, "the model is null");
+    require(count == 0 || (outputs != nullptr && inputs != nullptr), "a list of names is null");
+    std::map<std::string, std::string> carried;
+    for (size_t i = 0; i < count; ++i) {
+      require(outputs[i] != nullptr && inputs[i] != nullptr, "a name at index {} is null", i);
+      require(carried.emplace(outputs[i], inputs[i]).second, "the output \"{}\" is listed twice",
+              outputs[i]);
+    }
+    return new TilewiseModel{model->model.with_state(carried)};
+  });
+}
+
 void tilewise_free_device(TilewiseDevice* device) { delete device; }
 
 void tilewise_free_model(TilewiseModel* model) { delete model; }

@@ -7,6 +7,8 @@
 
 #include <tilewise/tensor.h>
 
+#include <functional>
+#include <span>
 #include <vector>
 
 #include "core/small_vector.h"
@@ -23,6 +25,13 @@ class Assumptions {
  public:
   using Property = bool (*)(const Tensor& constant);
 
+  /// Of the types and shapes of some tensors.
+  using Relation = std::function<bool(std::span<const TensorInfo>)>;
+  struct Condition {
+    Relation holds;
+    SmallVector<TensorId, 6> tensors;
+  };
+
   void pin_shape(TensorId id) { edit(id).pins_shape = true; }
   /// Of a constant. That pins its shape too.
   void pin_elements(TensorId id) { edit(id).pins_elements = true; }
@@ -30,6 +39,10 @@ class Assumptions {
   void pin_property(TensorId id, Property property);
   /// The parameters of the step with that Step::origin.
   void pin_operator(int origin);
+  /// A step that a pass has made needless keeps its parameters, unless it is released. The pass
+  /// then says by a condition what it needs of them.
+  void release_operator(int origin) { released_.push_back(origin); }
+  void add(Condition condition) { conditions_.push_back(std::move(condition)); }
   /// No tensor that spans more elements than this may change.
   void pin_tensors_beyond(int64_t elements) { most_elements_ = elements; }
 
@@ -37,6 +50,8 @@ class Assumptions {
   bool allow_change(TensorId id, const ProgramTensor& old, const TensorInfo& info,
                     const Tensor* constant) const;
   bool allow_other_operator(int origin) const;
+  std::span<const int> released_operators() const { return released_; }
+  std::span<const Condition> conditions() const { return conditions_; }
 
  private:
   struct Pins {
@@ -49,6 +64,8 @@ class Assumptions {
 
   std::vector<Pins> tensors_;
   std::vector<bool> pinned_operators_;
+  std::vector<int> released_;
+  std::vector<Condition> conditions_;
   int64_t most_elements_ = INT64_MAX;
 };
 

@@ -72,6 +72,12 @@ bool Program::is_constant_with(Assumptions::Property property, TensorId id) cons
   return property(*constant);
 }
 
+bool Program::meets(const Assumptions::Condition& condition) const {
+  SmallVector<TensorInfo, 6> infos;
+  for (const TensorId id : condition.tensors) infos.push_back(tensors[id].info);
+  return condition.holds(infos);
+}
+
 void set_operator(Request& request, const Step& step) {
   request.op = step.op;
   request.has_trained_weights = step.has_trained_weights;

@@ -82,6 +82,8 @@ struct Program {
   /// Whether it is a constant that has the property.
   bool is_constant_with(Assumptions::Property property, TensorId id) const;
 
+  bool meets(const Assumptions::Condition& condition) const;
+
   StableVector<ProgramTensor> tensors;
   std::vector<Step> steps;
   std::vector<TensorId> inputs;

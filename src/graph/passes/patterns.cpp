@@ -29,6 +29,30 @@ std::array<TensorId, 2> Patterns::operands(TensorId id, Binary::Function functio
   return {inputs(id)[0], inputs(id)[1]};
 }
 
+std::optional<Patterns::Scaled> Patterns::scaled(TensorId id) const {
+  const auto with = [&](TensorId x, std::optional<double> factor) -> std::optional<Scaled> {
+    if (!factor || (*program_)[x].info.shape != (*program_)[id].info.shape) return std::nullopt;
+    return Scaled{x, *factor};
+  };
+  if (const auto [x, by] = operands(id, Binary::Function::divide); x != absent) {
+    const std::optional<double> divisor = number(by);
+    return with(x, divisor ? std::optional(1 / *divisor) : std::nullopt);
+  }
+  const auto [a, b] = operands(id, Binary::Function::multiply);
+  const std::optional<Scaled> found = with(a, number(b));
+  return found ? found : with(b, number(a));
+}
+
+TensorId Patterns::with_nan_as_zero(TensorId id) const {
+  if (maker<Where>(id) == nullptr) return absent;
+  const TensorIds& choice = inputs(id);
+  const auto [a, b] =
+      operands(through(choice[0], Binary::Function::bit_xor, 1), Binary::Function::equal);
+  const TensorId x = choice[2];
+  const bool keeps_shape = (*program_)[x].info.shape == (*program_)[id].info.shape;
+  return a == x && b == x && keeps_shape && number(choice[1]) == 0 ? x : absent;
+}
+
 std::optional<double> Patterns::number(TensorId id) const {
   if (id == absent || (*program_)[id].info.elements() != 1) return std::nullopt;
   const Tensor* constant = program_->read_constant(id);

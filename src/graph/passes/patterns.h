@@ -23,10 +23,25 @@ class Patterns {
   /// For a tensor that has a maker.
   const TensorIds& inputs(TensorId id) const { return rewriter_->producer(id)->inputs; }
 
+  /// The first input of its maker, if that is of this kind.
+  template <typename Op>
+  TensorId input_of(TensorId id) const {
+    return maker<Op>(id) != nullptr ? inputs(id)[0] : absent;
+  }
+
   TensorId through(TensorId id, Unary::Function function) const;
   /// Where the other operand is that number.
   TensorId through(TensorId id, Binary::Function function, double number) const;
   std::array<TensorId, 2> operands(TensorId id, Binary::Function function) const;
+
+  struct Scaled {
+    TensorId x;
+    double factor;
+  };
+  /// For a product of a tensor of its shape with one number, or a quotient by one.
+  std::optional<Scaled> scaled(TensorId id) const;
+  /// For where(is_nan(x), 0, x).
+  TensorId with_nan_as_zero(TensorId id) const;
 
   /// The value of a constant that has one element.
   std::optional<double> number(TensorId id) const;

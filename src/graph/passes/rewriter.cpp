@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "core/element.h"
 #include "ops/describe.h"
+#include "ops/infer.h"
 #include "ops/movement.h"
 
 namespace tilewise {
@@ -40,6 +42,59 @@ Step* Rewriter::fusable_producer(TensorId id) {
 
 bool Rewriter::backend_fuses(const Step& step) const {
   return backend_->fuses(program_->request_of(step));
+}
+
+bool Rewriter::rely_on(const Assumptions::Relation& relation, const TensorIds& tensors) const {
+  Assumptions::Condition condition{relation, {tensors.begin(), tensors.end()}};
+  if (!program_->meets(condition)) return false;
+  assumptions().add(std::move(condition));
+  return true;
+}
+
+void Rewriter::release_producers(const TensorIds& tensors) const {
+  for (const TensorId id : tensors) {
+    if (producer(id)->origin != no_origin) assumptions().release_operator(producer(id)->origin);
+  }
+}
+
+bool Rewriter::has_kernel(const Step& step) const {
+  if (is_view(step.op)) return true;
+  Request request = program_->request_of(step);
+  // widen_halves() is yet to move it to float32.
+  if (is_any<Attention>(step.op)) {
+    for (Operand& input : request.inputs) {
+      if (is_half(input.info.type))
+        input = TensorInfo{DType::f32, input.info.shape, input.info.strides};
+    }
+    if (is_half(request.output().type)) request.outputs[0].type = DType::f32;
+  }
+  return !backend_->offers(request).empty();
+}
+
+bool Rewriter::can_run(const Step& step) const {
+  // Later passes may change the types.
+  std::vector<DType> types;
+  for (const TensorId input : step.inputs) types.push_back(info(input).type);
+  const auto gives_last = [op = step.op, types](Infos tensors) {
+    SmallVector<TensorInfo, 5> inputs(tensors.begin(), tensors.end() - 1);
+    for (size_t i = 0; i < inputs.size(); ++i) inputs[i].type = types[i];
+    try {
+      return inferred_output(op, inputs).shape == tensors.back().shape;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  TensorIds tensors = step.inputs;
+  tensors.push_back(step.output);
+  if (!program_->meets({gives_last, {tensors.begin(), tensors.end()}})) return false;
+  const bool keeps_type = is_any<DequantizeBlocks>(step.op) || types[0] == info(step.output).type;
+  return keeps_type && has_kernel(step) && rely_on(gives_last, tensors);
+}
+
+bool Rewriter::try_append(const Step& step) {
+  if (!can_run(step)) return false;
+  append(step);
+  return true;
 }
 
 void Rewriter::merge(Step& producer, Step& consumer) {
@@ -82,7 +137,7 @@ TensorId Rewriter::try_emit(const Step& source, const Operator& op, const Tensor
   Step step{source.name, op, inputs};
   if (op == source.op) step.origin = source.origin;
   step.output = program_->add_output_of(step, checked.outputs[0]);
-  if (!is_view(op) && backend_->offers(program_->request_of(step)).empty()) return absent;
+  if (!has_kernel(step)) return absent;
   append(step);
   return step.output;
 }

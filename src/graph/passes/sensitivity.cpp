@@ -27,6 +27,7 @@ bool is_singular_at_zero(const Operator& op) {
 /// Whether it multiplies by trained weights, or reads integers that a quantiser has rounded.
 bool hides_last_bits(const Program& program, const Step& step, Sensitivity of_output) {
   if (!step.inputs.empty() && program[step.inputs[0]].info.quantization) return true;
+  if (is_any<BlockMatMul>(step.op)) return true;
   // A single product is rounded alike wherever it stands, so it can be compared with another.
   if (is_binary(step.op, Binary::Function::multiply) && of_output != Sensitivity::decisive)
     return looks_trained(program, step.inputs[0]) || looks_trained(program, step.inputs[1]);
@@ -84,7 +85,8 @@ bool looks_trained(const Program& program, TensorId id) {
 }
 
 bool may_reorder_sums(const Program& program, const Step& product, Sensitivity result) {
-  return result == Sensitivity::none || looks_trained(program, product.inputs[1]);
+  return result == Sensitivity::none || is_any<BlockMatMul>(product.op) ||
+         looks_trained(program, product.inputs[1]);
 }
 
 }  // namespace tilewise

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/element.h"
 #include "core/fail.h"
 #include "core/strides.h"
 #include "ops/describe.h"
@@ -44,8 +45,17 @@ struct FoldingCost {
 
 }  // namespace
 
+bool is_large_matrix(const TensorInfo& weights) {
+  return weights.rank() == 2 && std::min(weights.shape[0], weights.shape[1]) >= 16 &&
+         weights.elements() >= 1 << 12;
+}
+
 bool is_worth_folding(const Operator& op, Infos inputs, const TensorInfo& output) {
-  // Quantised weights wait for the passes, which may have a use for their integers.
+  // Narrow weights wait for the passes, which may have a use for them as they are.
+  if (is_any<Cast>(op) && is_half(inputs[0].type) && output.type == DType::f32 &&
+      is_large_matrix(output) && has_distinct_elements(inputs[0])) {
+    return false;
+  }
   if (is_any<Dequantize, DequantizeBlocks>(op) && output.elements() > 1) return false;
   const FoldingCost cost(op, inputs, output);
   return cost.largest <= std::max<int64_t>(cost.room, 1 << 16) && cost.operations <= 4e6;

@@ -14,20 +14,20 @@ Blueprint::Blueprint(const PlanRequest& request, const Backend& backend, WeightC
                                 2 * schedule_bytes_per_step * std::ssize(program_.program().steps));
 }
 
-std::shared_ptr<const Plan> Blueprint::make_plan() {
+std::shared_ptr<const Plan> Blueprint::make_plan(std::span<const Carry> carries) {
   try {
-    return schedule_and_plan();
+    return schedule_and_plan(carries);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::out_of_memory || schedule_.steps.empty()) throw;
   }
   // The routines of the last size may hold weights in a form that this size has no use for.
   schedule_.clear();
   spare_.clear();
-  return schedule_and_plan();
+  return schedule_and_plan(carries);
 }
 
-std::shared_ptr<const Plan> Blueprint::schedule_and_plan() {
-  lay_out(program_.program(), *backend_, *cache_, spare_);
+std::shared_ptr<const Plan> Blueprint::schedule_and_plan(std::span<const Carry> carries) {
+  lay_out(program_.program(), carries, *backend_, *cache_, spare_);
   place_producers(spare_, *backend_);
   join_steps(spare_, *backend_);
 
@@ -35,9 +35,9 @@ std::shared_ptr<const Plan> Blueprint::schedule_and_plan() {
   Locations locations(spare_, accelerator != nullptr ? accelerator->largest_allocation() : 0,
                       arenas_);
   int64_t tensor_bytes = locations.host_arena.bytes();
-  for (const TensorId output : spare_.outputs) {
-    if (accelerator != nullptr) break;
-    tensor_bytes = checked_add(tensor_bytes, bytes_of(spare_.info(output)));
+  for (size_t i = 0; accelerator == nullptr && i < spare_.outputs.size(); ++i) {
+    if (spare_.carried[i].is_in_place) continue;
+    tensor_bytes = checked_add(tensor_bytes, bytes_of(spare_.info(spare_.outputs[i])));
   }
   MemoryLimit::expect_room(tensor_bytes);  // before the time that packing takes
 

@@ -29,6 +29,7 @@ class Plan {
   Plan& operator=(const Plan&) = delete;
 
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
+  const Carried& carried(size_t output) const { return carried_[output]; }
   /// A report with the sizes of its arenas and scratch alone.
   const PlanReport& memory() const { return memory_; }
   int64_t host_scratch_bytes() const { return host_scratch_bytes_; }
@@ -65,6 +66,7 @@ class Plan {
   std::vector<Location> locations_;  // of the actions' inputs
   std::vector<ConstantMemory> constants_;
   std::vector<TensorInfo> outputs_;
+  std::vector<Carried> carried_;
   uint32_t fault_count_ = 0;
   int64_t host_arena_bytes_ = 0;
   int64_t host_scratch_bytes_ = 0;

@@ -19,6 +19,11 @@ void write_key(const PlanRequest& request, std::string& key) {
   key.clear();
   append_bytes(key, reinterpret_cast<intptr_t>(request.segment));
   append_bytes(key, request.storage);
+  append_bytes(key, request.carries.size());
+  for (const Carry& carry : request.carries) {
+    append_bytes(key, std::array{carry.input, carry.output, size_t{carry.is_kept}});
+    append_bytes(key, carry.room);
+  }
   for (size_t i = 0; i < request.inputs.size(); ++i) {
     const TensorInfo& info = request.inputs[i].info();
     const bool by_value = request.segment->inputs[i].by_value;
@@ -73,7 +78,7 @@ std::shared_ptr<const Plan> Planner::make(const PlanRequest& request, const std:
   chosen.splice(chosen.end(), taken, taken.begin());
   put_back(request, taken);
 
-  std::shared_ptr<const Plan> plan = chosen.front().make_plan();
+  std::shared_ptr<const Plan> plan = chosen.front().make_plan(request.carries);
   inspect(chosen.front().schedule());
   cached.plan = plan;
   cached.bytes += plan->bytes() + chosen.front().folded_bytes();

@@ -6,6 +6,7 @@
 
 #include "core/strides.h"
 #include "graph/program.h"
+#include "runtime/plan/carry.h"
 
 namespace tilewise {
 
@@ -102,7 +103,8 @@ class Schedule {
   std::vector<ScheduledStep> steps;
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
-  bool may_overflow = false;  ///< as in Program
+  std::vector<Carried> carried;  ///< for each output
+  bool may_overflow = false;     ///< as in Program
 
  private:
   std::optional<View> view_through(TensorId id, const Alias& alias, const TensorInfo& parent) const;
@@ -116,9 +118,10 @@ class Schedule {
 
 /// Fills an empty schedule. It chooses each step's algorithm, gives every tensor its strides, and
 /// inserts every copy and transfer that those need. Each output ends up row-major, as the whole of
-/// some tensor's memory. Inputs and outputs are on the back end's accelerator, if it has one.
-void lay_out(const Program& program, const Backend& backend, WeightCache& cache,
-             Schedule& schedule);
+/// some tensor's memory, unless it is carried in place. Inputs and outputs are on the back end's
+/// accelerator, if it has one.
+void lay_out(const Program& program, std::span<const Carry> carries, const Backend& backend,
+             WeightCache& cache, Schedule& schedule);
 
 /// Moves the inputs of Concats and Pads into their outputs, wherever all that touch them can cope.
 void place_producers(Schedule& schedule, const Backend& backend);

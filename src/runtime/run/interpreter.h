@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "runtime/kept_state.h"
 #include "runtime/plan/planner.h"
 #include "runtime/run/observer.h"
 #include "runtime/specializations.h"
@@ -17,6 +18,8 @@ struct RunRequest {
   const std::function<bool()>* is_cancelled = nullptr;
   RunObserver* observer = nullptr;
   bool runs_last_segment = true;  ///< or only plans it
+  /// The run gives these their next values. Their outputs must be among the specialisation's.
+  std::span<KeptValue> kept{};
 };
 
 class Interpreter {
@@ -35,22 +38,32 @@ class Interpreter {
     Datum value;
     /// Of a tensor on the host, so that a loop uploads it once.
     std::optional<Tensor> on_accelerator{};
+    /// The state whose own memory this is.
+    const KeptValue* kept_by = nullptr;
+  };
+
+  struct SegmentCarries {
+    std::vector<Carry> carries;
+    std::vector<KeptValue*> values;  ///< for each of those
   };
 
   Datum read(Value value) const;
   void write(Value value, Datum datum) { variables_[value.id] = {std::move(datum)}; }
 
-  void run_block(const Block& block);
+  void run_block(const Block& block, const SegmentCarries& carries = {});
   void execute(const Block& block);
   /// The segment's inputs, with the strides that they will be run with.
   std::vector<Tensor> arguments_of(const Segment& segment);
   void upload(const Segment& segment, std::vector<Tensor>& arguments);
   std::shared_ptr<const Plan> plan(const Segment& segment, std::span<const Tensor> arguments,
-                                   HalfStorage storage);
-  std::vector<Tensor> run_segment(const Segment& segment);
+                                   HalfStorage storage, std::span<const Carry> carries = {});
+  std::vector<Tensor> run_segment(const Segment& segment, const SegmentCarries& carries);
+  /// For a segment that is in no body.
+  SegmentCarries carries_of(const Segment& segment) const;
   /// The destinations that can be written directly, and new tensors for the rest.
   std::vector<Tensor> outputs_for(const Plan& plan, std::span<const Tensor> arguments,
-                                  std::span<const Tensor* const> destinations) const;
+                                  std::span<const Tensor* const> destinations,
+                                  std::span<const Carry> carries) const;
 
   const Specialization* specialization_;
   const Backend* backend_;
@@ -60,6 +73,7 @@ class Interpreter {
   std::function<bool()> never_cancelled_;
   const std::function<bool()>* is_cancelled_;
   std::unordered_map<int, Variable> variables_;
+  std::vector<Value> kept_inputs_;  // for each of the request's kept values
 };
 
 }  // namespace tilewise

@@ -9,7 +9,9 @@
 namespace tilewise {
 
 OutputChoice::OutputChoice(const std::vector<Port>& ports, const OutputIndices& indices,
-                           const RunOptions& options, const Backend& backend) {
+                           const RunOptions& options, const Backend& backend,
+                           std::span<const KeptValue> kept)
+    : backend_(&backend) {
   const auto index_of = [&](const std::string& name) {
     if (const auto found = indices.find(name); found != indices.end()) return found->second;
     std::vector<std::string> known;
@@ -19,22 +21,24 @@ OutputChoice::OutputChoice(const std::vector<Port>& ports, const OutputIndices& 
   };
   for (const std::string& name : options.outputs) positions_.push_back(index_of(name));
   computed_ = positions_;
+  for (size_t i = 0; !positions_.empty() && i < kept.size(); ++i)
+    computed_.push_back(kept[i].output);
   std::ranges::sort(computed_);
   computed_.erase(std::unique(computed_.begin(), computed_.end()), computed_.end());
   if (computed_.size() == ports.size()) computed_.clear();
 
   const auto position_of = [&](size_t index) -> size_t {
     if (computed_.empty()) return index;
-    const auto found = std::ranges::lower_bound(computed_, index);
-    require(found != computed_.end() && *found == index,
-            "there is a tensor to receive the output \"{}\", but that is not asked for",
-            ports[index].name);
-    return found - computed_.begin();
+    return std::ranges::lower_bound(computed_, index) - computed_.begin();
   };
+  is_kept_.resize(computed_.empty() ? ports.size() : computed_.size());
+  for (const KeptValue& value : kept) is_kept_[position_of(value.output)] = true;
   for (size_t& position : positions_) position = position_of(position);
   for (const auto& entry : options.into) {
     const std::string& name = entry.first;
     const size_t position = position_of(index_of(name));
+    require(options.outputs.empty() || std::ranges::count(options.outputs, name) > 0,
+            "there is a tensor to receive the output \"{}\", but that is not asked for", name);
     const Tensor& destination = entry.second;
     with_context([&] { return fmt::format("output \"{}\"", name); },
                  [&] {
@@ -52,7 +56,19 @@ OutputChoice::OutputChoice(const std::vector<Port>& ports, const OutputIndices& 
   }
 }
 
-std::vector<Tensor> OutputChoice::as_named(std::vector<Tensor> results) const {
+std::vector<Tensor> OutputChoice::deliver(std::vector<Tensor> results, bool downloads) const {
+  for (size_t i = 0; i < results.size(); ++i) {
+    const bool is_callers = i < destinations_.size() && destinations_[i] != nullptr;
+    if (is_callers ||
+        (is_kept_[i] && !positions_.empty() && std::ranges::count(positions_, i) == 0))
+      continue;
+    if (is_kept_[i]) {
+      const Tensor kept =
+          std::exchange(results[i], allocate_on(dense(results[i].info()), backend_->accelerator()));
+      copy_tensor(*backend_, kept, results[i]);
+    }
+    if (downloads) results[i] = results[i].to_host();
+  }
   if (positions_.empty()) return results;
   std::vector<Tensor> named;
   named.reserve(positions_.size());
