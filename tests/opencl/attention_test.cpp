@@ -12,9 +12,6 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::IsSupersetOf;
 
-/// Values this wide have one portable tile, and so one program to compile for each type.
-constexpr int64_t one_tile = 72;
-
 class OpenclAttention : public OnOpencl {
  protected:
   struct Sizes {
@@ -86,11 +83,11 @@ TEST_F(OpenclAttention, SplitsOfTheKeysAreMergedWithTheirGuards) {
 TEST_F(OpenclAttention, ValuesOutsideAWindowSpoilNoTile) {
   for (const DType type : {DType::f32, DType::f16}) {
     Random r(0);
-    Case test = case_of(r, 0, {70, 90, 8, one_tile}, type);
+    Case test = case_of(r, 0, {70, 90, 8, 8}, type);
     test.op = Attention{.keys_before = 20, .keys_after = 0};
-    const Tensor values = r.floats({2, 1, 90, one_tile});
-    values.data<float>()[50 * one_tile + 3] = NAN;
-    values.data<float>()[150 * one_tile + 6] = INFINITY;
+    const Tensor values = r.floats({2, 1, 90, 8});
+    values.data<float>()[50 * 8 + 3] = NAN;
+    values.data<float>()[150 * 8 + 6] = INFINITY;
     test.inputs[2] = compute(Cast{type}, {values});
     check(r, test);
   }
@@ -98,7 +95,7 @@ TEST_F(OpenclAttention, ValuesOutsideAWindowSpoilNoTile) {
 
 TEST_F(OpenclAttention, Float16AgreesWithTheReference) {
   sweep(6, [](Random& r, int seed) {
-    const Sizes sizes{r.between(1, 40), r.between(1, 140), seed % 2 == 0 ? 8 : 5, one_tile};
+    const Sizes sizes{r.between(1, 40), r.between(1, 140), seed % 2 == 0 ? 8 : 5, 8};
     EXPECT_THAT(check(r, case_of(r, seed, sizes, DType::f16)), Contains("opencl tiled"));
   });
 }
@@ -120,6 +117,27 @@ TEST_F(OpenclAttention, ASmallDeviceTakesOneQueryAtATime) {
   const ScopedVariable limits("TILEWISE_OPENCL_LIMITS", "work_group=8");
   Random r(0);
   EXPECT_THAT(check(r, case_of(r, 1, {9, 30, 50, 50}, DType::f32)), ElementsAre("opencl dot"));
+}
+
+TEST_F(OpenclAttention, HalfPrecisionNarrowsAllButTheMask) {
+  Random r(0);
+  Graph graph;
+  const Value x = graph.add(Relu{}, {graph.input("x", DType::f32, {2, 40, 8})});
+  const Value factor = graph.constant(Tensor::from<float>({}, {-3e38F}));
+  const Value hidden = graph.add(Relu{}, {graph.input("hidden", DType::f32, {40})});
+  const Value mask = graph.add(Binary{Binary::Function::multiply}, {hidden, factor});
+  const Value y = graph.add(Attention{}, {x, x, x, mask});
+  graph.output("y", graph.add(MatMul{}, {y, graph.constant(r.floats({8, 4}))}));
+  const Inputs inputs{{"x", r.floats({2, 40, 8})}, {"hidden", r.floats({40})}};
+  const Model model(graph, {.device = "opencl", .precision = Precision::f16});
+  EXPECT_TRUE(agrees(model.run(inputs)[0], Model(graph, {"cpu:reference"}).run(inputs)[0], 2e-3));
+  const std::vector<StepReport> steps = model.plan(inputs).steps;
+  const auto step = std::ranges::find(steps, "Attention", &StepReport::op);
+  ASSERT_NE(step, steps.end());
+  const auto holds = [](DType type) { return testing::Field(&TensorInfo::type, type); };
+  EXPECT_THAT(step->inputs, ElementsAre(holds(DType::f16), holds(DType::f16), holds(DType::f16),
+                                        holds(DType::f32)));
+  EXPECT_THAT(step->outputs, ElementsAre(holds(DType::f16)));
 }
 
 TEST_F(OpenclAttention, RotaryEmbeddingTakesFloat16WithTablesOfFloat32) {

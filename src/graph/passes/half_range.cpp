@@ -99,7 +99,8 @@ bool tolerates_rounding(const Program& program, const Step& step, size_t input) 
     return is_among(binary->function, {add, subtract, multiply, min, max, prelu});
   }
   if (is_any<Unary, Pool2d, Reduce, Resize>(step.op)) return true;
-  return input == 0 && is_any<BatchNorm, InstanceNorm, LayerNorm, GridSample>(step.op);
+  return input == 0 &&
+         is_any<BatchNorm, InstanceNorm, LayerNorm, GridSample, RotaryEmbedding>(step.op);
 }
 
 std::optional<double> largest_factor(const Program& program, const Step& step) {

@@ -22,6 +22,9 @@
 namespace tilewise {
 namespace {
 
+/// Of an Attention. From here on, its inputs have no bearing on the range of its output.
+constexpr size_t first_mask_input = 3;
+
 /// It is shared among plans, so that its copy on the accelerator is too.
 Tensor narrowed(const Tensor& constant, WeightCache& cache) {
   const TensorInfo info{DType::f16, constant.shape()};
@@ -96,7 +99,8 @@ class Narrower {
     const bool is_product = channel_axis(*program_, step).has_value();
     if (is_product && !is_constant(step.inputs[1]) && !scale_fits_fed_halves(step)) keep_all(step);
     bool reads_large = false;
-    for (size_t i = 0; i < step.inputs.size(); ++i) {
+    const size_t sources = is_any<Attention>(step.op) ? first_mask_input : step.inputs.size();
+    for (size_t i = 0; i < sources; ++i) {
       const bool is_too_large = is_large(step, i, factor);
       if (!is_too_large && factor < largest_ordinary_factor) continue;
       reads_large |= is_too_large;
@@ -116,6 +120,7 @@ class Narrower {
   void study_rounding(const Step& step) {
     if (std::holds_alternative<Cast>(step.op)) return study_cast(step);
     if (is_view_or_copy(step.op)) return study_movement(step);
+    if (is_any<Attention>(step.op)) return study_attention(step);
     const auto real = [&](TensorId id) { return is_real(id); };
     if (!std::all_of(step.inputs.begin(), step.inputs.end(), real) || !real(step.output) ||
         !backend_->fuses(program_->request_of(step))) {
@@ -129,6 +134,13 @@ class Narrower {
       const bool is_mask = std::holds_alternative<MatMul>(step.op) && i >= 2;
       if (is_mask || !channel_axis(*program_, step)) notes_[step.output].followers.push_back(input);
     }
+  }
+
+  /// As in a product, the queries, keys and values may be rounded whatever the output is. The mask
+  /// may not, since it is added to exponents.
+  void study_attention(const Step& step) {
+    if (!backend_->fuses(program_->request_of(step))) return keep_all(step);
+    for (size_t i = first_mask_input; i < step.inputs.size(); ++i) keep(step.inputs[i]);
   }
 
   void study_cast(const Step& step) {

@@ -99,7 +99,6 @@ void build_tiled(const AttentionTile& tile, bool on_tensor_cores, Launches& laun
                  const Request& request, WeightCache& cache) {
   KernelSpec spec{on_tensor_cores ? "tensor_attention" : "tiled_attention",
                   {{"COLUMNS", std::to_string(tile.columns)}}};
-  if (!on_tensor_cores) spec.constants.emplace_back("ROWS", std::to_string(tile.queries));
   spec = launches.for_types(spec, float_tensors());
   if (launches.gpu().program(spec).largest_group < abi::attention_group_size) {
     return build_one_query(launches, request, cache);
@@ -137,12 +136,7 @@ Offers offers(const Gpu& gpu, const Attention& /*op*/, const Request& request) {
                                 cost_per_key(gpu, work, tile, rate),
                                 std::bind_front(build_tiled, tile, on_tensor_cores)));
   };
-  if (work.width > 64) {
-    offer_tile({32, 128, 64, 3}, false, 55);
-  } else {
-    offer_tile({64, 64, 64, 3}, false, 65);
-    offer_tile({32, 64, 64, 4}, false, 50);
-  }
+  offer_tile({32, work.width > 64 ? 128 : 64, 64, 3}, false, 50);
   const auto holds_halves = [](const Operand& input) { return input.info.type == DType::f16; };
   const auto head = static_cast<uint64_t>(std::max({work.depth, work.width, int64_t{32}}));
   if (gpu.limits.tensor_cores != 0 && head <= 128 &&

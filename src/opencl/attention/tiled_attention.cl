@@ -4,6 +4,7 @@
 // memory.
 #include "opencl/attention/online_softmax.clh"
 
+#define ROWS 32
 #define KEYS 64
 #define DEPTH 32
 #define VALUE_ROWS (2048 / COLUMNS)
