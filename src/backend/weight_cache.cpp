@@ -15,6 +15,11 @@ struct PackedWeights {
   MemoryCharge charge;
 };
 
+struct HostBlock {
+  MemoryCharge charge;
+  std::shared_ptr<std::byte> memory{};
+};
+
 }  // namespace
 
 WeightCache::Packed WeightCache::get(const Tensor& source, std::span<const float> scale,
@@ -23,9 +28,13 @@ WeightCache::Packed WeightCache::get(const Tensor& source, std::span<const float
   const int64_t bytes = checked_multiply(size, 4);
   const auto make = [&] {
     const MemoryLimit::Redirect redirect(host_account_);
-    std::shared_ptr<std::byte> memory = allocate_resident(bytes);
-    pack(reinterpret_cast<float*>(memory.get()));
-    return memory;
+    const auto block = std::make_shared<HostBlock>(HostBlock{MemoryLimit::charge(bytes)});
+    {
+      const std::lock_guard lock(mutex_);
+      block->memory = pool_.allocate(bytes);
+    }
+    pack(reinterpret_cast<float*>(block->memory.get()));
+    return Erased(block, block->memory.get());
   };
   return std::static_pointer_cast<const float>(
       find_or_make({&source, scale, format, /*on_device=*/false}, bytes, make));

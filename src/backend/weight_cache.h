@@ -12,6 +12,7 @@
 #include "core/buffer.h"
 #include "core/fork.h"
 #include "core/function_ref.h"
+#include "core/memory.h"
 #include "core/memory_limit.h"
 
 namespace tilewise {
@@ -64,6 +65,7 @@ class WeightCache {
   MemoryAccount host_account_;
   MemoryAccount all_bytes_ = new_memory_account();
   ForkSafeMutex mutex_;
+  ResidentPool pool_;
   std::unordered_multimap<const void*, Entry> entries_;  // by the address of the source
   size_t next_sweep_ = 0;                                // a number of entries
 };

@@ -1,7 +1,9 @@
 #include "core/memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 
@@ -64,6 +66,33 @@ std::shared_ptr<std::byte> allocate_resident(int64_t bytes) {
   std::byte* start = align_up(block, huge_page);
   prefer_huge_pages(start, bytes);
   return {start, Release{block, mapped, std::move(charge)}};
+}
+
+std::shared_ptr<std::byte> ResidentPool::allocate(int64_t bytes) {
+  const MemoryLimit none(INT64_MAX);
+  constexpr int64_t smallest_block = 16 << 10;
+  constexpr int64_t largest_slab = 32 * huge_page;
+  const int64_t slab_bytes = std::min(round_up(total_bytes_, huge_page), largest_slab);
+  total_bytes_ = std::min(total_bytes_ + std::min(bytes, largest_slab), largest_slab);
+  if (bytes < smallest_block || slab_bytes < 2 * huge_page || bytes > slab_bytes / 2)
+    return allocate_resident(bytes);
+
+  std::shared_ptr<std::byte> slab = slab_.lock();
+  if (!slab || used_bytes_ + bytes > slab_bytes_) {
+    slab_ = slab = allocate_resident(slab_bytes);
+    slab_bytes_ = slab_bytes;
+    used_bytes_ = 0;
+  }
+  std::byte* start = slab.get() + used_bytes_;
+  used_bytes_ += round_up(bytes, cache_line);
+  // The block's pages go back to the system, even if the others keep the slab.
+  return {start, [slab, bytes](std::byte* block) mutable {
+            const int64_t page = sysconf(_SC_PAGESIZE);
+            std::byte* first = align_up(block, page);
+            const int64_t whole = (block + bytes - first) / page * page;
+            if (whole > 0) madvise(first, whole, MADV_DONTNEED);
+            slab.reset();
+          }};
 }
 
 }  // namespace tilewise

@@ -20,4 +20,19 @@ std::shared_ptr<std::byte> allocate(int64_t bytes);
 /// For what lives long and is read often: on huge pages, where it is large enough for them.
 std::shared_ptr<std::byte> allocate_resident(int64_t bytes);
 
+/// For many such blocks that are too small for huge pages of their own. It packs them together,
+/// once there are enough to fill some. With small pages, misses in the TLB would slow a stream of
+/// weights by a third. It is for one thread at a time, and its blocks may outlive it.
+class ResidentPool {
+ public:
+  /// It charges nothing to the MemoryLimit.
+  std::shared_ptr<std::byte> allocate(int64_t bytes);
+
+ private:
+  std::weak_ptr<std::byte> slab_;
+  int64_t slab_bytes_ = 0;
+  int64_t used_bytes_ = 0;
+  int64_t total_bytes_ = 0;
+};
+
 }  // namespace tilewise

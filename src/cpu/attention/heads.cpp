@@ -135,9 +135,9 @@ Offers typed_offers(const Machine& machine, const Attention& /*op*/, const Reque
     offer.cost = cost;
     return offer;
   };
-  // A query takes about twice as long by itself as in a full vector.
+  // A query takes about four times as long by itself as in a full vector.
   const int64_t queries = q.shape[q.rank() - 2];
-  return {offer_of("dot", configure_dot_attention, 2.5 * static_cast<double>(queries)),
+  return {offer_of("dot", configure_dot_attention, 4 * static_cast<double>(queries)),
           offer_of("tiled", configure_tiled_attention,
                    static_cast<double>(round_up(queries, machine.kernels.lanes) + 2))};
 }

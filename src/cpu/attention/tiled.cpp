@@ -11,7 +11,7 @@ namespace {
 
 /// The scores of a block and a panel stay in the nearest cache.
 constexpr int64_t tile_keys = 60;
-constexpr int64_t most_task_queries = 256;
+constexpr int64_t most_task_queries = 768;
 
 class TiledAttention {
  public:
@@ -86,9 +86,33 @@ class TiledAttention {
       if (range.begin == range.end) continue;
       KeyBlock block = heads_.key_block(task.head, range);
       if (task.end_query - task.first_query > width_) gather(task, block);
-      for_each_panel(task, [&](const Panel& panel) { add_keys(task, panel, range, block); });
+      for_each_panel(task, [&](const Panel& panel) {
+        prefetch_share(task, panel, {range.end, std::min(range.end + tile_keys, all.end)});
+        add_keys(task, panel, range, block);
+      });
     }
     for_each_panel(task, [&](const Panel& panel) { finish(task, panel); });
+  }
+
+  /// Each panel has its share of the next keys and values on their way or, if there are none, its
+  /// outputs. Rows that lie apart are beyond the hardware's own prefetching.
+  void prefetch_share(const Task& task, const Panel& panel, KeyRange next) const {
+    const auto fetch = [](const float* rows, int64_t stride, KeyRange range, int64_t length) {
+      for (int64_t row = range.begin; row < range.end; ++row) {
+        for (int64_t i = 0; i < length; i += 16) __builtin_prefetch(rows + row * stride + i, 0, 2);
+      }
+    };
+    const Head& head = task.head;
+    const KeyRange queries{panel.first_query, panel.first_query + panel.count};
+    if (next.begin == next.end)
+      return fetch(head.output, heads_.output_stride, queries, heads_.shape.width);
+    const auto key_for = [&](int64_t query) {
+      return next.begin + (next.end - next.begin) * (query - task.first_query) /
+                              (task.end_query - task.first_query);
+    };
+    const KeyRange share{key_for(queries.begin), key_for(queries.end)};
+    fetch(head.k, heads_.k_stride, share, heads_.shape.depth);
+    fetch(head.v, heads_.v_stride, share, heads_.shape.width);
   }
 
   void start(const Task& task, const Panel& panel) const {

@@ -57,6 +57,7 @@ TILEWISE_KERNEL void multiply_panel_rows(const PanelProduct& job, int64_t row, i
       tile.add_row(a, k, b);
     }
     float* c = job.c + row * panel_width;
+    optimization_barrier(c);
     const float* factors = job.factors;
     TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
       TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {

@@ -31,13 +31,34 @@ Tensor computed_once(const Operator& op, const std::vector<Tensor>& inputs,
   return Tensor::borrow(output, result.get(), result);
 }
 
+/// The steps that widen some rows of a table of positions, for an Add. Those rows differ from one
+/// input size to the next, so the steps stay and run.
+std::set<TensorId> widened_positions(const Program& program) {
+  std::set<TensorId> found;
+  for (const Step& step : program.steps) {
+    if (!is_any<Dequantize, DequantizeBlocks, Cast>(step.op)) continue;
+    const ProgramTensor& source = program[step.inputs[0]];
+    const bool is_whole =
+        source.whole != nullptr && bytes_of(source.whole->info()) == bytes_of(source.info);
+    const auto is_long = [](int64_t size) { return size > 1; };
+    if (source.constant && !is_whole && std::ranges::count_if(source.info.shape, is_long) > 1)
+      found.insert(step.output);
+  }
+  for (const Step& step : program.steps) {
+    if (is_any<Binary>(step.op)) continue;
+    for (const TensorId input : step.inputs) found.erase(input);
+  }
+  return found;
+}
+
 }  // namespace
 
 void fold_widening(Program& program, WeightCache& cache) {
   // The tracer has had its say on the views of other constants, and left those that enlarge them.
+  const std::set<TensorId> positions = widened_positions(program);
   std::set<TensorId> folded;
   for (Step& step : program.steps) {
-    if (step.inputs.empty()) continue;
+    if (step.inputs.empty() || positions.contains(step.output)) continue;
     const bool follows = folded.contains(step.inputs[0]);
     const TensorInfo& first = program[step.inputs[0]].info;
     const bool is_half_cast =

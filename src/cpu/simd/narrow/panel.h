@@ -14,7 +14,7 @@ constexpr int64_t word_row_bytes = 4 * narrow_width;
 constexpr bool has_many_registers = HWY_ARCH_ARM || lanes == 16;
 
 /// How far ahead one stream of weights is prefetched, in bytes.
-constexpr int64_t stream_distance = 2048;
+constexpr int64_t stream_distance = 6144;
 
 HWY_INLINE Words words_at(const std::byte* row, int vector) {
   return load_words(reinterpret_cast<const int32_t*>(row + vector * vector_bytes));
