@@ -223,6 +223,17 @@ BoundOperator resize(const std::vector<int64_t>& sizes, const std::vector<float>
   return {op};
 }
 
+BoundOperator attention(std::optional<float> scale, float soft_cap,
+                        std::optional<int64_t> keys_before, std::optional<int64_t> keys_after) {
+  return {Attention{scale, soft_cap, keys_before, keys_after}};
+}
+
+BoundOperator rotary_embedding(int64_t rotated, bool interleaved) {
+  return {RotaryEmbedding{rotated, interleaved}};
+}
+
+BoundOperator rms_norm(float epsilon) { return {LayerNorm{.epsilon = epsilon, .rms = true}}; }
+
 BoundOperator grid_sample(const std::string& mode, const std::string& border, bool align_corners) {
   return {GridSample{find_named(resize_modes, "mode", mode).value,
                      find_named(borders, "border", border).value, align_corners}};
@@ -304,6 +315,10 @@ void bind_operators(nb::module_& module) {
       .def_static("top_indices", top_indices)
       .def_static("softmax", softmax)
       .def_static("batch_norm", batch_norm)
+      .def_static("rms_norm", rms_norm)
+      .def_static("attention", attention, nb::arg("scale").none(), nb::arg("soft_cap"),
+                  nb::arg("keys_before").none(), nb::arg("keys_after").none())
+      .def_static("rotary_embedding", rotary_embedding)
       .def_static("resize", resize, nb::arg("size"), nb::arg("scale"), nb::arg("mode"),
                   nb::arg("coordinates"), nb::arg("rounding"), nb::arg("antialias"),
                   nb::arg("exclude_outside"), nb::arg("cubic_coefficient"), nb::arg("regions"),

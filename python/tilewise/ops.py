@@ -14,6 +14,7 @@ import numpy as np
 from tilewise import _arguments, _arrays, _compute, _quantized, _windows
 from tilewise._arguments import Activation, Pads, Size
 from tilewise._arrays import Array
+from tilewise._attention import attention, rms_norm, rotary_embedding
 from tilewise._compute import Data, Operands, compute, compute_into, compute_values
 from tilewise._core import Error, Operator
 from tilewise._device_tensor import DeviceTensor
@@ -21,6 +22,7 @@ from tilewise._quantized import Quantized, fixed_point
 
 __all__ = [
     "Quantized",
+    "attention",
     "average_pool2d",
     "batch_norm",
     "binary",
@@ -41,7 +43,9 @@ __all__ = [
     "pad",
     "reduce",
     "resize",
+    "rms_norm",
     "roi_align",
+    "rotary_embedding",
     "scatter_elements",
     "softmax",
     "top_indices",

@@ -90,6 +90,21 @@ TEST_F(CApi, AModelOutlivesItsDeviceAndWritesIntoTheCallersMemory) {
   EXPECT_EQ(outputs->items[0].data, sums);
 }
 
+TEST_F(CApi, AStateCarriesAnOutputOverAndOutlivesItsModel) {
+  ASSERT_EQ(load(), "no error");
+  const char* const from[] = {tilewise_outputs(model)->items[0].name, nullptr};
+  const char* const to[] = {"x", "x"};
+  TilewiseModel* stateful = nullptr;
+  EXPECT_THAT(message_of(tilewise_with_state(model, from, to, 2, &stateful)), HasSubstr("null"));
+  ASSERT_EQ(message_of(tilewise_with_state(model, from, to, 1, &stateful)), "no error");
+  tilewise_free_model(std::exchange(model, stateful));
+  ASSERT_EQ(run({x}), "no error");
+  tilewise_free_outputs(outputs);
+  ASSERT_EQ(run({}), "no error");
+  const auto* sums = static_cast<const float*>(outputs->items[0].data);
+  EXPECT_THAT(std::vector(sums, sums + 4), ElementsAre(21, 42, 23, 44));
+}
+
 TEST_F(CApi, ErrorsHaveKinds) {
   const auto kind_of = [](TilewiseError* error) {
     const int32_t kind = error != nullptr ? error->kind : -1;

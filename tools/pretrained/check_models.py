@@ -3,6 +3,7 @@
 The exit status is 1 if a model fails, or if any element of an output is off by more than 1e-4 of
 the output's largest. The times are only for reading: they decide nothing. The checks int8 and f16
 fail if ResNet-50 gives a sample photo another label than ONNX Runtime's int8, or our own f32.
+The checks smollm2 and whisper fail if any of 100 greedy tokens is not ONNX Runtime's.
 """
 
 import argparse
@@ -19,6 +20,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+import greedy_tokens
 import reduced_precision
 import tilewise
 from export_resnet50 import DownloadError
@@ -68,7 +70,12 @@ CHECKS = {
     "vit": Check(images, [(1, 224, 224), (3, 224, 224)]),
     "detr": Check(images, [(1, 480, 640), (2, 257, 331)]),
 }
-LABEL_CHECKS = {"int8": reduced_precision.int8_passes, "f16": reduced_precision.f16_passes}
+LABEL_CHECKS = {
+    "int8": reduced_precision.int8_passes,
+    "f16": reduced_precision.f16_passes,
+    "smollm2": greedy_tokens.smollm2_passes,
+    "whisper": greedy_tokens.whisper_passes,
+}
 NAMES = [*CHECKS, *LABEL_CHECKS]
 
 

@@ -1,15 +1,20 @@
 """The Python programs in examples/. That of optical flow is in test_vision.py."""
 
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
 from onnx import helper
 from PIL import Image
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from tokenizers.pre_tokenizers import Whitespace
 
 import small_models as models
 
@@ -30,6 +35,28 @@ def test_run_model_prints_the_likeliest_class(tmp_path):
     bias = models.counting("float32", 3)
     (tmp_path / "m.onnx").write_bytes(models.serialize(nodes, *ports, {"bias": bias}))
     assert run_example("run_model.py", tmp_path / "m.onnx") == "The likeliest class is 2\n"
+
+
+@pytest.mark.parametrize("number_format", ["float32", "bfloat16"])
+def test_generate_text_prints_the_tokens_of_onnxruntime(tmp_path, number_format):
+    llama = runpy.run_path(EXAMPLES.parent / "tools/demo/llama.py")
+    config = llama["Config"](2, 64, 96, heads=4, key_heads=2, vocabulary=80, positions=64)
+    contents = llama["build"](config, llama["seeded_weights"](), number_format).SerializeToString()
+    (tmp_path / "model.onnx").write_bytes(contents)
+    tokenizer = Tokenizer(WordLevel({f"w{index}": index for index in range(80)}, "w0"))
+    tokenizer.pre_tokenizer = Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    tokenizer = tokenizer.compile()
+    printed = run_example("generate_text.py", tmp_path, "w5 w9", "--tokens=6")
+
+    tokens = tokenizer.encode("<|im_start|>user w5 w9<|im_end|> <|im_start|>assistant").ids
+    past = [name for layer in (0, 1) for name in llama["cache_names"]("past_key_values", layer)]
+    feed = dict.fromkeys(past, np.zeros((1, 2, 0, 16), np.float32))
+    for _ in range(6):
+        ids = np.array([tokens])
+        feed |= {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+        tokens.append(int(models.run_onnxruntime(contents, feed)[0][0, -1].argmax()))
+    assert printed.startswith(f"{tokenizer.decode(tokens[-6:])}\n\n6 tokens, ")
 
 
 @pytest.fixture
