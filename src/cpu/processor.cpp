@@ -86,13 +86,16 @@ const NarrowKernels& plain_narrow_kernels([[maybe_unused]] const Kernels& kernel
 #endif
 }
 
-std::vector<const NarrowKernels*> narrow_products(const Kernels& kernels) {
+std::vector<const NarrowKernels*> narrow_products(const Kernels& kernels,
+                                                  [[maybe_unused]] bool may_use_tiles) {
   std::vector<const NarrowKernels*> tables;
 #ifdef __aarch64__
   if (cpu_features().arm_dot_product) tables.push_back(&dot_narrow_kernels);
 #else
-  if (&kernels == &avx512_kernels && cpu_features().avx512_vnni)
+  if (&kernels == &avx512_kernels && cpu_features().avx512_vnni) {
+    if (may_use_tiles && made_once<request_amx>()) tables.push_back(&amx_narrow_kernels);
     tables.push_back(&vnni_narrow_kernels);
+  }
 #endif
   tables.push_back(&plain_narrow_kernels(kernels));
   return tables;

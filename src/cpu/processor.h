@@ -26,7 +26,7 @@ const IntegerKernels& plain_integer_kernels(const Kernels& kernels);
 std::vector<const IntegerKernels*> integer_products(const Kernels& kernels);
 /// The same two for narrow weights.
 const NarrowKernels& plain_narrow_kernels(const Kernels& kernels);
-std::vector<const NarrowKernels*> narrow_products(const Kernels& kernels);
+std::vector<const NarrowKernels*> narrow_products(const Kernels& kernels, bool may_use_tiles);
 /// Null, unless the CPU has a matrix engine for bfloat16 that goes with that table.
 const SplitKernels* split_kernels_beside(const Kernels& kernels);
 

@@ -12,14 +12,16 @@ class ByteProduct {
   ByteProduct(const Machine& machine, const NarrowKernels& kernels, const Request& request,
               WeightCache& cache)
       : kernels_(&kernels),
-        product_(machine, request, cache, kernels.tile_rows, most_tiles),
+        product_(machine, request, cache, kernels.tile_rows,
+                 ceil_div(most_block_rows, kernels.tile_rows)),
         is_dynamic_(std::get<BlockMatMul>(request.op).input == BlockMatMul::Input::dynamic),
         blocks_(ceil_div(product_.layout().groups, product_.layout().block_groups)),
         // A vector may be written past a row's end. That also spreads the rows over the cache.
-        stride_(round_up(product_.padded_depth(), 16) + 16),
+        stride_(round_up(product_.depth(), deepest_byte_step) + deepest_byte_step),
         task_rows_(ceil_div(8192, product_.depth())),
         tasks_(ceil_div(product_.rows(), task_rows_)),
-        bytes_(workspace_.add<int8_t>(checked_multiply(product_.rows(), stride_))),
+        bytes_(
+            workspace_.add<int8_t>(checked_multiply(product_.rows() + widest_byte_tile, stride_))),
         factors_(workspace_.add<BlockFactor>(product_.rows() * blocks_)),
         extremes_(workspace_.add<float>(tasks_, 2)) {}
 
@@ -50,7 +52,7 @@ class ByteProduct {
   }
 
  private:
-  static constexpr int64_t most_tiles = 24;
+  static constexpr int64_t most_block_rows = 160;
 
   int64_t end_of(int64_t task) const { return std::min((task + 1) * task_rows_, product_.rows()); }
 

@@ -109,8 +109,9 @@ PackedProduct::PackedProduct(const Machine& machine, const Request& request, Wei
     });
     weights.release_parameters();
   };
+  const int64_t spare_words = has_column_sums(weights) ? deepest_byte_step / 4 * width : 0;
   packed_ = cache.get(weights.source(), weights.channel_scale(), weights.cache_format("narrow"),
-                      checked_multiply(panels, layout_.panel_bytes / 4), pack);
+                      checked_multiply(panels, layout_.panel_bytes / 4) + spare_words, pack);
   if (!is_any<BlockMatMul>(request.op)) return;
   parameters_ = {Buffer::owner_of(request.inputs[2].constant.value()),
                  Buffer::owner_of(request.inputs[3].constant.value())};
@@ -156,20 +157,22 @@ Offers narrow_offers(const Machine& machine, const Request& request) {
     offers.push_back({name, inputs, Layout::dense(), std::move(configure), cost});
   };
 
+  const int64_t rows = request.output().elements() / weights->columns;
   using enum BlockMatMul::Input;
   const BlockMatMul::Input input = op != nullptr ? op->input : exact;
   const bool may_round = input == blocks && !machine.is_strict &&
                          weights->has_integer_zero_points &&
                          weights->block_size <= deepest_dynamic_product;
   if (input == dynamic || may_round) {
-    for (const NarrowKernels* kernels : narrow_products(machine.kernels)) {
+    constexpr int64_t fewest_tile_rows = 7;
+    const bool suits_tiles = has_column_sums(*weights) && rows >= fewest_tile_rows;
+    for (const NarrowKernels* kernels : narrow_products(machine.kernels, suits_tiles)) {
       add(kernels->integer_name, 0,
           std::bind_front(configure_byte_product, std::cref(machine), std::cref(*kernels)));
     }
   }
   if (input == dynamic) return offers;
-  const bool has_few_rows = request.output().elements() / weights->columns <= most_unpacking_rows;
-  add("unpack_rows", has_few_rows ? 1 : 3,
+  add("unpack_rows", rows <= most_unpacking_rows ? 1 : 3,
       std::bind_front(configure_unpacking_rows, std::cref(machine)));
   add("unpack_gemm", 2, std::bind_front(configure_unpacking_gemm, std::cref(machine)));
   return offers;

@@ -55,6 +55,11 @@ class TileUnit {
   void multiply_bytes() {
     asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(A), "i"(B));
   }
+  /// The same with the other signs.
+  template <int Sums, int A, int B>
+  void multiply_signed_by_unsigned() {
+    asm volatile("tdpbsud %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(A), "i"(B));
+  }
 };
 
 }  // namespace

@@ -186,7 +186,7 @@ TILEWISE_KERNEL void multiply_byte_rows(const ByteTileJob& arguments, int64_t ro
   }
 }
 
-void multiply_bytes(const NarrowProduct& product, const QuantizedRows& a) {
+[[maybe_unused]] void multiply_bytes(const NarrowProduct& product, const QuantizedRows& a) {
   const NarrowLayout& layout = *product.layout;
   alignas(64) float totals[byte_tile_rows * narrow_width];
   const int64_t tiles = (product.rows + byte_tile_rows - 1) / byte_tile_rows;

@@ -23,6 +23,10 @@ inline constexpr int narrow_panel_vectors = 4;
 inline constexpr int group_rows = 8;
 /// The most rows of NarrowKernels::multiply_floats.
 inline constexpr int most_unpacking_rows = 4;
+/// A product of bytes may read whole tiles of so many rows, and steps of such a depth. So there
+/// must be memory for that beyond the rows of a, and beyond the last panel of 8-bit weights.
+inline constexpr int widest_byte_tile = 32;
+inline constexpr int deepest_byte_step = 64;
 
 struct NarrowLayout {
   WeightFormat format = WeightFormat::u8;
@@ -56,7 +60,7 @@ struct BlockFactor {
   int32_t sum;  ///< of q - zero_point
 };
 
-/// Each row goes on with bytes of 0 to a whole group.
+/// Each row goes on with bytes of 0 to a multiple of `deepest_byte_step`.
 struct QuantizedRows {
   int64_t depth = 0;
   int64_t blocks = 0;
@@ -104,6 +108,7 @@ extern const NarrowKernels baseline_narrow_kernels;
 extern const NarrowKernels avx2_narrow_kernels;
 extern const NarrowKernels avx512_narrow_kernels;
 extern const NarrowKernels vnni_narrow_kernels;
+extern const NarrowKernels amx_narrow_kernels;
 #endif
 
 }  // namespace tilewise::cpu

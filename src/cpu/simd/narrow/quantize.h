@@ -22,8 +22,8 @@ HWY_INLINE int32_t write_signed_bytes(const float* input, int64_t count, int8_t*
   return hn::GetLane(hn::SumOfLanes(integers, sums));
 }
 
-HWY_INLINE void clear_last_group(const QuantizedRows& target) {
-  for (int64_t k = target.depth; k % group_rows != 0; ++k) target.bytes[k] = 0;
+HWY_INLINE void clear_last_step(const QuantizedRows& target) {
+  for (int64_t k = target.depth; k % deepest_byte_step != 0; ++k) target.bytes[k] = 0;
 }
 
 TILEWISE_KERNEL void quantize_blocks(const float* input, int64_t block_size,
@@ -46,7 +46,7 @@ TILEWISE_KERNEL void quantize_blocks(const float* input, int64_t block_size,
     target.factors[block] = {hn::GetLane(largest) / 127,
                              write_signed_bytes(input + first, count, target.bytes + first, steps)};
   }
-  clear_last_group(target);
+  clear_last_step(target);
 }
 
 TILEWISE_KERNEL void quantize_row(const float* input, float scale, const QuantizedRows& arguments) {
@@ -57,7 +57,7 @@ TILEWISE_KERNEL void quantize_row(const float* input, float scale, const Quantiz
     return is_usable ? hn::Round(x / splat(scale)) + zero_point : zero_point;
   });
   target.factors[0] = {scale, sum - static_cast<int32_t>(target.depth) * target.zero_point};
-  clear_last_group(target);
+  clear_last_step(target);
 }
 
 }  // namespace
