@@ -1,11 +1,12 @@
 """Times Tilewise's OpenCL back end beside PyTorch with cuDNN, on an NVIDIA GPU.
 
 PyTorch computes the same ONNX file, node by node, with the file's weights. The exporter has folded
-the BatchNorms; cudnn.benchmark is on, TF32 is off, and the whole is replayed as a CUDA graph. Both
-sides keep their data on the GPU, and wait for each run. They take turns as in turns.py.
+the BatchNorms; cudnn.benchmark is on, TF32 is off unless --tf32 is given, and the whole is replayed
+as a CUDA graph. Both sides keep their data on the GPU, and wait for each run. They take turns as in
+turns.py.
 
-In f16, PyTorch is channels-last, and its input is float16 already. Ours is the model's float32.
-The error is always against PyTorch in float32.
+On tensor cores, PyTorch is channels-last. In f16 its input is float16 already, and ours is the
+model's float32. The error is always against PyTorch in float32, without TF32.
 """
 
 import argparse
@@ -64,6 +65,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     ),
     "Gemm": lambda a, x, w, bias: functional.linear(x, w if a.get("transB") else w.T, bias),
     "MaxPool": lambda a, x: functional.max_pool2d(x, **pooling(a)),
+    "Mul": lambda _, x, y: x * y,
     "ReduceMean": lambda a, x, axes: x.mean(axes, keepdim=bool(a.get("keepdims", 1))),
     "Relu": lambda _, x: torch.relu(x),
     "Reshape": lambda _, x, shape: x.reshape(shape),
@@ -73,28 +75,30 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 
-def on_gpu(array: np.ndarray[Any, Any], precision: str) -> torch.Tensor:
-    tensor = torch.tensor(array, device="cuda")
-    if precision == "f32":
-        return tensor
-    layout = torch.channels_last if tensor.ndim == 4 else torch.contiguous_format
-    return tensor.to(torch.float16, memory_format=layout)
-
-
 class TorchNetwork:
     """A model with one input and one output."""
 
-    def __init__(self, path: Path, precision: str) -> None:
+    def __init__(self, path: Path, precision: str, *, tf32: bool = False) -> None:
         self.precision = precision
+        self.tf32 = tf32
         self.graph = onnx.load(path).graph
         self.constants = {}
         for initializer in self.graph.initializer:
             array = onnx.numpy_helper.to_array(initializer)
             is_weight = array.dtype == np.float32 and array.ndim > 0
-            value = on_gpu(array, precision) if is_weight else array.tolist()
+            value = self.on_gpu(array) if is_weight else array.tolist()
             self.constants[initializer.name] = value
 
+    def on_gpu(self, array: np.ndarray[Any, Any]) -> torch.Tensor:
+        dtype = torch.float16 if self.precision == "f16" else torch.float32
+        tensor = torch.tensor(array, dtype=dtype, device="cuda")
+        if tensor.ndim == 4 and (self.tf32 or self.precision == "f16"):
+            return tensor.to(memory_format=torch.channels_last)
+        return tensor
+
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        torch.backends.cudnn.allow_tf32 = self.tf32
+        torch.backends.cuda.matmul.allow_tf32 = self.tf32
         values = self.constants | {self.graph.input[0].name: x}
         last_readers = {name: node for node in list(self.graph.node) for name in node.input}
         for node in self.graph.node:
@@ -116,8 +120,8 @@ def compare(
     x = np.random.default_rng(0).normal(size=input_shape(port, batch)).astype(np.float32)
     feed = {port.name: tilewise.upload(x)}
 
-    expected = oracle(on_gpu(x, oracle.precision))
-    resident = on_gpu(x, network.precision)
+    expected = oracle(oracle.on_gpu(x))
+    resident = network.on_gpu(x)
     for _ in range(3):
         network(resident)
     graph = torch.cuda.CUDAGraph()
@@ -148,12 +152,11 @@ def main() -> int:
     parser.add_argument("--batches", type=positive, nargs="+", default=[1, 32])
     parser.add_argument("--rounds", type=positive, default=5, help="turns for each (default: 5)")
     parser.add_argument("--precision", choices=TOLERANCES, default="f32")
+    parser.add_argument("--tf32", action="store_true", help="let PyTorch round factors to TF32")
     arguments = parser.parse_args()
 
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cuda.matmul.allow_tf32 = False
     print("OpenCL:", *(device.description for device in tilewise.devices()[1:]), sep="\n  ")
     print(f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}:")
     print(f"  {torch.cuda.get_device_name()}")
@@ -164,7 +167,7 @@ def main() -> int:
     for path in arguments.models:
         model = tilewise.Model(path, device="opencl", precision=arguments.precision)
         oracle = TorchNetwork(path, "f32")
-        network = TorchNetwork(path, arguments.precision)
+        network = TorchNetwork(path, arguments.precision, tf32=arguments.tf32)
         for batch in arguments.batches:
             ours, peer, speedup, error = compare(model, network, oracle, batch, arguments.rounds)
             print(f"{path.stem:<20} {batch:5} {ours:12.3f} {peer:9.3f} {speedup:9.2f} {error:8.1e}")

@@ -21,6 +21,13 @@ Loops loops_over(const Dims& shape, const StrideList& strides) {
 
 int64_t count_of(const Loops& loops) { return LoopNest(loops).count(); }
 
+bool has_quads(const Loops& outer, const Loop& inner, int tensor) {
+  const auto is_whole = [&](const Loop& loop) {
+    return loop.size == 1 || loop.strides[tensor] % 4 == 0;
+  };
+  return inner.size % 4 == 0 && inner.strides[tensor] == 1 && std::ranges::all_of(outer, is_whole);
+}
+
 bool can_index(const Window2d& window) {
   const auto reach = [](const Window& w) {
     const int64_t pads = std::abs(w.pad_before) + std::abs(w.pad_after);

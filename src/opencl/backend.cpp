@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "opencl/conv/convolution.h"
+#include "opencl/conv/warpgroup_probe.h"
 #include "opencl/narrow/narrow_products.h"
 #include "opencl/offers.h"
 #include "opencl/pieces.h"
@@ -54,9 +55,15 @@ class OpenclBackend final : public Backend, public Accelerator {
   OpenclBackend(const std::shared_ptr<Context>& context, std::string name, const Options& options)
       : info_(describe(context->hardware(), std::move(name))),
         precision_(options.precision),
-        gpu_{context, context->hardware().limits.capped(), context->hardware().compute_units,
-             options.winograd && options.precision != Precision::strict, this},
-        tuning_(context->hardware().identity) {}
+        gpu_{context,
+             context->hardware().limits.capped(),
+             context->hardware().compute_units,
+             options.winograd && options.precision != Precision::strict,
+             options.precision != Precision::strict,
+             this},
+        tuning_(context->hardware().identity) {
+    if (gpu_.limits.warpgroups != 0 && !warpgroups_work(gpu_)) gpu_.limits.warpgroups = 0;
+  }
 
   OpenclBackend(const OpenclBackend&) = delete;
   OpenclBackend& operator=(const OpenclBackend&) = delete;

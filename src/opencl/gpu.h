@@ -13,6 +13,7 @@ struct Gpu {
   Limits limits;
   int64_t compute_units = 1;
   bool winograd = true;
+  bool split_products = true;
   const Accelerator* accelerator = nullptr;
 
   /// Where the driver's division is not exact, it is built with that of kernels/arithmetic.clh.

@@ -4,6 +4,7 @@
 #include "harness/differential.h"
 #include "harness/environment.h"
 #include "harness/expect.h"
+#include "opencl/relative_error.h"
 
 namespace tilewise::test {
 namespace {
@@ -111,6 +112,40 @@ TEST_F(OpenclAttention, TensorCoresTakeHeadsUpTo128) {
     if (seed % 9 == 4) test.output_type = DType::f32;
     EXPECT_THAT(check(r, test), Contains("opencl tensor_tiled"));
   });
+}
+
+TEST_F(OpenclAttention, TensorCoresSplitFloat32) {
+  if (!has_tensor_form()) GTEST_SKIP() << "the device has no tensor cores";
+  sweep(24, [](Random& r, int seed) {
+    const auto size = [&] {
+      return seed < 4 ? 32 : seed % 2 == 0 ? 4 * r.between(8, 32) : r.between(32, 70);
+    };
+    const Sizes sizes{r.between(1, seed % 3 == 0 ? 90 : 20), r.between(1, 250), size(), size()};
+    EXPECT_THAT(check(r, case_of(r, seed, sizes, DType::f32)), Contains("opencl split_tiled"));
+  });
+}
+
+TEST_F(OpenclAttention, SplitProductsKeepTheDigitsOfLargeScoresAndLongSums) {
+  if (!has_tensor_form()) GTEST_SKIP() << "the device has no tensor cores";
+  for (const auto& [scale, keys] : {std::pair{4.0F, 200}, {0.1F, 9000}}) {
+    Random r(0);
+    const Attention op{.scale = scale};
+    const std::vector inputs{r.floats({8, 64}), r.floats({keys, 64}), r.floats({keys, 64})};
+    const Kernel kernel = Device::open("opencl").configure(
+        op, {inputs[0].info(), inputs[1].info(), inputs[2].info()}, {.algorithm = "split_tiled"});
+    EXPECT_LT(relative_error(kernel.run(inputs)[0], compute(op, inputs, "cpu:reference")), 6e-6);
+  }
+}
+
+TEST_F(OpenclAttention, InfiniteKeysAndValuesGiveWhatFloatsGive) {
+  for (const int64_t keys : {40, 400}) {
+    Random r(0);
+    const std::vector inputs{r.floats({9, 32}), r.floats({keys, 32}), r.floats({keys, 32})};
+    inputs[1].data<float>()[5 * 32 + 1] =
+        -INFINITY;  // so that each score is one infinity or the other
+    inputs[2].data<float>()[9 * 32 + 7] = INFINITY;
+    check(r, {.op = Attention{}, .inputs = inputs, .tolerance = 3e-6, .output_type = DType::f32});
+  }
 }
 
 TEST_F(OpenclAttention, ASmallDeviceTakesOneQueryAtATime) {

@@ -78,6 +78,29 @@ TEST_F(OpenclKernels, TeamsFoldAlongEitherAxis) {
               Contains("opencl moments"));
 }
 
+TEST_F(OpenclKernels, VectorsAreTakenWhereTheyAreAligned) {
+  const Device device = Device::open("opencl");
+  const Tensor all = r.floats({4 + 3 * 5 * 36});
+  const Tensor channels = r.floats({36});
+  for (const int64_t first : {0, 1}) {
+    const auto pixels = [&](const Tensor& flat) {
+      return flat.slice(0, first, first + 3 * 5 * 36).reshape({1, 3, 5, 36});
+    };
+    const auto expect_agreement = [&](const Operator& op, const Dims& axes,
+                                      std::vector<Tensor> inputs) {
+      inputs.insert(inputs.begin(), pixels(all).transpose(axes));
+      const Tensor wanted = compute(op, inputs, "cpu:reference");
+      inputs[0] = pixels(device.upload(all)).transpose(axes);
+      EXPECT_TRUE(agrees(compute(op, inputs, "opencl"), wanted, 1e-6));
+    };
+    expect_agreement(LayerNorm{}, {0, 1, 2, 3}, {channels, channels});
+    expect_agreement(LayerNorm{.rms = true}, {0, 1, 2, 3}, {channels});
+    expect_agreement(Binary{}, {0, 1, 2, 3}, {channels});
+    expect_agreement(Binary{}, {0, 1, 2, 3}, {r.floats({5, 1})});
+    expect_agreement(Pool2d{.kernel = {2, 4}, .pads = {1, 1, 0, 1}}, {0, 3, 1, 2}, {});
+  }
+}
+
 TEST_F(OpenclKernels, DataMoves) {
   const Tensor x = r.floats({1, 2, 33, 20});
   EXPECT_THAT(check_all({.op = Transpose{{0, 1, 3, 2}}, .inputs = {x}, .order = Dims{0, 1, 2, 3}}),

@@ -95,15 +95,21 @@ void build_one_query(Launches& launches, const Request& request, WeightCache& /*
   add_attention(launches, request, spec, p, one_query_tile(p.team.value), group_size);
 }
 
-void build_tiled(const AttentionTile& tile, bool on_tensor_cores, Launches& launches,
+enum class AttentionEngine : uint8_t { portable, halves, split };
+
+void build_tiled(const AttentionTile& tile, AttentionEngine engine, Launches& launches,
                  const Request& request, WeightCache& cache) {
-  KernelSpec spec{on_tensor_cores ? "tensor_attention" : "tiled_attention",
-                  {{"COLUMNS", std::to_string(tile.columns)}}};
+  using enum AttentionEngine;
+  KernelSpec spec{"tiled_attention", {{"COLUMNS", std::to_string(tile.columns)}}};
+  if (engine != portable) {
+    spec.name = "tensor_attention";
+    spec.constants.emplace_back("SPLITS_FLOATS", engine == split ? "1" : "0");
+  }
   spec = launches.for_types(spec, float_tensors());
   if (launches.gpu().program(spec).largest_group < abi::attention_group_size) {
     return build_one_query(launches, request, cache);
   }
-  add_attention(launches, request, spec, attention_arguments(request, on_tensor_cores ? 8 : 4),
+  add_attention(launches, request, spec, attention_arguments(request, engine == halves ? 8 : 4),
                 tile, abi::attention_group_size);
 }
 
@@ -130,18 +136,26 @@ Offers offers(const Gpu& gpu, const Attention& /*op*/, const Request& request) {
   if (gpu.limits.work_group < abi::attention_group_size || gpu.limits.local_memory < local_bytes) {
     return offers;
   }
-  const auto offer_tile = [&](const AttentionTile& tile, bool on_tensor_cores, double rate) {
-    offers.push_back(make_offer(gpu, {on_tensor_cores ? "tensor_tiled" : "tiled"},
-                                fmt::format("{}x{}", tile.queries, tile.columns),
+  const auto offer_tile = [&](const char* name, const AttentionTile& tile, AttentionEngine engine,
+                              double rate) {
+    offers.push_back(make_offer(gpu, {name}, fmt::format("{}x{}", tile.queries, tile.columns),
                                 cost_per_key(gpu, work, tile, rate),
-                                std::bind_front(build_tiled, tile, on_tensor_cores)));
+                                std::bind_front(build_tiled, tile, engine)));
   };
-  offer_tile({32, work.width > 64 ? 128 : 64, 64, 3}, false, 50);
-  const auto holds_halves = [](const Operand& input) { return input.info.type == DType::f16; };
-  const auto head = static_cast<uint64_t>(std::max({work.depth, work.width, int64_t{32}}));
-  if (gpu.limits.tensor_cores != 0 && head <= 128 &&
-      std::all_of(request.inputs.begin(), request.inputs.begin() + 3, holds_halves)) {
-    offer_tile({64, static_cast<int64_t>(std::bit_ceil(head)), 256, 3}, true, 600);
+  offer_tile("tiled", {32, work.width > 64 ? 128 : 64, 64, 3}, AttentionEngine::portable, 50);
+
+  constexpr int64_t narrowest = 32;
+  const auto head = static_cast<int64_t>(
+      std::bit_ceil(static_cast<uint64_t>(std::max({work.depth, work.width, narrowest}))));
+  if (gpu.limits.tensor_cores == 0 || head > 128) return offers;
+  const auto all_hold = [&](DType type) {
+    return request.input(0).type == type && request.input(1).type == type &&
+           request.input(2).type == type;
+  };
+  if (all_hold(DType::f16))
+    offer_tile("tensor_tiled", {64, head, 256, 3}, AttentionEngine::halves, 600);
+  if (all_hold(DType::f32) && gpu.split_products && std::min(work.depth, work.width) >= narrowest) {
+    offer_tile("split_tiled", {64, head, 96, 3}, AttentionEngine::split, 200);
   }
   return offers;
 }

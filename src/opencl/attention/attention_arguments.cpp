@@ -80,6 +80,7 @@ abi::AttentionParameters attention_arguments(const Request& request, int64_t inp
     mask_strides = mask.strides;
     p.mask = matrix_layout(mask, 1);
     p.has_mask = true;
+    p.replacing_mask = replacing_mask;
     p.mask_type = argument(mask.type);
   }
   p.heads = argument(head_loops(request, mask_strides));

@@ -42,6 +42,7 @@ typedef struct {
   MatrixLayout mask;
   int has_mask;
   Type mask_type;
+  float replacing_mask;  ///< as in ops/attention.h
   int has_counts;
   Type count_type;
   int count_stride;

@@ -13,6 +13,7 @@
 #define ITEM_ROWS (ROWS * ACROSS / ITEMS)
 #define ITEM_QUADS (COLUMNS / 4 / ACROSS)
 #define KEY_QUADS 1
+#define SPLITS_FLOATS 0
 
 // Each four neighbours form a 2 x 2 block, which halves what a GPU reads from local memory.
 INLINE int across(void) { return (uint)get_local_id(0) / 2 % ACROSS; }

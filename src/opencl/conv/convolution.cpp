@@ -155,6 +155,11 @@ std::optional<Convolution> convolution_of(const Gpu& gpu, const Request& request
   }
   conv->input_type = request.input(0).type;
   conv->output_type = request.output().type;
+  // Shallow sums, such as those of coordinates, need all their digits and have little to gain.
+  constexpr int64_t least_split_depth = 32;
+  conv->allows_split_products = gpu.split_products && request.has_trained_weights &&
+                                conv->has_constant_weights && conv->factor_type() == DType::f32 &&
+                                conv->depth_of(conv->parts[0]) >= least_split_depth;
   conv->residual.type = conv->output_type;  // so that one program serves with and without it
   if (request.operand_count() > 2) conv->bias = Slot::input(2);
   if (request.fusion.residual) conv->residual = Slot::input(request.inputs.size() - 1);

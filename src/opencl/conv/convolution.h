@@ -17,6 +17,17 @@ struct Part {
   Loops weight_rows{};
 };
 
+/// The GEMM's main loops. All but the first are for tensor cores, and the last two need Hopper's.
+enum class Engine : uint8_t { portable, halves, split, warpgroup_halves, warpgroup_split };
+
+constexpr bool splits_floats(Engine engine) {
+  return engine == Engine::split || engine == Engine::warpgroup_split;
+}
+constexpr bool takes_halves(Engine engine) {
+  return engine == Engine::halves || engine == Engine::warpgroup_halves;
+}
+constexpr bool uses_warpgroups(Engine engine) { return engine >= Engine::warpgroup_halves; }
+
 struct Convolution {
   int64_t images = 1;
   int64_t channels = 0;  ///< of the input, in one of the batch
@@ -28,6 +39,7 @@ struct Convolution {
   Loops batches{};
   int64_t weight_column_stride = 0;
   bool has_constant_weights = false;
+  bool allows_split_products = false;
   abi::Strides input_strides{};
   abi::Strides output_strides{};
   abi::Strides residual_strides{};

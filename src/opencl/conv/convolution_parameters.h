@@ -48,8 +48,9 @@ typedef struct {
 /// The tensors of GemmParameters::batches.
 enum { of_input, of_weights, of_output, of_residual, of_bias };
 
-/// How the GEMM can read its input. A vector is four channels, or eight for tensor cores, that the
-/// strides allow to be read at once. A window of one tap with no pads is just a pixel.
+/// How the GEMM can read its input. A vector is four channels, or eight of float16 for tensor
+/// cores, that the strides allow to be read at once. A window of one tap with no pads is just a
+/// pixel.
 enum { by_element, by_vector_of_window, by_vector_of_pixel };
 
 typedef struct {
@@ -62,6 +63,7 @@ typedef struct {
   int split_stride;  ///< in the output
   int input_access;
   int output_has_quads;
+  int factor_row;  ///< of split weights: where each part's row of factors follows the depth
 } GemmParameters;
 
 typedef struct {
@@ -94,6 +96,8 @@ typedef struct {
   Divisor padded_columns;
   int has_scale;
   int interleaves;  ///< each 16 columns, for tensor cores
+  int factor_row;   ///< of split weights, from the first row of this part
+  int half_run;     ///< likewise: the columns whose high halves lie together
 } PackParameters;
 
 /// A run of tiles, and where their transformed elements lie.

@@ -6,15 +6,27 @@
 // x ITEM_COLUMNS of them. Small tiles have too few such work-items to hide latency, so SLICES sets
 // of them share out the depth.
 //
-// With STAGES of 0 it has the portable main loop, and else that for tensor cores, where GATHERS
-// says that the input has no vectors of halves.
+// With STAGES of 0 it has the portable main loop, and else one for tensor cores: for float16 or,
+// with SPLITS_FLOATS, for float32. There, GATHERS says that the input has no vectors, and
+// WARPGROUPS that the loop is that for Hopper. It is then the work-groups to fit in a compute unit.
 //
 // The weights are packed as [depth][columns], and filled up with zeros to whole steps and vectors.
 #include "opencl/conv/gemm_source.clh"
 
 // Each defines position_of(), row_in_tile(), column_in_tile(), sum_products() and LOOP_QUADS.
 #if STAGES > 0
+#include "opencl/conv/gemm_ring.clh"
+#if SPLITS_FLOATS
+#include "opencl/conv/gemm_split_input.clh"
+#include "opencl/conv/gemm_split_sums.clh"
+#endif
+#if WARPGROUPS
+#include "opencl/conv/gemm_warpgroups.clh"
+#elif SPLITS_FLOATS
+#include "opencl/conv/gemm_split.clh"
+#else
 #include "opencl/conv/gemm_tensor_cores.clh"
+#endif
 #else
 #include "opencl/conv/gemm_portable.clh"
 #endif
@@ -34,7 +46,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const GemmPa
                                                                     IN(bias),
                                                                     IN(parts) OVERFLOW_FLAG) {
   // Copies to local memory lose half of their speed where they straddle its lines.
-  local float4 memory[LOCAL_QUADS] __attribute__((aligned(128)));
+  local float4 memory[LOCAL_QUADS] __attribute__((aligned(WARPGROUPS ? 1024 : 128)));
   local Pixels* pixels = (local Pixels*)(memory + PIXELS_AT);
   OPEN_FLOATS(input, 0);
   OPEN_FLOATS(weights, 1);
@@ -74,6 +86,20 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const GemmPa
   if (position.slice > 0) return;
 #elif STAGES > 0
   barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+#if SPLITS_FLOATS
+  const Floats matrix = advanced(weights, batch.of[of_weights]);
+  const SplitTile tile = {conv,
+                          &part,
+                          from.input,
+                          advanced(matrix, part.first_depth * conv->weight_stride),
+                          advanced(matrix, (p.factor_row + part_index) * conv->weight_stride),
+                          first_row,
+                          rows,
+                          first_column,
+                          begin,
+                          end};
+  finish_split_sums(sums, &tile, position);
 #endif
 
   const Target to = {.conv = conv,

@@ -33,7 +33,8 @@ void add_tiles(Launches& launches, const Convolution& conv, const GemmWeights& w
                               .split_depth = narrow(split_depth(conv, tile, tiling.splits)),
                               .split_stride = narrow(conv.output_elements()),
                               .input_access = input_access(conv, tile),
-                              .output_has_quads = output_has_quads(conv)};
+                              .output_has_quads = output_has_quads(conv),
+                              .factor_row = narrow(conv.packed_depth(gemm_depth_step))};
   const int64_t groups = p.batches.count * tiling.splits * p.row_tiles.value *
                          std::ssize(conv.parts) * p.column_tiles.value;
   launches.add_groups(spec_of(tile), p, tensors, groups, tile.items());
@@ -77,6 +78,12 @@ void add_sum(Launches& launches, const Convolution& conv, const Convolution& par
                          {partial.output, conv.output, conv.residual, conv.bias}, count);
 }
 
+const char* gemm_name(Engine engine) {
+  constexpr std::array names{"gemm", "tensor_gemm", "split_gemm", "warpgroup_gemm",
+                             "warpgroup_split_gemm"};
+  return names.at(static_cast<size_t>(engine));
+}
+
 }  // namespace
 
 void add_gemm(Launches& launches, const Convolution& conv, const GemmWeights& weights,
@@ -90,12 +97,12 @@ void add_gemm(Launches& launches, const Convolution& conv, const GemmWeights& we
 
 void offer_gemm(const Gpu& gpu, const Convolution& conv, Algorithm layouts, Offers& offers) {
   for (const Tiling& tiling : tilings_for(gpu, conv, true)) {
-    const bool on_tensor_cores = tiling.tile->uses_tensor_cores();
-    if (!can_pack(gpu, conv, gemm_weight_elements(conv, on_tensor_cores))) continue;
-    layouts.name = on_tensor_cores ? "tensor_gemm" : "gemm";
+    const Engine engine = tiling.tile->engine;
+    if (!can_pack(gpu, conv, gemm_weight_elements(conv, engine))) continue;
+    layouts.name = gemm_name(engine);
     const auto build = [=](Launches& launches, const Request& request, WeightCache& cache) {
       Convolution placed = convolution_of(launches, request);
-      const GemmWeights weights = pack_for_gemm(launches, request, cache, placed, on_tensor_cores);
+      const GemmWeights weights = pack_for_gemm(launches, request, cache, placed, engine);
       add_gemm(launches, placed, weights, tiling);
     };
     offers.push_back(make_offer(gpu, layouts, tiling.name(), tiling.cost, build));

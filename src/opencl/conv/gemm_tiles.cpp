@@ -7,19 +7,33 @@
 namespace tilewise::opencl {
 namespace {
 
+using enum Engine;
+
 // Each is a program to compile, so there are few: six more made 14 networks only 2% faster. The
-// last three suit devices that allow no more. Those with stages are for tensor cores, and have
-// whole warps of 32 work-items. The speeds are fitted to timings on an H100.
+// last three suit devices that allow no more. Those for tensor cores have whole warps of 32
+// work-items. The speeds are fitted to timings on an H100 and an H200.
 // clang-format off
 constexpr GemmTile known_tiles[] = {
-    //   tile         item  slices   speed      compile_cost  stages
-    {128, 128,  32,  8, 16,   1,    {0.47,   2, 6},       0,  3},
-    {128,  64,  32,  4, 16,   1,    {0.39,   4, 5},       0,  3},
-    {128,  32,  32,  4,  8,   1,    {0.24,   4, 2},       0,  3},
-    {128,  16,  32,  4,  4,   1,    {0.14,   7, 2},       0,  3},
-    { 64,  64,  64,  4,  8,   1,    {0.34,   7, 2.5},     0,  3},
-    { 32,  32,  64,  2,  4,   1,    {0.16,   8, 1.6},     0,  4},
-    { 16,  32, 128,  2,  4,   4,    {0.11,   5, 1.9},     0,  3},
+    //   tile         item  slices   speed      compile_cost  engine, stages
+    {128, 128,  32,  8, 16,   1,    {0.47,   2, 6},       0,  halves, 3},
+    {128,  64,  32,  4, 16,   1,    {0.39,   4, 5},       0,  halves, 3},
+    {128,  32,  32,  4,  8,   1,    {0.24,   4, 2},       0,  halves, 3},
+    {128,  16,  32,  4,  4,   1,    {0.14,   7, 2},       0,  halves, 3},
+    { 64,  64,  64,  4,  8,   1,    {0.34,   7, 2.5},     0,  halves, 3},
+    { 32,  32,  64,  2,  4,   1,    {0.16,   8, 1.6},     0,  halves, 4},
+    { 16,  32, 128,  2,  4,   4,    {0.11,   5, 1.9},     0,  halves, 3},
+
+    {128, 128,  64,  2, 32,   1,    {0.5,    2, 5},       0,  warpgroup_halves, 3},
+    { 64, 128,  64,  2, 32,   1,    {0.41,   3, 4},       0,  warpgroup_halves, 3},
+
+    {128,  64,  16,  4, 16,   1,    {0.1,    3, 3},       0,  split, 4},
+    {128,  32,  16,  4,  8,   1,    {0.081,  4, 3},       0,  split, 4},
+    { 64,  64,  32,  2, 16,   1,    {0.092,  3, 2},       0,  split, 3},
+    { 32,  32,  64,  2,  8,   2,    {0.078,  4, 2},       0,  split, 3},
+    { 16,  32,  64,  2,  8,   4,    {0.085,  4, 6},       0,  split, 4},
+
+    { 64, 128,  32,  2, 32,   1,    {0.171,  2, 4},       0,  warpgroup_split, 4},
+    { 64,  64,  32,  2, 16,   1,    {0.139,  3, 3},       0,  warpgroup_split, 4},
 
     { 64, 128,  16,  8,  8,   1,    {0.69,   3, 0.7}, 30000},
     { 64,  64,  16,  8,  4,   1,    {0.665,  4, 0},       0},
@@ -35,7 +49,10 @@ constexpr GemmTile known_tiles[] = {
 
 bool is_allowed(const Gpu& gpu, const GemmTile& tile) {
   if (tile.uses_tensor_cores() && gpu.limits.tensor_cores == 0) return false;
-  return tile.items() <= gpu.limits.work_group && tile.local_bytes() <= gpu.limits.local_memory;
+  if (tile.items() > gpu.limits.work_group) return false;
+  // Hopper has more local memory than its driver reports.
+  if (uses_warpgroups(tile.engine)) return gpu.limits.warpgroups != 0;
+  return tile.local_bytes() <= gpu.limits.local_memory;
 }
 
 int64_t deepest(const Convolution& conv) {
@@ -115,26 +132,31 @@ double cost_of(const Gpu& gpu, const Convolution& conv, const GemmTile& tile, in
 int64_t GemmTile::local_bytes() const {
   const int64_t pair = depth * (rows + columns);
   const int64_t slice_sums = (slices - 1) * rows * columns;
-  if (uses_tensor_cores()) return std::max(2 * stages * pair, 4 * (slice_sums + 2 * rows));
+  if (uses_tensor_cores())
+    return std::max((takes_halves(engine) ? 2 : 4) * stages * pair, 4 * (slice_sums + 2 * rows));
   const int64_t gaps = std::max<int64_t>(32, depth);
   return 4 * (std::max(2 * (pair + gaps), slice_sums) + 2 * rows);
 }
 
 bool GemmTile::reads_vectors(const Convolution& conv) const {
-  if (!uses_tensor_cores()) return input_has_vectors(conv, 4);
+  if (!takes_halves(engine)) return input_has_vectors(conv, 4);
   return conv.input_type == DType::f16 && input_has_vectors(conv, 8);
 }
 
 KernelSpec GemmTile::spec(const Convolution& conv) const {
-  const KernelSpec spec{"gemm",
-                        {{"ROWS", std::to_string(rows)},
-                         {"COLUMNS", std::to_string(columns)},
-                         {"DEPTH", std::to_string(depth)},
-                         {"ITEM_ROWS", std::to_string(item_rows)},
-                         {"ITEM_COLUMNS", std::to_string(item_columns)},
-                         {"SLICES", std::to_string(slices)},
-                         {"STAGES", std::to_string(stages)},
-                         {"GATHERS", uses_tensor_cores() && !reads_vectors(conv) ? "1" : "0"}}};
+  const KernelSpec spec{
+      "gemm",
+      {{"ROWS", std::to_string(rows)},
+       {"COLUMNS", std::to_string(columns)},
+       {"DEPTH", std::to_string(depth)},
+       {"ITEM_ROWS", std::to_string(item_rows)},
+       {"ITEM_COLUMNS", std::to_string(item_columns)},
+       {"SLICES", std::to_string(slices)},
+       {"STAGES", std::to_string(stages)},
+       {"SPLITS_FLOATS", splits_floats(engine) ? "1" : "0"},
+       {"WARPGROUPS",
+        std::to_string(uses_warpgroups(engine) ? static_cast<int>(speed.resident) : 0)},
+       {"GATHERS", uses_tensor_cores() && !reads_vectors(conv) ? "1" : "0"}}};
   return for_activation(spec, conv.activation);
 }
 
@@ -148,7 +170,8 @@ std::vector<Tiling> tilings_for(const Gpu& gpu, const Convolution& conv, bool ma
   const int64_t outputs = conv.output_elements();
   for (const GemmTile& tile : known_tiles) {
     if (!is_allowed(gpu, tile)) continue;
-    if (tile.uses_tensor_cores() && conv.factor_type() != DType::f16) continue;
+    if (takes_halves(tile.engine) && conv.factor_type() != DType::f16) continue;
+    if (splits_floats(tile.engine) && !conv.allows_split_products) continue;
     tilings.push_back({&tile, 1, cost_of(gpu, conv, tile, 1)});
     // Splits are for products that have too few tiles to fill the device.
     const int64_t groups = ceil_div(outputs, tile.rows * tile.columns);

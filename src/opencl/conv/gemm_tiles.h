@@ -21,9 +21,10 @@ struct GemmTile {
   } speed;
   /// The cycles that it must save to be chosen, so that most models need only the same few tiles.
   double compile_cost;
-  int64_t stages = 0;  ///< of the main loop for tensor cores. With none, it has the portable one
+  Engine engine = Engine::portable;
+  int64_t stages = 0;  ///< of the ring of tiles, on tensor cores
 
-  bool uses_tensor_cores() const { return stages > 0; }
+  bool uses_tensor_cores() const { return engine != Engine::portable; }
   int64_t items() const { return rows / item_rows * (columns / item_columns) * slices; }
   int64_t local_bytes() const;
   bool reads_vectors(const Convolution& conv) const;

@@ -1,13 +1,6 @@
 // Lays weights of any strides out as matrices that are filled up with zeros, and scales their
 // columns.
-#include "opencl/conv/convolution_parameters.h"
-#include "opencl/kernels/floats.clh"
-
-/// Of 16 sums in a row, tensor cores give a work-item two pairs that lie 8 apart. This makes those
-/// four neighbouring columns.
-INLINE int interleaved_column(int place) {
-  return place / 16 * 16 + place % 8 / 2 * 4 + place % 16 / 8 * 2 + place % 2;
-}
+#include "opencl/conv/pack.clh"
 
 kernel void pack(const PackParameters p, IN(source), OUT(target), IN(scale) OVERFLOW_FLAG) {
   OPEN_FLOATS(source, 0);
@@ -20,11 +13,6 @@ kernel void pack(const PackParameters p, IN(source), OUT(target), IN(scale) OVER
   if (index >= p.batches.count) return;
   const Offsets batch = offsets_at(&p.batches, index);
 
-  float weight = 0;
-  if (row < p.rows.count && column < p.columns.count) {
-    weight = load(source, batch.of[0] + offsets_at(&p.rows, row).of[0] +
-                              offsets_at(&p.columns, column).of[0]);
-    if (p.has_scale) weight *= scale[batch.of[2] + column];
-  }
+  const float weight = weight_at(&p, source, scale, batch, row, column);
   store(target, batch.of[1] + row * p.padded_columns.value + place, weight);
 }

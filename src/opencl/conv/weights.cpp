@@ -11,22 +11,29 @@ struct Matrices {
   int64_t padded_columns = 0;
   int64_t elements = 0;
   DType type = DType::f32;
-  bool interleaves = false;
+  Engine engine = Engine::portable;
 };
 
 bool has_own_weights(const Loop& batch) {
   return batch.strides[abi::of_weights] != 0 || batch.strides[abi::of_bias] != 0;
 }
 
-Matrices gemm_matrices(const Convolution& conv, bool for_tensor_cores) {
-  const int64_t column_step = for_tensor_cores ? tensor_core_column_step : gemm_column_step;
+int64_t column_step_of(Engine engine) {
+  constexpr int64_t warpgroup_panel = 64;
+  if (engine == Engine::warpgroup_split) return warpgroup_panel;
+  return engine == Engine::portable ? gemm_column_step : tensor_core_column_step;
+}
+
+Matrices gemm_matrices(const Convolution& conv, Engine engine) {
+  const int64_t column_step = column_step_of(engine);
   Matrices matrices{.batches = {},
                     .columns = {{conv.columns, {conv.weight_column_stride}}},
                     .depth_step = gemm_depth_step,
                     .padded_columns = round_up(conv.columns, column_step),
                     .type = conv.factor_type(),
-                    .interleaves = for_tensor_cores};
-  matrices.elements = conv.packed_depth(gemm_depth_step) * matrices.padded_columns;
+                    .engine = takes_halves(engine) ? Engine::halves : engine};
+  const int64_t factor_rows = splits_floats(engine) ? std::ssize(conv.parts) : 0;
+  matrices.elements = (conv.packed_depth(gemm_depth_step) + factor_rows) * matrices.padded_columns;
   for (const Loop& batch : conv.batches) {
     if (!has_own_weights(batch)) continue;
     const Offsets strides{batch.strides[abi::of_weights], matrices.elements,
@@ -40,7 +47,7 @@ Matrices gemm_matrices(const Convolution& conv, bool for_tensor_cores) {
 /// The numbers that tell it apart from other packings of the tensor, as bytes.
 std::string format_of(const Convolution& conv, const Matrices& matrices) {
   SmallVector<int64_t, 32> numbers{matrices.depth_step, matrices.padded_columns,
-                                   matrices.interleaves ? 1 : 0};
+                                   static_cast<int64_t>(matrices.engine)};
   const auto add = [&](const Loops& loops) {
     numbers.push_back(std::ssize(loops));
     for (const Loop& loop : loops) {
@@ -61,6 +68,7 @@ Slot pack_matrices(Launches& launches, const Request& request, WeightCache& cach
                    const Convolution& conv, const Matrices& matrices) {
   const auto pack = [&](Launches& packing, const Packing& slots) {
     Slot target = slots.target;
+    int64_t factor_row = conv.packed_depth(matrices.depth_step);
     for (const Part& part : conv.parts) {
       const int64_t rows = round_up(conv.depth_of(part), matrices.depth_step);
       const abi::PackParameters p{.batches = argument(matrices.batches),
@@ -69,10 +77,20 @@ Slot pack_matrices(Launches& launches, const Request& request, WeightCache& cach
                                   .padded_rows = divisor(rows),
                                   .padded_columns = divisor(matrices.padded_columns),
                                   .has_scale = static_cast<bool>(slots.scale),
-                                  .interleaves = matrices.interleaves};
+                                  .interleaves = matrices.engine != Engine::portable,
+                                  .factor_row = narrow(factor_row),
+                                  .half_run = narrow(column_step_of(matrices.engine))};
       const Slot source = slots.source + size_of(request.input(1).type) * part.first_weight;
-      packing.add_for_types({"pack"}, p, {source, target, slots.scale},
-                            p.batches.count * rows * matrices.padded_columns);
+      const std::vector<Slot> tensors{source, target, slots.scale};
+      const int64_t columns = p.batches.count * matrices.padded_columns;
+      if (splits_floats(matrices.engine)) {
+        const KernelSpec spec = packing.for_types({"pack_split"}, tensors);
+        packing.add_groups(spec, p, tensors, columns / tensor_core_column_step,
+                           packing.group_size(spec));
+      } else {
+        packing.add_for_types({"pack"}, p, tensors, columns * rows);
+      }
+      factor_row += 1 - rows;
       target = target + size_of(matrices.type) * rows * matrices.padded_columns;
     }
   };
@@ -109,13 +127,13 @@ Slot packed_weights(Launches& launches, const Request& request, WeightCache& cac
   return Slot::held(cache.get_on_device(*constant, scale, typed_format, bytes, make), type);
 }
 
-int64_t gemm_weight_elements(const Convolution& conv, bool for_tensor_cores) {
-  return gemm_matrices(conv, for_tensor_cores).elements;
+int64_t gemm_weight_elements(const Convolution& conv, Engine engine) {
+  return gemm_matrices(conv, engine).elements;
 }
 
 GemmWeights pack_for_gemm(Launches& launches, const Request& request, WeightCache& cache,
-                          Convolution& conv, bool for_tensor_cores) {
-  const Matrices matrices = gemm_matrices(conv, for_tensor_cores);
+                          Convolution& conv, Engine engine) {
+  const Matrices matrices = gemm_matrices(conv, engine);
   const Loop* packed = matrices.batches.data();
   for (Loop& batch : conv.batches) {
     if (has_own_weights(batch)) batch.strides[abi::of_weights] = packed++->strides[1];

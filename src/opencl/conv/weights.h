@@ -32,11 +32,12 @@ struct GemmWeights {
   int64_t padded_columns;
 };
 
-/// As [batch][part][depth][column]. A matrix that the batch repeats is there once.
-int64_t gemm_weight_elements(const Convolution& conv, bool for_tensor_cores = false);
+/// As [batch][part][depth][column]. A matrix that the batch repeats is there once. Split
+/// weights end with a row of factors for each part.
+int64_t gemm_weight_elements(const Convolution& conv, Engine engine = Engine::portable);
 /// It points the weight strides of the batches at the result.
 GemmWeights pack_for_gemm(Launches& launches, const Request& request, WeightCache& cache,
-                          Convolution& conv, bool for_tensor_cores);
+                          Convolution& conv, Engine engine);
 
 /// As [part][depth][group][column], in float32, with nothing to fill it up.
 Slot pack_by_tap(Launches& launches, const Request& request, WeightCache& cache,

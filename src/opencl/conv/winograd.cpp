@@ -62,7 +62,7 @@ WinogradWeights pack_weights(const Schemes& schemes, const Convolution& conv, La
   const std::string format = fmt::format("winograd {}x{}", schemes.y.tile, schemes.x.tile);
   Convolution direct = in_float32(conv);
   return {packed_weights(launches, request, cache, format, filters.elements(), filters.type, pack),
-          pack_for_gemm(launches, request, cache, direct, false).slot};
+          pack_for_gemm(launches, request, cache, direct, Engine::portable).slot};
 }
 
 void build_winograd(const Schemes& schemes, const Tiling& tiling, Launches& launches,

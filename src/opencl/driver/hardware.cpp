@@ -26,15 +26,20 @@ int64_t largest_work_group(cl_device_id device) {
       std::min(along.at(0), property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)));
 }
 
-/// Copies that pass the registers by came with compute capability 8.0.
-bool has_tensor_cores(cl_device_id device) {
+/// The major number of the compute capability, or 0 under any driver but NVIDIA's.
+cl_uint nvidia_generation(cl_device_id device) {
   constexpr cl_device_info compute_capability_major = 0x4000;
   const auto extensions = property<std::string>(device, CL_DEVICE_EXTENSIONS);
   const auto platform = property<cl_platform_id>(device, CL_DEVICE_PLATFORM);
-  return extensions.find("cl_nv_device_attribute_query") != std::string::npos &&
-         query<std::string>(api().clGetPlatformInfo, platform, CL_PLATFORM_NAME) == "NVIDIA CUDA" &&
-         property<cl_uint>(device, compute_capability_major) >= 8;
+  const bool is_nvidia =
+      extensions.find("cl_nv_device_attribute_query") != std::string::npos &&
+      query<std::string>(api().clGetPlatformInfo, platform, CL_PLATFORM_NAME) == "NVIDIA CUDA";
+  return is_nvidia ? property<cl_uint>(device, compute_capability_major) : 0;
 }
+
+/// Copies that pass the registers by came with compute capability 8.0.
+bool has_tensor_cores(cl_device_id device) { return nvidia_generation(device) >= 8; }
+bool is_hopper(cl_device_id device) { return nvidia_generation(device) == 9; }
 
 bool has_exact_division(cl_device_id device) {
   return (property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) &
@@ -71,17 +76,19 @@ Limits Limits::capped() const {
                      : name == "allocation"     ? &limits.allocation
                      : name == "elements"       ? &limits.elements
                      : name == "tensor_cores"   ? &limits.tensor_cores
+                     : name == "warpgroups"     ? &limits.warpgroups
                      : name == "exact_division" ? &limits.exact_division
                                                 : nullptr;
     const char* end = setting.data() + setting.size();
     int64_t cap = -1;
     const char* stop =
         std::from_chars(std::min(end, setting.c_str() + name.size() + 1), end, cap).ptr;
-    const bool is_switch = limit == &limits.tensor_cores || limit == &limits.exact_division;
+    const bool is_switch = limit == &limits.tensor_cores || limit == &limits.warpgroups ||
+                           limit == &limits.exact_division;
     require(limit != nullptr && stop == end && cap >= (is_switch ? 0 : 1),
             "TILEWISE_OPENCL_LIMITS has \"{}\", but must be like "
             "work_group=64,local_memory=16384,allocation=268435456,elements=1000000,tensor_cores=0,"
-            "exact_division=0",
+            "warpgroups=0,exact_division=0",
             setting);
     *limit = std::min(*limit, cap);
   }
@@ -90,6 +97,7 @@ Limits Limits::capped() const {
       limits.local_memory >= least_local_memory,
       "the device, or TILEWISE_OPENCL_LIMITS, allows {} bytes of local memory, but {} are needed",
       limits.local_memory, least_local_memory);
+  if (limits.tensor_cores == 0 || limits.local_memory < local_memory) limits.warpgroups = 0;
   limits.allocation -= limits.allocation % cache_line;  // which is what buffers are rounded up to
   return limits;
 }
@@ -108,7 +116,8 @@ Hardware::Hardware(cl_device_id id)
              static_cast<int64_t>(property<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
              largest_index,
              has_tensor_cores(id) ? 1 : 0,
-             has_exact_division(id) ? 1 : 0} {}
+             has_exact_division(id) ? 1 : 0,
+             is_hopper(id) ? 1 : 0} {}
 
 std::vector<Hardware> all_hardware() {
   static std::mutex one_at_a_time;  // drivers start up here, and not all do that safely

@@ -18,6 +18,7 @@ struct Limits {
   int64_t elements = 0;        ///< that a launch can reach in one tensor
   int64_t tensor_cores = 0;    ///< 1 if a kernel can use NVIDIA's, through inline PTX
   int64_t exact_division = 0;  ///< 1 if the driver can round division and square roots correctly
+  int64_t warpgroups = 0;      ///< 1 if its tensor cores are Hopper's: see hopper.h
 
   /// No higher than TILEWISE_OPENCL_LIMITS says. Throws if that cannot be understood.
   Limits capped() const;

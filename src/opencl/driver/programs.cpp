@@ -2,6 +2,7 @@
 
 #include "core/fail.h"
 #include "opencl/driver/cache_file.h"
+#include "opencl/driver/hopper.h"
 #include "opencl/driver/kernel_sources.h"
 
 namespace tilewise::opencl {
@@ -81,8 +82,13 @@ CompiledProgram ProgramCache::build(const std::string& name, const std::string& 
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refused binary costs a compile
   }
   CompiledProgram program = link(name, from_source(context_, source));
+  std::optional<std::string> edited;
+  if (hardware_->limits.warpgroups != 0) {
+    edited = for_hopper(binary_of(program.handle.get(), hardware_->device));
+    if (edited) program = link(name, from_binary(context_, hardware_->device, *edited));
+  }
   try {
-    file.write(binary_of(program.handle.get(), hardware_->device));
+    file.write(edited ? *edited : binary_of(program.handle.get(), hardware_->device));
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): so does one that was never stored
   }
   return program;

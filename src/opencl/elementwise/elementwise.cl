@@ -27,6 +27,13 @@ INLINE float combine(const Stage* stage, float value, float operand) {
                                     : apply_binary(stage->function, value, operand);
 }
 
+/// A vector, or with a step of 0 one number four times.
+INLINE void load_four(float* values, bool exists, Floats tensor, int index, int step) {
+  const float4 quad = load_quad_if(step != 0, tensor, index);
+  const float number = load_if(exists && step == 0, tensor, index);
+  spread(step != 0 ? quad : (float4)number, values);
+}
+
 kernel void elementwise(const ElementwiseParameters p, OUT(output), IN(input), IN(first),
                         IN(second), IN(third) OVERFLOW_FLAG) {
   OPEN_FLOATS(output, 0);
@@ -39,12 +46,28 @@ kernel void elementwise(const ElementwiseParameters p, OUT(output), IN(input), I
   int targets[per_item];
   float values[per_item];
   float operands[max_stages][per_item];
-  UNROLLED for (int turn = 0; turn < per_item; ++turn) {
-    const Offsets at = offsets_at(&p.elements, min(element_index(turn), p.elements.count - 1));
-    targets[turn] = at.of[0];
-    values[turn] = load(input, at.of[1]);
+  bool takes_quad =
+      p.has_quads && begins_vector(output, 4) && (p.steps[1] == 0 || begins_vector(input, 4));
+  UNROLLED for (int s = 0; s < max_stages; ++s) {
+    takes_quad &= p.steps[2 + s] == 0 || begins_vector(tensors[s], 4);
+  }
+  if (takes_quad) {
+    if (get_global_id(0) >= p.elements.count / 4) return;
+    const Offsets at = offsets_at(&p.elements, 4 * get_global_id(0));
+    targets[0] = at.of[0];
+    load_four(values, true, input, at.of[1], p.steps[1]);
     UNROLLED for (int s = 0; s < max_stages; ++s) {
-      operands[s][turn] = load_if(p.stages[s].function != binary_none, tensors[s], at.of[2 + s]);
+      load_four(operands[s], p.stages[s].function != binary_none, tensors[s], at.of[2 + s],
+                p.steps[2 + s]);
+    }
+  } else {
+    UNROLLED for (int turn = 0; turn < per_item; ++turn) {
+      const Offsets at = offsets_at(&p.elements, min(element_index(turn), p.elements.count - 1));
+      targets[turn] = at.of[0];
+      values[turn] = load(input, at.of[1]);
+      UNROLLED for (int s = 0; s < max_stages; ++s) {
+        operands[s][turn] = load_if(p.stages[s].function != binary_none, tensors[s], at.of[2 + s]);
+      }
     }
   }
   UNROLLED for (int s = 0; s < max_stages; ++s) {
@@ -55,6 +78,10 @@ kernel void elementwise(const ElementwiseParameters p, OUT(output), IN(input), I
       }
     }
     activate_all(values, per_item, p.stages[s].activation);
+  }
+  if (takes_quad) {
+    store_quad(output, targets[0], quad_from(values));
+    return;
   }
   UNROLLED for (int turn = 0; turn < per_item; ++turn) {
     if (element_index(turn) < p.elements.count) store(output, targets[turn], values[turn]);

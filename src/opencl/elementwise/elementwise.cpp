@@ -13,6 +13,16 @@ std::vector<Link> stages_of(const Request& request) {
   return stages;
 }
 
+bool lies_in_quads(const Loops& loops) {
+  if (loops.empty() || loops.back().size % 4 != 0 || loops.back().strides[0] != 1) return false;
+  for (int tensor = 0; tensor < abi::max_tensors; ++tensor) {
+    if (loops.back().strides[tensor] != 0 &&
+        !has_quads({loops.begin(), loops.end() - 1}, loops.back(), tensor))
+      return false;
+  }
+  return true;
+}
+
 void build_chain(Launches& launches, const Request& request) {
   const TensorInfo& output = request.output();
   std::vector<Slot> tensors{Slot::output()};
@@ -36,7 +46,11 @@ void build_chain(Launches& launches, const Request& request) {
                    argument(activation)};
     add_input(function.has_value());
   }
-  p.elements = argument(loops_over(output.shape, strides));
+  const Loops loops = loops_over(output.shape, strides);
+  p.elements = argument(loops);
+  p.has_quads = lies_in_quads(loops);
+  for (int i = 0; p.has_quads && i < abi::max_tensors; ++i)
+    p.steps[i] = narrow(loops.back().strides[i]);
   launches.add_for_types({"elementwise"}, p, tensors, ceil_div(output.elements(), abi::per_item));
 }
 

@@ -20,6 +20,10 @@ typedef struct {
 
 typedef struct {
   Loops elements;  ///< the output, the input, and each stage's operand
+  /// Whether each four elements are a vector of the output, and a vector or one number of each
+  /// other tensor, if the tensors begin with vectors.
+  int has_quads;
+  int steps[max_tensors];  ///< within such four
   int stage_count;
   Stage stages[max_stages];
 } ElementwiseParameters;

@@ -1,5 +1,17 @@
-// A team takes a run in three passes: the mean, the distances from it, and the result.
+// A team takes a run in three passes: the mean, the distances from it, and the result. It
+// holds a short run of vectors in registers, and reads any other in each pass.
 #include "opencl/reduce/team.clh"
+
+/// Where a member's quad i lies in the run.
+INLINE int held_at(Team team, int i) { return 4 * (team.member + i * team.size); }
+
+INLINE float total_of(float4 x) { return (x.s0 + x.s1) + (x.s2 + x.s3); }
+
+/// So that the order of the sums does not depend on the alignment.
+INLINE float4 load_singly(Floats tensor, int index) {
+  return (float4)(load(tensor, index), load(tensor, index + 1), load(tensor, index + 2),
+                  load(tensor, index + 3));
+}
 
 kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
                        IN(shift) OVERFLOW_FLAG) {
@@ -13,14 +25,33 @@ kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
   const Floats from = advanced(input, start.of[0]);
   const Floats to = advanced(output, start.of[1]);
   const int length = p.within.count;
+  const bool is_vector = begins_vector(input, 4) && begins_vector(output, 4) &&
+                         begins_vector(scale, 4) && begins_vector(shift, 4);
+  const int streamed = p.has_quads ? 0 : length;
+  const int held = length - streamed;
 
+  float4 quads[held_quads];
   float sum = 0;
-  for (int i = team.member; i < (p.is_rms ? 0 : length); i += team.size)
+  if (is_vector) {
+    UNROLLED for (int i = 0; i < held_quads; ++i) {
+      quads[i] = load_quad_if(held_at(team, i) < held, from, held_at(team, i));
+    }
+  } else {
+    UNROLLED for (int i = 0; i < held_quads; ++i) {
+      quads[i] = held_at(team, i) < held ? load_singly(from, held_at(team, i)) : 0;
+    }
+  }
+  UNROLLED for (int i = 0; i < held_quads; ++i) sum += total_of(quads[i]);
+  for (int i = team.member; i < (p.is_rms ? 0 : streamed); i += team.size)
     sum += load(from, offsets_at(&p.within, i).of[0]);
-  const float mean = divide(reduce_team(team, binary_add, sum, scratch), length);
+  const float mean = divide(reduce_team(team, binary_add, p.is_rms ? 0 : sum, scratch), length);
 
   float squares = 0;
-  for (int i = team.member; i < length; i += team.size) {
+  UNROLLED for (int i = 0; i < held_quads; ++i) {
+    quads[i] -= mean;
+    squares += held_at(team, i) < held ? total_of(quads[i] * quads[i]) : 0;
+  }
+  for (int i = team.member; i < streamed; i += team.size) {
     const float distance = load(from, offsets_at(&p.within, i).of[0]) - mean;
     squares = fma(distance, distance, squares);
   }
@@ -28,7 +59,16 @@ kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
   const float deviation = square_root(variance + p.epsilon);
 
   if (team.is_spare) return;
-  for (int i = team.member; i < length; i += team.size) {
+  UNROLLED for (int i = 0; i < held_quads; ++i) {
+    const int at = held_at(team, i);
+    if (!is_vector || at >= held) break;
+    const float4 factors = load_quad(scale, at);
+    const float4 shifts = load_quad_if(p.has_shift, shift, at);
+    const float4 standard = {divide(quads[i].s0, deviation), divide(quads[i].s1, deviation),
+                             divide(quads[i].s2, deviation), divide(quads[i].s3, deviation)};
+    store_quad(to, at, fma(standard, factors, shifts));
+  }
+  for (int i = team.member; i < (is_vector ? streamed : length); i += team.size) {
     const Offsets at = offsets_at(&p.within, i);
     const float standard = divide(load(from, at.of[0]) - mean, deviation);
     store(to, at.of[1],

@@ -1,5 +1,5 @@
-// Max and average pooling. A work-item takes one pixel, and per_item channels that lie evenly
-// apart.
+// Max and average pooling. A work-item takes one pixel, and per_item channels: a vector, or else
+// some that lie evenly apart.
 #include "opencl/kernels/activation.clh"
 #include "opencl/reduce/reduce_parameters.h"
 
@@ -35,6 +35,7 @@ kernel void pool(const PoolParameters p, IN(input), OUT(output) OVERFLOW_FLAG) {
   const int2 columns = taps_within(p.x, left, 0, p.x.input);
 
   const float neutral = p.is_average ? 0 : -INFINITY;
+  const bool takes_quad = p.has_quads && begins_vector(input, 4) && begins_vector(output, 4);
   int channels[per_item];
   float results[per_item];
   UNROLLED for (int i = 0; i < per_item; ++i) {
@@ -46,18 +47,27 @@ kernel void pool(const PoolParameters p, IN(input), OUT(output) OVERFLOW_FLAG) {
   ROLLED for (int row = rows.x; row < rows.y; ++row) {
     ROLLED for (int column = columns.x; column < columns.y; column += at_once) {
       float values[at_once][per_item];
-      UNROLLED for (int j = 0; j < at_once; ++j) {
-        const uint pixel = offset_of(p.input, image, 0, top + row * p.y.dilation.value,
-                                     left + (column + j) * p.x.dilation.value);
-        UNROLLED for (int i = 0; i < per_item; ++i) {
-          const int offset = pixel + min(channels[i], p.channels - 1) * p.input.channel;
-          const float value = load_if(column + j < columns.y, input, offset);
-          values[j][i] = column + j < columns.y ? value : neutral;
+      const uint pixel = offset_of(p.input, image, 0, top + row * p.y.dilation.value,
+                                   left + column * p.x.dilation.value);
+      const uint step = (uint)p.x.dilation.value * p.input.pixel;
+      if (takes_quad) {
+        UNROLLED for (int j = 0; j < at_once; ++j) {
+          spread(load_quad_if(column + j < columns.y, input, pixel + j * step + 4 * first_channel),
+                 values[j]);
+        }
+      } else {
+        UNROLLED for (int j = 0; j < at_once; ++j) {
+          UNROLLED for (int i = 0; i < per_item; ++i) {
+            const int offset =
+                pixel + j * step + min(channels[i], p.channels - 1) * p.input.channel;
+            values[j][i] = load_if(column + j < columns.y, input, offset);
+          }
         }
       }
       UNROLLED for (int j = 0; j < at_once; ++j) {
         UNROLLED for (int i = 0; i < per_item; ++i) {
-          results[i] = p.is_average ? results[i] + values[j][i] : greater(results[i], values[j][i]);
+          const float value = column + j < columns.y ? values[j][i] : neutral;
+          results[i] = p.is_average ? results[i] + value : greater(results[i], value);
         }
       }
     }
@@ -67,6 +77,10 @@ kernel void pool(const PoolParameters p, IN(input), OUT(output) OVERFLOW_FLAG) {
     const float count =
         (float)tap_count(p.y, top, p.counts_pads) * tap_count(p.x, left, p.counts_pads);
     UNROLLED for (int i = 0; i < per_item; ++i) results[i] = divide(results[i], count);
+  }
+  if (takes_quad) {
+    store_quad(output, offset_of(p.output, image, 4 * first_channel, y, x), quad_from(results));
+    return;
   }
   UNROLLED for (int i = 0; i < per_item; ++i) {
     if (channels[i] >= p.channels) break;

@@ -37,6 +37,7 @@ typedef struct {
   Strides output;
   int is_average;
   int counts_pads;
+  int has_quads;  ///< of channels, in both tensors, if they begin with one
 } PoolParameters;
 
 typedef struct {
@@ -52,6 +53,8 @@ typedef struct {
   Type output;
 } ReduceParameters;
 
+enum { held_quads = 4 };
+
 /// For softmax and layer_norm. Both nests are of the input, the output, the scale and the shift.
 typedef struct {
   Loops starts;
@@ -60,6 +63,7 @@ typedef struct {
   float epsilon;
   int has_shift;
   int is_rms;
+  int has_quads;  ///< each run is vectors of all four tensors, at most held_quads for a member
 } RunParameters;
 
 typedef struct {

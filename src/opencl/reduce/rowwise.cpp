@@ -1,4 +1,6 @@
 // Softmax and LayerNorm, in each of which one team takes a whole run.
+#include <bit>
+
 #include "core/arithmetic.h"
 #include "opencl/reduce/runs.h"
 
@@ -12,6 +14,10 @@ void add_runs(Launches& launches, const std::string& kernel, const Runs& runs, a
   p.starts = argument(runs.starts);
   p.within = argument(runs.within);
   p.teams = teams_for(runs, group_size);
+  const auto holders = static_cast<int64_t>(
+      std::bit_ceil(static_cast<uint64_t>(ceil_div(p.within.count, 4 * abi::held_quads))));
+  p.has_quads = p.has_quads && holders <= group_size;
+  if (p.has_quads) p.teams = {narrow(holders), false};
   launches.add_groups(spec, p, std::move(tensors),
                       ceil_div(p.starts.count, group_size / p.teams.size), group_size);
 }
@@ -37,7 +43,12 @@ void build_layer_norm(Launches& launches, const Request& request) {
   p.epsilon = op.epsilon;
   p.is_rms = op.rms;
   p.has_shift = request.inputs.size() > 2;
-  add_runs(launches, "layer_norm", runs_of(input.shape, starts, strides), p,
+  const Runs runs = runs_of(input.shape, starts, strides);
+  p.has_quads = runs.within.size() == 1;
+  for (int tensor = 0; p.has_quads && tensor < std::ssize(strides); ++tensor) {
+    p.has_quads = has_quads(runs.starts, runs.within[0], tensor);
+  }
+  add_runs(launches, "layer_norm", runs, p,
            {Slot::input(0), Slot::output(), Slot::input(1), p.has_shift ? Slot::input(2) : Slot{}});
 }
 
