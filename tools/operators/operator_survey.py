@@ -26,6 +26,12 @@ OPSET = 27
 # The last opsets of the operators that ONNX has withdrawn.
 WITHDRAWN = {"Scatter": 10, "Upsample": 9}
 
+# Plain loops between two segments, which no plan shows.
+ON_THE_HOST = {
+    *("Bernoulli", "BitCast", "CumProd", "Det", "LinearAttention", "MaxRoiPool", "Multinomial"),
+    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Unique"),
+}
+
 TypesByOperator = dict[str, set[str]]
 
 
@@ -58,11 +64,17 @@ def known_operators() -> frozenset[str]:
     return frozenset(filter(is_known, names))
 
 
+def surveyed_operators() -> list[str]:
+    """The known ones that are not newer than OPSET."""
+    return sorted(name for name in known_operators() if onnx.defs.has(name, opset_of(name)))
+
+
 def is_structural(operator: str) -> bool:
     """Whether it holds graphs or handles sequences, and so is no step of a plan."""
     schema = schema_of(operator)
     kinds = [attribute.type for attribute in schema.attributes.values()]
-    return OpSchema.AttrType.GRAPH in kinds or "Sequence" in operator
+    handles_sequences = "Sequence" in operator and operator != "ReverseSequence"
+    return OpSchema.AttrType.GRAPH in kinds or handles_sequences
 
 
 def is_valid(model: bytes) -> bool:

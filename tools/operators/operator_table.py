@@ -49,24 +49,25 @@ def describe(types: Collection[str]) -> str:
 
 
 def computing_operators() -> list[str]:
-    return sorted(name for name in survey.known_operators() if not survey.is_structural(name))
+    return sorted(name for name in survey.surveyed_operators() if not survey.is_structural(name))
 
 
 def types_column() -> Column:
-    column = dict.fromkeys(survey.known_operators(), "all")
+    column = dict.fromkeys(survey.surveyed_operators(), "all")
     return column | {op: describe(survey.accepted_samples(op)) for op in computing_operators()}
 
 
 def device_column(device: str) -> Column:
-    column = dict.fromkeys(survey.known_operators(), "no step")
-    found = survey.types_with_kernels(computing_operators(), device)
+    column = dict.fromkeys(survey.surveyed_operators(), "no step")
+    planned = [name for name in computing_operators() if name not in survey.ON_THE_HOST]
+    found = survey.types_with_kernels(planned, device)
     return column | {operator: describe(types) for operator, types in found.items()}
 
 
 def table(columns: dict[str, Column]) -> str:
     """Operators with the same cells share a row, and the fullest rows come first."""
     groups = defaultdict(list)
-    for operator in sorted(survey.known_operators(), key=str.lower):
+    for operator in sorted(survey.surveyed_operators(), key=str.lower):
         groups[tuple(column[operator] for column in columns.values())].append(operator)
     fullest_first = sorted(groups.items(), key=lambda group: -len(group[1]))
     rows = [

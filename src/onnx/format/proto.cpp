@@ -88,7 +88,7 @@ TensorProto parse_tensor(Message message) {
   return tensor;
 }
 
-GraphProto parse_graph(Message message, int depth);
+GraphProto parse_graph(Message message, int depth, GraphProto graph = {});
 
 AttributeProto parse_attribute(Message message, int depth) {
   AttributeProto attribute;
@@ -103,6 +103,8 @@ AttributeProto parse_attribute(Message message, int depth) {
   std::vector<std::string_view> texts;
   std::string_view graph;
   while (const uint32_t field = message.next()) {
+    // The first version of the format states no type. Each is numbered one below its field.
+    if (type == 0 && field >= 2 && field <= 9) type = field - 1;
     switch (field) {
       case 1: attribute.name = message.bytes(); break;
       case 2: real = message.real(); break;
@@ -201,10 +203,10 @@ ValueInfoProto parse_value_info(Message message) {
   return value;
 }
 
-GraphProto parse_graph(Message message, int depth) {
+/// Adds to `graph`: in protobuf, a message that comes in several fields is their union.
+GraphProto parse_graph(Message message, int depth, GraphProto graph) {
   require_supported(depth <= deepest_nesting, "its graphs are nested more than {} deep",
                     deepest_nesting);
-  GraphProto graph;
   while (const uint32_t field = message.next()) {
     switch (field) {
       case 1: graph.nodes.push_back(parse_node(message.message(), depth)); break;
@@ -277,7 +279,7 @@ ModelProto parse_model(std::string_view bytes) {
       has_opsets = has_opsets || field == 8;
       switch (field) {
         case 1: ir_version = message.integer(); break;
-        case 7: model.graph = parse_graph(message.message(), 0); break;
+        case 7: model.graph = parse_graph(message.message(), 0, std::move(model.graph)); break;
         case 8: model.opset = std::max(model.opset, parse_opset(message.message())); break;
         case 14: model.metadata.push_back(parse_key_and_value(message.message())); break;
         case 25: model.functions.push_back(parse_function(message.message())); break;
@@ -290,6 +292,10 @@ ModelProto parse_model(std::string_view bytes) {
     refuse("damaged: its bytes do not follow the format");
   }
   if (!has_graph) refuse("truncated or damaged: it has no graph");
+  if (!has_opsets && (ir_version == 1 || ir_version == 2)) {
+    model.opset = 1;  // Opsets came with version 3 of the format.
+    return model;
+  }
   if (!has_opsets) refuse("truncated or damaged: it names no opset");
   return model;
 }

@@ -73,6 +73,7 @@ Tensor TensorReader::read_four_bit(const TensorProto& proto) {
 }
 
 Tensor TensorReader::read(const TensorProto& proto, const TensorInfo& info) {
+  if (proto.is_external && info.elements() == 0) return Tensor(info);
   if (proto.is_external || proto.raw_data) {
     const SharedBytes data = proto.is_external ? external_data(proto, bytes_of(info))
                                                : SharedBytes{*proto.raw_data, files_->onnx().owner};
@@ -91,7 +92,8 @@ SharedBytes TensorReader::external_data(const TensorProto& proto, int64_t bytes)
   for (const auto& [key, value] : proto.external_data) {
     if (key == "location") location = value;
     if (key == "offset") offset = parse_count(key, value);
-    if (key == "length") bytes = parse_count(key, value);
+    // Some writers give a length of 0 for one that they do not state.
+    if (key == "length" && parse_count(key, value) > 0) bytes = parse_count(key, value);
   }
   const SharedBytes& file = files_->external(std::string(location));
   const int64_t size = std::ssize(file.view);

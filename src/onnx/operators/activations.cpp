@@ -39,6 +39,17 @@ Lowering thresholded_relu(NodeReader& node) {
   };
 }
 
+Lowering shrink(NodeReader& node) {
+  const float bias = node.real("bias", 0);
+  const float lambda = node.real("lambd", 0.5F);
+  return [=](Tracer& t) {
+    const DType type = t.input(0).type();
+    const Term x = is_float(type) ? without_half(t.input(0)) : t.input(0).cast(DType::f64);
+    const Term above = where(is_less(x.number(lambda), x), x - bias, x.number(0));
+    return where(is_less(x, x.number(-lambda)), x + bias, above).cast(type);
+  };
+}
+
 Lowering clip(NodeReader& node) {
   if (node.opset() < 11)
     return apply(Clip(node.real("min", -INFINITY), node.real("max", INFINITY)));
@@ -110,6 +121,7 @@ OperatorTable activation_operators() {
       {"PRelu", 2, 2, prelu},
       {"Relu", 1, 1, activation<U::relu>},
       {"Selu", 1, 1, selu},
+      {"Shrink", 1, 1, shrink},
       {"Sigmoid", 1, 1, activation<U::sigmoid>},
       {"Softplus", 1, 1, activation<U::softplus>},
       {"Softsign", 1, 1, activation<U::softsign>},

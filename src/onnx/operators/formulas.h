@@ -18,6 +18,10 @@ inline Term is_equal(Term a, Term b) { return combine(Binary::Function::equal, a
 inline Term is_less(Term a, Term b) { return combine(Binary::Function::less, a, b); }
 inline Term is_at_most(Term a, Term b) { return combine(Binary::Function::less_or_equal, a, b); }
 
+inline Term raised(Term base, double exponent) {
+  return exponent == 1 ? base : combine(Binary::Function::power, base, base.number(exponent));
+}
+
 /// The value of a constant with one element, unless that is NaN.
 inline std::optional<double> known_number(Term x) {
   if (!x.is_constant() || x.elements() != 1) return std::nullopt;

@@ -188,11 +188,44 @@ Lowering dft(NodeReader& node) {
   };
 }
 
+Lowering stft(NodeReader& node) {
+  node.needs_elements(1);
+  node.needs_elements(3);
+  return [onesided = node.flag("onesided", true)](Tracer& t) {
+    const Term x = t.input(0).rank() == 2 ? t.input(0).unsqueeze(2) : t.input(0);
+    require(is_float(x.type()) && x.rank() == 3 && (x.size(2) == 1 || x.size(2) == 2),
+            "the signal must be floats [batch,length,1 or 2], not {}", x.info());
+    const std::optional<Term> window = t.optional_input(2);
+    const int64_t step = required_integer(t, 1, "frame_step");
+    const int64_t length =
+        optional_integer(t, 3, "frame_length").value_or(window ? window->elements() : x.size(1));
+    require(step >= 1, "frame_step must be at least 1, not {}", step);
+    require(length >= 1 && length <= x.size(1), "a frame must have from 1 to {} samples, not {}",
+            x.size(1), length);
+    const int64_t count = (x.size(1) - length) / step + 1;
+    const Term places =
+        counted(t, count).unsqueeze(1) * static_cast<double>(step) + counted(t, length);
+    Term frames =
+        t.emit(Gather{2}, {without_half(x).transpose({0, 2, 1}), places}).transpose({0, 2, 1, 3});
+    if (window) {
+      require(window->shape() == Dims{length}, "the window must be [{}], not {}", length,
+              window->shape());
+      frames = frames * without_half(*window);
+    }
+    const Term spectra = dft_of(frames.reshape({x.size(0) * count, x.size(2), length}), length,
+                                {.inverse = false, .onesided = onesided});
+    return spectra.reshape({x.size(0), count, 2, spectra.size(2)})
+        .transpose({0, 1, 3, 2})
+        .cast(x.type());
+  };
+}
+
 }  // namespace
 
 OperatorTable fourier_operators() {
   static constexpr OperatorRow rows[] = {
       {"DFT", 1, 3, dft},
+      {"STFT", 2, 4, stft},
   };
   return rows;
 }

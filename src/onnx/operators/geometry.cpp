@@ -28,9 +28,7 @@ Geometry::Geometry(NodeReader& node)
       dilations_(read_list(node, "dilations")),
       pads_(read_list(node, "pads")),
       auto_pad_(static_cast<AutoPad>(
-          node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}))) {
-  require(!has_auto_pad() || pads_ == Integers(pads_.size()), "it has both auto_pad and pads");
-}
+          node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}))) {}
 
 void Geometry::expect_kernel() const {
   require(!kernel_.empty(), "the attribute \"kernel_shape\" is missing");
@@ -66,14 +64,20 @@ Windows Geometry::as_given(Term x, std::optional<Term> weights) const {
 
 Windows Geometry::sliding(Term x, std::optional<Term> weights) const {
   Windows windows = as_given(x, weights);
-  if (is_same()) {
-    for (Window& window : windows) set_pads(window, same_pads(window, odd()));
+  if (!has_auto_pad()) return windows;
+  for (Window& window : windows) {
+    const Pad::Amount pads = is_same() ? same_pads(window, odd()) : Pad::Amount{};
+    // A pooling ignores its pads then, as in ONNX Runtime.
+    require(!weights || !has_pads() || pads == Pad::Amount{window.pad_before, window.pad_after},
+            "it has both auto_pad and pads, and they disagree");
+    set_pads(window, pads);
   }
   return windows;
 }
 
 Windows Geometry::spreading(Term x, std::optional<Term> weights, const Integers& output_padding,
                             const Integers& output_shape) const {
+  require(!has_auto_pad() || !has_pads(), "it has both auto_pad and pads");
   Windows windows = as_given(x, weights);
   const Integers padding = or_default(output_padding, "output_padding", windows.size(), 0);
   if (output_shape.empty() && !is_same()) return windows;

@@ -34,6 +34,7 @@ class Geometry {
  private:
   enum class AutoPad : uint8_t { not_set, valid, same_upper, same_lower };
 
+  bool has_pads() const { return pads_ != Integers(pads_.size()); }
   bool is_same() const { return auto_pad_ >= AutoPad::same_upper; }
   OddPad odd() const { return auto_pad_ == AutoPad::same_upper ? OddPad::after : OddPad::before; }
   Windows as_given(Term x, std::optional<Term> weights) const;

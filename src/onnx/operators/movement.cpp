@@ -4,14 +4,33 @@
 
 #include "core/arithmetic.h"
 #include "core/strides.h"
+#include "onnx/operators/formulas.h"
 #include "onnx/operators/operators.h"
 
 namespace tilewise::onnx {
 namespace {
 
+/// Whether a part adds nothing along the axis, and has other sizes than `whole` has. PyTorch lets
+/// such a part begin a concatenation that grows.
+bool is_placeholder(Term part, Term whole, int axis) {
+  if (part.type() != whole.type()) return false;
+  if (part.rank() != whole.rank()) return part.shape() == Dims{0};
+  Dims fitting = whole.shape();
+  fitting[whole.axis(axis)] = 0;
+  return part.size(axis) == 0 && part.shape() != fitting;
+}
+
 Lowering join(NodeReader& node) {
-  node.required_integer("axis");
-  return apply(Concat{node.axis(0)});
+  if (node.opset() >= 4) node.required_integer("axis");
+  return [axis = node.axis(1)](Tracer& t) {
+    const Terms given = t.inputs();
+    const auto whole = std::ranges::find_if(given, [](Term part) { return part.elements() > 0; });
+    Terms parts;
+    for (const Term part : given) {
+      if (whole == given.end() || !is_placeholder(part, *whole, axis)) parts.push_back(part);
+    }
+    return t.emit(Concat{axis}, parts);
+  };
 }
 
 Integers equal_parts(int64_t size, int64_t count) {
@@ -22,7 +41,9 @@ Integers equal_parts(int64_t size, int64_t count) {
 
 Lowering split(NodeReader& node) {
   const int axis = node.axis(0);
-  const IntegersParameter split_sizes = node.parameter("split", 1, 13);
+  const bool takes_either_form = node.opset() < 2;
+  const IntegersParameter split_sizes =
+      node.parameter("split", 1, takes_either_form && node.has_input(1) ? 0 : 13);
   const auto count = static_cast<int64_t>(node.output_count());
   require(node.integer("num_outputs", count) == count, "num_outputs is not its {} outputs", count);
   return [=](Tracer& t) {
@@ -67,7 +88,7 @@ Lowering pad(NodeReader& node) {
   using enum Pad::Mode;
   constexpr Pad::Mode modes[] = {constant, reflect, edge, wrap};
   Pad given{.mode = modes[node.choice("mode", {"constant", "reflect", "edge", "wrap"})]};
-  const IntegersParameter pads = node.parameter("pads", 1, 11);
+  const IntegersParameter pads = node.parameter(node.opset() < 2 ? "paddings" : "pads", 1, 11);
   const IntegersParameter axes = node.parameter("axes", 3);
   if (node.opset() < 11) given.value = node.real("value", 0);
   node.needs_elements(2);
@@ -84,6 +105,51 @@ Lowering pad(NodeReader& node) {
       op.value = only_value(t.input(2), "constant_value");
     if (op.mode != constant) op.value.reset();
     return t.input(0).then(op);
+  };
+}
+
+Lowering center_crop_pad(NodeReader& node) {
+  const IntegersParameter shape = node.parameter("shape", 1);
+  const IntegersParameter axes{.attribute = node.find<Integers>("axes")};
+  return [=](Tracer& t) {
+    const Term x = t.input(0);
+    const Integers sizes = shape.get(t);
+    const std::vector<int> along = listed_axes(t, axes, x.rank());
+    require(sizes.size() == along.size(), "\"shape\" must have {} values, not {}", along.size(),
+            sizes.size());
+    Pad op;
+    op.amounts.resize(x.rank());
+    for (size_t i = 0; i < along.size(); ++i) {
+      require(sizes[i] >= 0, "\"shape\" cannot have the size {}", sizes[i]);
+      const int64_t growth = sizes[i] - x.size(along[i]);
+      op.amounts[along[i]] = {growth / 2, growth - growth / 2};
+    }
+    return x.then(op);
+  };
+}
+
+Lowering reverse_sequence(NodeReader& node) {
+  const int64_t time_axis = node.integer("time_axis", 0);
+  const int64_t batch_axis = node.integer("batch_axis", 1);
+  require((time_axis == 0 || time_axis == 1) && batch_axis == 1 - time_axis,
+          "one of time_axis and batch_axis must be 0, and the other 1");
+  return [=](Tracer& t) {
+    const Term x = t.input(0);
+    const int64_t steps = x.size(time_axis);
+    const int64_t batch = x.size(batch_axis);
+    require(is_integer(t.input(1).type()) && t.input(1).shape() == Dims{batch},
+            "sequence_lens must be {} integers, not {}", batch, t.input(1).info());
+    const Term lengths = t.input(1).cast(DType::i64).unsqueeze(time_axis);
+    const Term times = counted(t, steps).unsqueeze(batch_axis);
+    const Term sources = where(is_less(times, lengths), lengths - 1 - times, times);
+    const Term sequences = counted(t, batch).unsqueeze(time_axis);
+    const Term rows = time_axis == 0 ? sources * static_cast<double>(batch) + sequences
+                                     : sequences * static_cast<double>(steps) + sources;
+    // An impossible length gives an index that the Gather refuses.
+    const Term is_possible = is_equal(lengths, lengths.then(Clip(0, static_cast<double>(steps))));
+    const Term checked = where(is_possible, rows, rows.number(static_cast<double>(steps * batch)));
+    const Term flat = x.reshape({steps * batch, product(x.shape(), 2, x.rank())});
+    return t.emit(Gather{0}, {flat, checked}).reshape(x.shape());
   };
 }
 
@@ -164,9 +230,11 @@ Lowering space_to_depth(NodeReader& node) {
 
 OperatorTable movement_operators() {
   static constexpr OperatorRow rows[] = {
+      {"CenterCropPad", 2, 2, center_crop_pad},
       {"Concat", 1, any_number, join},
       {"DepthToSpace", 1, 1, depth_to_space},
       {"Pad", 1, 4, pad},
+      {"ReverseSequence", 2, 2, reverse_sequence},
       {"Slice", 1, 5, slice},
       {"SpaceToDepth", 1, 1, space_to_depth},
       {"Split", 1, 2, split, any_number},

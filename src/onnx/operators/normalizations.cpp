@@ -77,23 +77,50 @@ Term batch_normalized(const BatchNorm& op, const Terms& inputs) {
   return (standard * per_channel(1) + per_channel(2)).cast(y.type());
 }
 
+/// The inputs with the batch's own mean and variance in place of the running ones.
+Terms with_batch_statistics(Terms inputs) {
+  const Term x = stashed(inputs[0]);
+  const Dims channels{x.size(1)};
+  require(inputs[3].shape() == channels && inputs[4].shape() == channels,
+          "the mean and the variance must be {}, not {} and {}", channels, inputs[3].shape(),
+          inputs[4].shape());
+  Dims axes = all_axes(x.rank());
+  axes.erase(1);
+  const Term mean = reduced(R::mean, x, axes);
+  inputs[3] = mean.reshape(channels);
+  inputs[4] = mean_square(x - mean, axes).reshape(channels);
+  return inputs;
+}
+
+/// PyTorch exports a layer that tracks no running statistics in training mode.
+bool uses_batch_statistics(NodeReader& node) {
+  if (node.opset() >= 14) return node.flag("training_mode");
+  return node.has_output(1) && !(node.opset() < 7 && node.flag("is_test"));
+}
+
 Lowering batch_norm(NodeReader& node) {
-  node.ignore("momentum");
-  require_supported(!node.flag("training_mode") && node.output_count() == 1,
-                    "training mode is not supported");
+  const float momentum = node.real("momentum", 0.9F);
+  const bool training = uses_batch_statistics(node);
   const bool spatial = node.flag("spatial", true);
-  return [spatial, op = BatchNorm{read_epsilon(node)}](Tracer& t) {
+  return [=, op = BatchNorm{read_epsilon(node)}](Tracer& t) -> Lowered {
     const Term x = t.input(0);
     Terms inputs = t.inputs();
     if (x.rank() == 1) inputs[0] = x.unsqueeze(1);
     expect_channels(inputs[0]);
     if (!spatial) inputs = with_pixels_as_channels(inputs);
+    if (training) inputs = with_batch_statistics(inputs);
     const auto has_other_type = [&](Term input) { return input.type() != x.type(); };
     if (std::any_of(inputs.begin(), inputs.end(), has_other_type)) {
       inputs[0] = stashed(inputs[0]);
       for (Term& input : inputs) input = input.cast(inputs[0].type());
     }
-    return batch_normalized(op, inputs).reshape(x.shape()).cast(x.type());
+    const auto running = [&](size_t index) {
+      const Term old = t.input(index);
+      if (!training) return old;
+      const Term fresh = inputs[index].reshape(old.shape());
+      return (old.cast(fresh.type()) * momentum + fresh * (1.0 - momentum)).cast(old.type());
+    };
+    return {batch_normalized(op, inputs).reshape(x.shape()).cast(x.type()), running(3), running(4)};
   };
 }
 
@@ -266,7 +293,7 @@ Terms layer_statistics(const LayerNorm& op, Term x, DType stash_type) {
 
 OperatorTable normalization_operators() {
   static constexpr OperatorRow rows[] = {
-      {"BatchNormalization", 5, 5, batch_norm},
+      {"BatchNormalization", 5, 5, batch_norm, 3},
       {"GroupNormalization", 3, 3, group_norm},
       {"InstanceNormalization", 3, 3, instance_norm},
       {"LRN", 1, 1, local_response_norm},

@@ -5,6 +5,7 @@
 #include "core/element.h"
 #include "core/fail.h"
 #include "core/strides.h"
+#include "onnx/operators/formulas.h"
 
 namespace tilewise::onnx {
 namespace {
@@ -34,21 +35,43 @@ const OperatorRow* microsoft_row(std::string_view name) {
 
 const OperatorRow* standard_row(std::string_view name) {
   const OperatorTable tables[] = {
-      elementwise_operators(),  activation_operators(),   normalization_operators(),
-      indexing_operators(),     quantization_operators(), integer_product_operators(),
-      window_operators(),       matrix_operators(),       reduction_operators(),
-      resize_operators(),       movement_operators(),     shape_operators(),
-      sampling_operators(),     fourier_operators(),      einsum_operators(),
-      attention_operators(),    recurrent_operators(),    pooling_operators(),
-      control_flow_operators(), sequence_operators(),     selection_operators(),
-      scan_operators(),
+      elementwise_operators(),  activation_operators(),       normalization_operators(),
+      indexing_operators(),     quantization_operators(),     integer_product_operators(),
+      window_operators(),       matrix_operators(),           reduction_operators(),
+      resize_operators(),       movement_operators(),         shape_operators(),
+      sampling_operators(),     fourier_operators(),          einsum_operators(),
+      attention_operators(),    recurrent_operators(),        pooling_operators(),
+      control_flow_operators(), sequence_operators(),         selection_operators(),
+      scan_operators(),         transcendental_operators(),   random_operators(),
+      sequential_operators(),   unique_operators(),           bit_operators(),
+      signal_table_operators(), linear_attention_operators(), decoder_layer_operators(),
+      patch_operators(),        roi_pool_operators(),
   };
   return row_in(tables, name);
 }
 
-const OperatorRow* find_row(const NodeProto& node) {
+const OperatorRow* find_row(const NodeProto& node, int64_t opset) {
   if (node.domain == "com.microsoft") return microsoft_row(node.op_type);
-  return is_default_domain(node.domain) ? standard_row(node.op_type) : nullptr;
+  if (!is_default_domain(node.domain)) return nullptr;
+  const OperatorRow* old = old_row(node.op_type, opset);
+  return old != nullptr ? old : standard_row(node.op_type);
+}
+
+Term counted(Tracer& t, int64_t count) {
+  require_supported(count >= 0 && count <= longest_range,
+                    "an axis must have from 0 to {} elements here, not {}", longest_range, count);
+  return t.indices(count);
+}
+
+double read_norm_order(NodeReader& node) {
+  if (node.opset() < 2) {
+    const float p = node.real("p", 2);
+    require(p > 0, "p must be positive, not {}", p);
+    return p;
+  }
+  const int64_t p = node.integer("p", 2);
+  require(p >= 1, "p must be at least 1, not {}", p);
+  return static_cast<double>(p);
 }
 
 Scalar only_value(Term x, const char* name) {
@@ -64,6 +87,11 @@ std::optional<int64_t> optional_integer(Tracer& t, size_t input, const char* nam
   require(is_integer(x.type()) && x.elements() == 1, "\"{}\" must be one integer, not {}", name,
           x.info());
   return x.values<int64_t>()[0];
+}
+
+int64_t required_integer(Tracer& t, size_t input, const char* name) {
+  if (const std::optional<int64_t> value = optional_integer(t, input, name)) return *value;
+  fail("\"{}\" is missing", name);
 }
 
 std::vector<int> listed_axes(Tracer& t, const IntegersParameter& axes, size_t count) {

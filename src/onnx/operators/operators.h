@@ -43,6 +43,16 @@ OperatorTable control_flow_operators();
 OperatorTable scan_operators();
 OperatorTable sequence_operators();
 OperatorTable selection_operators();
+OperatorTable transcendental_operators();
+OperatorTable random_operators();
+OperatorTable sequential_operators();
+OperatorTable unique_operators();
+OperatorTable bit_operators();
+OperatorTable signal_table_operators();
+OperatorTable linear_attention_operators();
+OperatorTable decoder_layer_operators();
+OperatorTable patch_operators();
+OperatorTable roi_pool_operators();
 
 // Of the domain com.microsoft.
 OperatorTable qlinear_operators();
@@ -54,18 +64,28 @@ OperatorTable group_query_operators();
 OperatorTable multi_head_operators();
 
 /// Null, if no table has the node's operator.
-const OperatorRow* find_row(const NodeProto& node);
+const OperatorRow* find_row(const NodeProto& node, int64_t opset);
 /// Likewise, for an operator of the default domain.
 const OperatorRow* standard_row(std::string_view name);
+/// Null, unless that opset has an early form of the operator that needs a row of its own.
+const OperatorRow* old_row(std::string_view name, int64_t opset);
 
 // Small recipes that several tables use.
 
 /// x * sigmoid(alpha * x)
 Lowering swish_with(float alpha);
+/// Along one axis or, if it `flattens`, over that axis and all those after it together.
+Lowering softmax_along(int axis, bool flattens);
+/// The int64 constant 0, 1, ..., count - 1. Throws if a plan may not store so many.
+Term counted(Tracer& t, int64_t count);
+/// The exponent p of a norm, which is 2 by default.
+double read_norm_order(NodeReader& node);
 /// The value of a constant that must have one element.
 Scalar only_value(Term x, const char* name);
 /// The value of an input that must be one integer, unless it is left out.
 std::optional<int64_t> optional_integer(Tracer& t, size_t input, const char* name);
+/// The same for an input that must be there.
+int64_t required_integer(Tracer& t, size_t input, const char* name);
 /// The axes of the first input that the parameter lists, or else the first `count`.
 std::vector<int> listed_axes(Tracer& t, const IntegersParameter& axes, size_t count);
 

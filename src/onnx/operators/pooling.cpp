@@ -19,6 +19,19 @@ Pool2d with_windows(Pool2d op, const Plane& plane) {
   return op;
 }
 
+/// A window that overhangs the padded input by less than a stride still gives one output, in both
+/// modes, as in ONNX Runtime. It loses the taps that lie beyond.
+void trim_overhang(Window& window) {
+  const auto [least, most] = std::minmax({window.input, window.kernel, window.stride,
+                                          window.dilation, window.pad_before, window.pad_after});
+  if (least < 0 || most > INT32_MAX || window.dilation == 0) return;
+  const int64_t padded = window.pad_before + window.input + window.pad_after;
+  const int64_t overhang = window.extent() - padded;
+  if (window.input == 0 || overhang <= 0 || overhang >= window.stride) return;
+  window.kernel = ceil_div(padded, window.dilation);
+  window.stride = std::max(window.stride, window.dilation);
+}
+
 /// The attributes that all the poolings have.
 class Pooling {
  public:
@@ -35,6 +48,7 @@ class Pooling {
   Windows windows(Term x) const {
     Windows windows = geometry_.sliding(x);
     for (Window& window : windows) {
+      if (!ceil_mode_) trim_overhang(window);
       const Pool2d op = with_windows({.ceil_mode = ceil_mode_}, Plane({window}));
       window = window_of(op, {1, 1, 1, window.input}).x;
     }
@@ -182,16 +196,12 @@ Lowering average_pool(NodeReader& node) {
 
 Lowering lp_pool(NodeReader& node) {
   const Pooling pooling(node);
-  const auto p = static_cast<double>(node.integer("p", 2));
-  require(p >= 1, "p must be at least 1, not {}", p);
+  const double p = read_norm_order(node);
   return [=](Tracer& t) {
     const auto norms = [&](Term x) {
       const Windows windows = pooling.windows(x);
       if (p == 2) return window_sums(x * x, windows).then(Unary::Function::sqrt);
-      const auto power = [](Term base, double exponent) {
-        return exponent == 1 ? base : combine(Binary::Function::power, base, base.number(exponent));
-      };
-      return power(window_sums(power(x.then(Unary::Function::abs), p), windows), 1 / p);
+      return raised(window_sums(raised(x.then(Unary::Function::abs), p), windows), 1 / p);
     };
     return norms(without_half(t.input(0))).cast(t.input(0).type());
   };

@@ -1,4 +1,5 @@
 // The operators that run along axes: reductions, softmax, running sums and rankings.
+#include <algorithm>
 #include <cfloat>
 
 #include "core/element.h"
@@ -50,7 +51,10 @@ Lowering reduce(NodeReader& node, R function, Formula formula, int64_t axes_inpu
   const bool none_means_all = !node.flag("noop_with_empty_axes");
   return [=](Tracer& t) {
     const Term x = t.input(0);
-    Dims along(axes.find(t).value_or(Integers{}));
+    Dims along;
+    for (const int64_t axis : axes.find(t).value_or(Integers{})) {
+      if (std::ranges::count(along, x.axis(axis)) == 0) along.push_back(x.axis(axis));
+    }
     if (along.empty() && none_means_all) along = all_axes(x.rank());
     const Term y = formula(x, Reduce{function, along, keep_dims});
     // A sum of squares may pass float16's range before its root is taken.
@@ -73,6 +77,17 @@ Lowering global_pool(NodeReader& /*node*/) {
   return [](Tracer& t) { return reduced(Function, t.input(0), axes_from(2, t.input(0))); };
 }
 
+Lowering global_lp_pool(NodeReader& node) {
+  return [p = read_norm_order(node)](Tracer& t) {
+    const DType type = t.input(0).type();
+    require(is_float(type), "it takes floats, not {}", type);
+    const Term x = without_half(t.input(0));
+    const Reduce sum{R::sum, axes_from(2, x), true};
+    if (p == 2) return narrowed_to(type, root_of_squares(x, sum));
+    return narrowed_to(type, raised(raised(x.then(U::abs), p).then(sum), 1 / p));
+  };
+}
+
 Term softmax(Term x, int axis) { return x.then(Softmax{axis}); }
 
 /// The logarithm of a softmax would be -infinity wherever that underflows.
@@ -83,11 +98,16 @@ Term log_softmax(Term x, int axis) {
   return (shifted - total.then(U::log)).cast(x.type());
 }
 
+/// 1 at the first maximum, and 0 elsewhere.
+Term hardmax(Term x, int axis) {
+  if (x.elements() == 0) return x;
+  const Term places = lying_along(counted(x.tracer(), x.size(axis)), axis, x.rank());
+  return is_equal(x.then(TopIndices{axis}), places).cast(x.type());
+}
+
 template <Term (*Recipe)(Term, int)>
-Lowering softmax_by(NodeReader& node) {
-  // Until opset 13, it ran over the axis and all those after it together.
-  const bool flattens = node.opset() < 13;
-  return [flattens, given_axis = node.axis(flattens ? 1 : -1)](Tracer& t) {
+Lowering along_axis(int given_axis, bool flattens) {
+  return [=](Tracer& t) {
     const Term x = t.input(0);
     const int axis = x.axis(given_axis);
     if (!flattens) return Recipe(x, axis);
@@ -95,6 +115,13 @@ Lowering softmax_by(NodeReader& node) {
     flat.push_back(product(x.shape(), axis, x.rank()));
     return Recipe(x.reshape(flat), axis).reshape(x.shape());
   };
+}
+
+template <Term (*Recipe)(Term, int)>
+Lowering softmax_by(NodeReader& node) {
+  // Until opset 13, it ran over the axis and all those after it together.
+  const bool flattens = node.opset() < 13;
+  return along_axis<Recipe>(node.axis(flattens ? 1 : -1), flattens);
 }
 
 Term reversed(Term x, int axis) { return x.slice(axis, -1, INT64_MIN, -1); }
@@ -157,13 +184,17 @@ Lowering top_k(NodeReader& node) {
 
 }  // namespace
 
+Lowering softmax_along(int axis, bool flattens) { return along_axis<softmax>(axis, flattens); }
+
 OperatorTable reduction_operators() {
   static constexpr OperatorRow rows[] = {
       {"ArgMax", 1, 1, index_of_best<true>},
       {"ArgMin", 1, 1, index_of_best<false>},
       {"CumSum", 2, 2, cumulative_sum},
       {"GlobalAveragePool", 1, 1, global_pool<R::mean>},
+      {"GlobalLpPool", 1, 1, global_lp_pool},
       {"GlobalMaxPool", 1, 1, global_pool<R::max>},
+      {"Hardmax", 1, 1, softmax_by<hardmax>},
       {"LogSoftmax", 1, 1, softmax_by<log_softmax>},
       {"ReduceL1", 1, 2, sum_by<of_magnitudes>},
       {"ReduceL2", 1, 2, sum_by<root_of_squares>},

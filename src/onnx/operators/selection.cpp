@@ -16,6 +16,29 @@ Lowering non_zero(NodeReader& node) {
   return [](Tracer& t) { return t.input(0).then(NonZeroIndices{count_of(t)}); };
 }
 
+/// As in ONNX Runtime, a condition that is longer than the axis is cut short.
+Lowering compress(NodeReader& node) {
+  const std::optional<int64_t> axis = node.find<int64_t>("axis");
+  const auto data_of = [=](Tracer& t) {
+    return axis ? t.input(0) : t.input(0).reshape({t.input(0).elements()});
+  };
+  const auto condition_of = [=](Tracer& t) {
+    const Term condition = t.input(1);
+    require(condition.type() == DType::boolean && condition.rank() == 1,
+            "the condition must be a vector of bool, not {}", condition.info());
+    return condition.slice(0, 0, data_of(t).size(axis.value_or(0)));
+  };
+  const Lowering count = [=](Tracer& t) { return condition_of(t).then(CountNonZero{}); };
+  std::vector<Value>& inputs = node.node().inputs;
+  inputs.push_back(node.add_node_before(count, inputs, 1)[0]);
+  node.needs_elements(2);
+  return [=](Tracer& t) {
+    const Term x = data_of(t);
+    const Term kept = condition_of(t).then(NonZeroIndices{t.input(2).values<int64_t>()[0]});
+    return t.emit(Gather{x.axis(axis.value_or(0))}, {x, kept.select(0, 0)});
+  };
+}
+
 /// From centres and sizes to opposite corners. Overlaps are the same whichever axis comes first.
 Term corners_of(Term boxes) {
   require(boxes.rank() == 3 && boxes.size(2) == 4, "the boxes must be [N,B,4], not {}",
@@ -64,6 +87,7 @@ Lowering non_max_suppression(NodeReader& node) {
 
 OperatorTable selection_operators() {
   static constexpr OperatorRow rows[] = {
+      {"Compress", 2, 2, compress},
       {"NonMaxSuppression", 2, 5, non_max_suppression},
       {"NonZero", 1, 1, non_zero},
   };

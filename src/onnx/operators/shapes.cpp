@@ -47,6 +47,19 @@ Lowering constant_of_shape(NodeReader& node) {
   return [=](Tracer& t) { return t.constant(value).expand(Dims(shape.get(t))); };
 }
 
+Lowering eye_like(NodeReader& node) {
+  node.reads_only_shapes();
+  const std::optional<int64_t> code = node.find<int64_t>("dtype");
+  const std::optional<DType> type = code ? std::optional(dtype_from(*code)) : std::nullopt;
+  const int64_t diagonal = std::clamp(node.integer("k", 0), -longest_range, longest_range);
+  return [=](Tracer& t) {
+    const Term x = t.input(0);
+    require(x.rank() == 2, "the input must be a matrix, not {}", x.shape());
+    const Term columns_of_ones = counted(t, x.size(0)).unsqueeze(1) + static_cast<double>(diagonal);
+    return is_equal(columns_of_ones, counted(t, x.size(1))).cast(type.value_or(x.type()));
+  };
+}
+
 /// The steps that it takes from the start to reach or pass the limit.
 double steps_between(double start, double limit, double delta) {
   return std::max(std::ceil((limit - start) / delta), 0.0);
@@ -116,7 +129,7 @@ Lowering element_count(NodeReader& node) {
 }
 
 Lowering reshape_to(NodeReader& node) {
-  const IntegersParameter target = node.parameter("shape", 1);
+  const IntegersParameter target = node.parameter("shape", 1, 5);
   const bool zero_copies = !node.flag("allowzero");
   return [=](Tracer& t) {
     const Dims& old = t.input(0).shape();
@@ -141,7 +154,6 @@ Lowering flatten(NodeReader& node) {
 Integers sorted_axes(Integers axes, int rank) {
   for (int64_t& axis : axes) axis = normalize_axis(axis, rank);
   std::sort(axes.begin(), axes.end());
-  require(std::adjacent_find(axes.begin(), axes.end()) == axes.end(), "an axis is listed twice");
   return axes;
 }
 
@@ -163,9 +175,9 @@ Lowering unsqueeze(NodeReader& node) {
   return [parameter = node.parameter("axes", 1, 13)](Tracer& t) {
     Dims shape = t.input(0).shape();
     const Integers axes = parameter.get(t);
-    for (const int64_t axis : sorted_axes(axes, shape.size() + Dims(axes).size())) {
-      shape.insert(static_cast<int>(axis), 1);
-    }
+    const Integers sorted = sorted_axes(axes, shape.size() + Dims(axes).size());
+    require(std::ranges::adjacent_find(sorted) == sorted.end(), "an axis is listed twice");
+    for (const int64_t axis : sorted) shape.insert(static_cast<int>(axis), 1);
     return t.input(0).reshape(shape);
   };
 }
@@ -190,11 +202,11 @@ Lowering expand(NodeReader& node) {
 OperatorTable shape_operators() {
   static constexpr OperatorRow rows[] = {
       {"Constant", 0, 0, constant},   {"ConstantOfShape", 1, 1, constant_of_shape},
-      {"Expand", 2, 2, expand},       {"Flatten", 1, 1, flatten},
-      {"Range", 3, 3, range},         {"Reshape", 2, 2, reshape_to},
-      {"Shape", 1, 1, shape_of},      {"Size", 1, 1, element_count},
-      {"Squeeze", 1, 2, squeeze},     {"Transpose", 1, 1, transpose},
-      {"Unsqueeze", 1, 2, unsqueeze},
+      {"Expand", 2, 2, expand},       {"EyeLike", 1, 1, eye_like},
+      {"Flatten", 1, 1, flatten},     {"Range", 3, 3, range},
+      {"Reshape", 1, 2, reshape_to},  {"Shape", 1, 1, shape_of},
+      {"Size", 1, 1, element_count},  {"Squeeze", 1, 2, squeeze},
+      {"Transpose", 1, 1, transpose}, {"Unsqueeze", 1, 2, unsqueeze},
   };
   return rows;
 }

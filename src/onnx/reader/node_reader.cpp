@@ -7,6 +7,16 @@
 #include "onnx/reader/scope.h"
 
 namespace tilewise::onnx {
+namespace {
+
+/// An exporter's note to itself, or what opsets before 7 had as a hint to the runtime.
+bool is_annotation(std::string_view attribute, int64_t opset) {
+  constexpr std::string_view hints[] = {"broadcast", "consumed_inputs", "is_test",
+                                        "output_sequence"};
+  return attribute.starts_with("__") || (opset < 7 && std::ranges::count(hints, attribute) > 0);
+}
+
+}  // namespace
 
 std::optional<Integers> IntegersParameter::find(Tracer& tracer) const {
   if (!input || !tracer.has_input(*input)) return attribute;
@@ -131,7 +141,8 @@ void NodeReader::expect_all_read() const {
             "its input {} must be a tensor, not a sequence", i);
   }
   for (size_t i = 0; i < read_.size(); ++i) {
-    require_supported(read_[i], "the attribute \"{}\" is not supported in opset {}",
+    require_supported(read_[i] || is_annotation(proto_->attributes[i].name, opset_),
+                      "the attribute \"{}\" is not supported in opset {}",
                       proto_->attributes[i].name, opset_);
   }
 }

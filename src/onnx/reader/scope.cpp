@@ -9,8 +9,9 @@
 
 namespace tilewise::onnx {
 
-constexpr int64_t oldest_opset = 7;
 constexpr int64_t newest_opset = 29;
+/// For a model that names only other domains. ONNX Runtime assumes a recent one too.
+constexpr int64_t assumed_opset = 26;
 
 namespace {
 
@@ -32,9 +33,8 @@ std::optional<std::string> signature_of(const NodeProto& proto, int64_t opset, c
 }  // namespace
 
 Scope::Scope(Import& shared, int64_t opset, std::vector<Node>& nodes)
-    : shared_(&shared), opset_(opset), nodes_(&nodes) {
-  require_supported(opset == 0 || (opset >= oldest_opset && opset <= newest_opset),
-                    "it has opset {}, but only {} to {} are supported", opset, oldest_opset,
+    : shared_(&shared), opset_(opset != 0 ? opset : assumed_opset), nodes_(&nodes) {
+  require_supported(opset <= newest_opset, "it has opset {}, but only 1 to {} are supported", opset,
                     newest_opset);
 }
 
@@ -148,7 +148,7 @@ void Scope::add_node(const NodeProto& proto) {
     }
     if (const FunctionProto* function = shared_->functions.find(proto))
       return add_call(proto, *function, name, outputs);
-    const OperatorRow* row = find_row(proto);
+    const OperatorRow* row = find_row(proto, opset_);
     if (row == nullptr) return shared_->obstacles.add_operator(proto);
     add_operator(proto, *row, name, outputs);
   });
@@ -173,7 +173,6 @@ std::vector<Value> Scope::add_shared_helper(Node node, size_t outputs) {
 void Scope::add_operator(const NodeProto& proto, const OperatorRow& row, const std::string& name,
                          std::vector<Value>& outputs) {
   Node node{std::string(proto.op_type), name, {}, {}, outputs};
-  require(opset_ != 0 || !is_default_domain(proto.domain), "the model names no opset for it");
   require(proto.inputs.size() >= row.fewest_inputs && proto.inputs.size() <= row.most_inputs,
           "it cannot have {} inputs", proto.inputs.size());
   require(!proto.outputs.empty(), "it has no outputs");

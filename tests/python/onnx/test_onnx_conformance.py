@@ -12,9 +12,7 @@ from tilewise import backend
 
 # The tests that must be refused, by a pattern for their names, and the reason that must be given.
 REFUSED = {
-    r"training": "training",
-    # In older releases of the package. Until opset 7, a slope ran along the channels.
-    r"^test_PReLU_\dd_multiparam": "do not broadcast",
+    r"training_dropout": "training",
 }
 
 # The tests that are held to ONNX Runtime in place of their own outputs.
@@ -23,7 +21,10 @@ DISPUTED = {
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
 }
 
-CASES = {case.name: case for case in cases_in_scope()}
+# Their expected outputs are one draw of random numbers.
+RANDOM = "bernoulli"
+
+CASES = {case.name: case for case in cases_in_scope() if RANDOM not in case.name}
 
 
 def reason_to_refuse(name):
@@ -65,4 +66,4 @@ def test_it_refuses_and_says_why(name, onnx_device):
 
 
 def test_the_scope_is_not_empty_by_mistake():
-    assert len(CASES) > 1200
+    assert len(CASES) > 1600

@@ -52,6 +52,11 @@ def test_external_data_may_be_unaligned(path):
     assert_runs(path)
 
 
+def test_a_length_of_zero_leaves_the_length_to_the_tensor(path):
+    rewrite_external_data(path, "length", lambda _: "0")
+    assert_runs(path)
+
+
 def test_both_files_may_be_links_into_a_cache(path, tmp_path):
     for index, file in enumerate([path, path.with_name("weights.bin")]):
         file.symlink_to(file.rename(tmp_path / f"blob{index}"))

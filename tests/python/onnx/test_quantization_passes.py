@@ -198,7 +198,6 @@ def test_dequantised_weights_that_share_their_integers_keep_their_own_scales(cli
     ("op", "attributes", "cause"),
     [
         ("QLinearGlobalAveragePool", {"channels_last": 1}, "channels_last"),
-        ("QLinearSoftmax", {"opset": 11}, "its opset is 11"),
         ("QLinearReduceMean", {}, "com.microsoft.QLinearReduceMean"),
         ("Sum", {}, "com.microsoft.Sum"),
     ],

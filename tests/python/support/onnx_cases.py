@@ -8,14 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper, version_converter
+from onnx import helper, numpy_helper
 
 import operator_survey as survey
 
 CACHE = Path(__file__).resolve().parents[3] / "build" / "cache"
 # Newer releases of the package have only the first.
 STORED_KINDS = ("simple", "pytorch-converted", "pytorch-operator")
-OLDEST_OPSET = 7
 ELEMENT_TYPES = {helper.np_dtype_to_tensor_dtype(np.dtype(name)) for name in survey.TYPES}
 
 
@@ -45,17 +44,10 @@ def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
-def with_readable_opset(model):
-    """A test has the opset in which its operator last changed, which for Not is the first."""
-    if any(not opset.domain and opset.version < OLDEST_OPSET for opset in model.opset_import):
-        return version_converter.convert_version(model, OLDEST_OPSET)
-    return model
-
-
 def make_case(name, model, data_sets):
     operators = {f"{node.domain}{node.op_type}" for node in nodes_in(model.graph)}
     arrays = [[list(map(as_array, values)) for values in pair] for pair in data_sets]
-    return Case(name, with_readable_opset(model).SerializeToString(), frozenset(operators), arrays)
+    return Case(name, model.SerializeToString(), frozenset(operators), arrays)
 
 
 def stored_tensors(folder, role):

@@ -11,11 +11,15 @@ namespace {
 /// Gives a standard operator's result for other operands than the node's inputs.
 using FloatRecipe = std::function<Term(Tracer&, const Terms& operands)>;
 
-FloatRecipe read_as(std::string_view name, NodeReader& node) {
-  return [recipe = standard_row(name)->read(node)](Tracer& t, const Terms& operands) {
+FloatRecipe on_operands(Lowering lowering) {
+  return [recipe = std::move(lowering)](Tracer& t, const Terms& operands) {
     Tracer inner = t.with_inputs(operands);
     return Term(t, recipe(inner)[0].id());
   };
+}
+
+FloatRecipe read_as(std::string_view name, NodeReader& node) {
+  return on_operands(standard_row(name)->read(node));
 }
 
 /// A tensor is followed by its scale and its zero point.
@@ -31,12 +35,16 @@ Term quantized_result(Term y, size_t index, Term like) {
 }
 
 /// The inputs are `count` quantised tensors, and then the output's scale and zero point.
-Lowering between_quantizers(std::string_view name, NodeReader& node, size_t count = 1) {
-  return [count, recipe = read_as(name, node)](Tracer& t) {
+Lowering between_quantizers(FloatRecipe on_floats, size_t count = 1) {
+  return [count, recipe = std::move(on_floats)](Tracer& t) {
     Terms operands;
     for (size_t i = 0; i < count; ++i) operands.push_back(real_input(t, 3 * i));
     return quantized_result(recipe(t, operands), 3 * count, t.input(0));
   };
+}
+
+Lowering between_quantizers(std::string_view name, NodeReader& node, size_t count = 1) {
+  return between_quantizers(read_as(name, node), count);
 }
 
 Lowering qlinear_pooling(std::string_view name, NodeReader& node) {
@@ -45,10 +53,8 @@ Lowering qlinear_pooling(std::string_view name, NodeReader& node) {
 }
 
 Lowering qlinear_softmax(NodeReader& node) {
-  const int64_t opset = node.integer("opset", node.opset());
-  require((opset < 13) == (node.opset() < 13), "its opset is {}, but the model's is {}", opset,
-          node.opset());
-  return between_quantizers("Softmax", node);
+  const bool flattens = node.integer("opset", node.opset()) < 13;
+  return between_quantizers(on_operands(softmax_along(node.axis(-1), flattens)));
 }
 
 Lowering qlinear_concat(NodeReader& node) {

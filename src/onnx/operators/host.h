@@ -1,0 +1,66 @@
+// For operators that are plain loops on the host, between two segments of a network. Such a node is
+// never folded or shared with a twin, and its outputs may have any size.
+#pragma once
+
+#include <vector>
+
+#include "core/element.h"
+#include "onnx/reader/node_reader.h"
+#include "reference/numbers.h"
+
+namespace tilewise::onnx {
+
+/// Makes `compute` the node's work. The recipe that it returns is empty.
+inline Lowering on_host(NodeReader& node, std::function<Data(const Data& inputs)> compute) {
+  node.node().execute = [compute = std::move(compute)](const Data& inputs, BodyRunner&) {
+    return compute(inputs);
+  };
+  return {};
+}
+
+/// The elements in row-major order, from any device. T is float, double, int64_t or uint64_t.
+template <typename T>
+std::vector<T> elements_of(const Tensor& tensor) {
+  if (tensor.type() == dtype_of<T>()) return tensor.to_host().to_vector<T>();
+  if constexpr (std::is_same_v<T, float>) {
+    const std::vector<double> wide = elements_of<double>(tensor);
+    return {wide.begin(), wide.end()};
+  } else {
+    return reference::read<T>(tensor.to_host());
+  }
+}
+
+/// A zero for each element of that shape. Throws if they would pass the memory limit.
+template <typename T>
+std::vector<T> zeros_for(const Dims& shape) {
+  const int64_t count = with_strides({.shape = shape}).elements();
+  std::vector<T> zeros = reference::room_for<T>(count);
+  zeros.resize(count);
+  return zeros;
+}
+
+/// A new tensor with `element(i)` at each row-major position i, which it calls in order.
+template <typename Element>
+Tensor generated(DType type, const Dims& shape, Element element) {
+  using T = decltype(element(int64_t{}));
+  using Wide = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+  Tensor tensor({type, shape});
+  auto* bytes = static_cast<std::byte*>(tensor.raw_data());
+  const int64_t count = tensor.info().elements();
+  const int64_t size = size_of(type);
+  for (int64_t i = 0; i < count; ++i) {
+    if (type == DType::f32) {
+      store(bytes + i * size, static_cast<float>(element(i)));
+    } else {
+      store_as<Wide>(type, bytes + i * size, element(i));
+    }
+  }
+  return tensor;
+}
+
+template <typename T>
+Tensor tensor_with(DType type, const Dims& shape, const std::vector<T>& values) {
+  return generated(type, shape, [&](int64_t i) { return values[i]; });
+}
+
+}  // namespace tilewise::onnx
