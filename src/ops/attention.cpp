@@ -63,7 +63,8 @@ TensorInfo output_of(const Attention& op, Infos inputs) {
   require(position > -furthest_position && position < furthest_position,
           "the first position cannot be {}", position);
   expect_count(inputs, 3, 5);
-  expect_floats(inputs.first(3));
+  const bool has_narrow_cache = inputs[0].type == DType::f32 && is_half(inputs[1].type);
+  expect_floats(has_narrow_cache ? inputs.subspan(1, 2) : inputs.first(3));
   const TensorInfo& q = inputs[0];
   require(q.rank() >= 2, "the queries must be [...,Q,D], not {}", q.shape);
   expect_heads_to_suit(q.shape, inputs[1].shape, inputs[2].shape);

@@ -1,6 +1,7 @@
 #include "cpu/attention/heads.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/element.h"
 #include "cpu/offers.h"
@@ -20,7 +21,9 @@ Heads::Heads(const Machine& machine, const Request& request)
     : op(std::get<Attention>(request.op)),
       shape(attention_shape_of(request)),
       scale(scale_of(op, shape)),
-      kernels_(&machine.kernels) {
+      key_bytes(size_of(request.input(1).type)),
+      kernels_(&machine.kernels),
+      key_type_(request.input(1).type) {
   const TensorInfo& q = request.input(0);
   const TensorInfo& k = request.input(1);
   const Dims& v_strides = request.input(2).strides;
@@ -52,7 +55,7 @@ Heads::Heads(const Machine& machine, const Request& request)
 }
 
 Head Heads::head(const Call& call, int64_t group, int64_t member) const {
-  Head found{call.input(0), call.input(1), call.input(2), nullptr, call.output(), shape.keys};
+  Head found{call.input(0), call.inputs[1], call.inputs[2], nullptr, call.output(), shape.keys};
   int64_t mask_offset = 0;
   int64_t count_offset = 0;
   for (const Axis& axis : axes_) {
@@ -61,8 +64,8 @@ Head Heads::head(const Call& call, int64_t group, int64_t member) const {
     group /= axis.groups;
     member /= axis.members;
     found.q += index * axis.q;
-    found.k += key_index * axis.k;
-    found.v += key_index * axis.v;
+    found.k += key_index * axis.k * key_bytes;
+    found.v += key_index * axis.v * key_bytes;
     found.output += index * axis.output;
     mask_offset += index * axis.mask;
     count_offset += index * axis.key_counts;
@@ -75,15 +78,28 @@ Head Heads::head(const Call& call, int64_t group, int64_t member) const {
   return found;
 }
 
-KeyBlock Heads::key_block(const Head& head, KeyRange keys) const {
-  return {.count = keys.end - keys.begin,
-          .depth = shape.depth,
-          .width = shape.width,
-          .k = head.k + keys.begin * k_stride,
-          .k_stride = k_stride,
-          .v = head.v + keys.begin * v_stride,
-          .v_stride = v_stride,
-          .soft_cap = op.soft_cap};
+KeyBlock Heads::key_block(const Head& head, KeyRange keys, float* scratch, bool closes_gaps) const {
+  const int64_t count = keys.end - keys.begin;
+  const auto as_floats = [&](const std::byte* rows, int64_t& stride, int64_t length) {
+    if (is_half(key_type_)) {
+      kernels_->widen({key_type_, count, length, rows, stride, scratch});
+    } else if (closes_gaps && stride != length) {
+      kernels_->copy_matrix({4, count, length, rows, stride, 1, scratch, length});
+    } else {
+      return reinterpret_cast<const float*>(rows);
+    }
+    stride = length;
+    return static_cast<const float*>(std::exchange(scratch, scratch + count * length));
+  };
+  KeyBlock block{.count = count,
+                 .depth = shape.depth,
+                 .width = shape.width,
+                 .k_stride = k_stride,
+                 .v_stride = v_stride,
+                 .soft_cap = op.soft_cap};
+  block.k = as_floats(key_at(head, keys.begin), block.k_stride, shape.depth);
+  block.v = as_floats(value_at(head, keys.begin), block.v_stride, shape.width);
+  return block;
 }
 
 bool Heads::read_mask(const Head& head, int64_t first_query, int64_t queries, KeyRange keys,
@@ -96,14 +112,15 @@ bool Heads::read_mask(const Head& head, int64_t first_query, int64_t queries, Ke
 }
 
 void Heads::attend(const Head& head, int64_t query, KeyRange keys, AttentionRow row) const {
-  if (keys.begin >= keys.end) return;
+  const KeyRange seen = intersection(keys, keys_seen_by(head, query));
+  if (seen.begin == seen.end) return;
   row.query = head.q + query * q_stride;
   row.scale = scale;
-  row.keys = key_block(head, keys);
+  row.keys = part_of(row.keys, keys, seen);
   if (head.mask == nullptr) return kernels_->attend_row(row);
   float mask[row_block_keys]{};
   row.keys.mask = mask;
-  if (read_mask(head, query, 1, keys, mask, 0)) kernels_->attend_row(row);
+  if (read_mask(head, query, 1, seen, mask, 0)) kernels_->attend_row(row);
 }
 
 std::optional<float> Heads::divisor(float total) const {

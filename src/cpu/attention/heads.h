@@ -1,6 +1,8 @@
 // What both algorithms of Attention know of its tensors.
 #pragma once
 
+#include <algorithm>
+
 #include "backend/backend.h"
 #include "cpu/machine.h"
 #include "ops/attention.h"
@@ -10,8 +12,8 @@ namespace tilewise::cpu {
 /// The matrices of one head of queries.
 struct Head {
   const float* q;
-  const float* k;
-  const float* v;
+  const std::byte* k;
+  const std::byte* v;
   const std::byte* mask;  ///< or null
   float* output;
   int64_t key_count;
@@ -27,12 +29,17 @@ class Heads {
   KeyRange keys_seen_by(const Head& head, int64_t query) const {
     return keys_seen(op, query, shape.queries, head.key_count);
   }
-  KeyBlock key_block(const Head& head, KeyRange keys) const;
+  const std::byte* key_at(const Head& head, int64_t key) const { return head.k + key * k_stride * key_bytes; }
+  const std::byte* value_at(const Head& head, int64_t key) const { return head.v + key * v_stride * key_bytes; }
+  /// Keys and values of 16 bits are widened into the scratch, and others are copied there if they
+  /// are wanted with no gaps.
+  KeyBlock key_block(const Head& head, KeyRange keys, float* scratch, bool closes_gaps = false) const;
   /// Writes the mask of some queries as floats. False if it hides all those keys from them all.
   bool read_mask(const Head& head, int64_t first_query, int64_t queries, KeyRange keys,
                  float* target, int64_t target_stride) const;
 
-  /// Adds up to `row_block_keys` keys to the state of one query. `row` has what to prefetch.
+  /// Adds those of the keys that one query sees to its state. `row` has their block, that state,
+  /// and what to prefetch.
   void attend(const Head& head, int64_t query, KeyRange keys, AttentionRow row) const;
   /// What the weighted sums of a query are divided by, or nothing if its outputs are zeros.
   std::optional<float> divisor(float total) const;
@@ -42,6 +49,7 @@ class Heads {
   Attention op;
   AttentionShape shape;
   float scale;
+  int64_t key_bytes;  ///< of an element of a key or a value
   int64_t groups = 1;
   int64_t members = 1;
   // From one row to the next.
@@ -66,10 +74,24 @@ class Heads {
 
   const Kernels* kernels_;
   SmallVector<Axis, 2> axes_;  // innermost first
+  DType key_type_;
   DType mask_type_ = DType::f32;
   DType count_type_ = DType::i64;
   int64_t mask_key_stride_ = 0;
 };
+
+/// Narrows a block, which has the keys `all`, to some of those.
+inline KeyBlock part_of(KeyBlock block, KeyRange all, KeyRange some) {
+  block.count = some.end - some.begin;
+  block.k += (some.begin - all.begin) * block.k_stride;
+  block.v += (some.begin - all.begin) * block.v_stride;
+  return block;
+}
+
+inline KeyRange intersection(KeyRange a, KeyRange b) {
+  const int64_t begin = std::max(a.begin, b.begin);
+  return {begin, std::max(begin, std::min(a.end, b.end))};
+}
 
 /// For many queries, which go through the keys a panel at a time.
 Routine configure_tiled_attention(const Machine& machine, const Request& request);

@@ -82,10 +82,11 @@ class TiledAttention {
     for_each_panel(task, [&](const Panel& panel) { start(task, panel); });
     const KeyRange all = keys_of(task.head, task.first_query, task.end_query);
     for (int64_t first = all.begin / tile_keys * tile_keys; first < all.end; first += tile_keys) {
-      const KeyRange range{std::max(first, all.begin), std::min(first + tile_keys, all.end)};
+      const KeyRange range = intersection(all, {first, first + tile_keys});
       if (range.begin == range.end) continue;
-      KeyBlock block = heads_.key_block(task.head, range);
-      if (task.end_query - task.first_query > width_) gather(task, block);
+      // Rows that lie among those of the other heads would share a few sets of the cache.
+      const KeyBlock block = heads_.key_block(task.head, range, copies_.in(task.workspace, task.worker),
+                                              /*closes_gaps=*/task.end_query - task.first_query > width_);
       for_each_panel(task, [&](const Panel& panel) {
         prefetch_share(task, panel, {range.end, std::min(range.end + tile_keys, all.end)});
         add_keys(task, panel, range, block);
@@ -97,22 +98,24 @@ class TiledAttention {
   /// Each panel has its share of the next keys and values on their way or, if there are none, its
   /// outputs. Rows that lie apart are beyond the hardware's own prefetching.
   void prefetch_share(const Task& task, const Panel& panel, KeyRange next) const {
-    const auto fetch = [](const float* rows, int64_t stride, KeyRange range, int64_t length) {
-      for (int64_t row = range.begin; row < range.end; ++row) {
-        for (int64_t i = 0; i < length; i += 16) __builtin_prefetch(rows + row * stride + i, 0, 2);
+    const auto fetch = [](const void* first, int64_t count, int64_t stride, int64_t length, int64_t element_bytes) {
+      for (int64_t row = 0; row < count; ++row) {
+        const auto* start = static_cast<const std::byte*>(first) + row * stride * element_bytes;
+        for (int64_t i = 0; i < length * element_bytes; i += cache_line) __builtin_prefetch(start + i, 0, 2);
       }
     };
     const Head& head = task.head;
     const KeyRange queries{panel.first_query, panel.first_query + panel.count};
     if (next.begin == next.end)
-      return fetch(head.output, heads_.output_stride, queries, heads_.shape.width);
+      return fetch(head.output + queries.begin * heads_.output_stride, panel.count, heads_.output_stride, heads_.shape.width, 4);
     const auto key_for = [&](int64_t query) {
       return next.begin + (next.end - next.begin) * (query - task.first_query) /
                               (task.end_query - task.first_query);
     };
-    const KeyRange share{key_for(queries.begin), key_for(queries.end)};
-    fetch(head.k, heads_.k_stride, share, heads_.shape.depth);
-    fetch(head.v, heads_.v_stride, share, heads_.shape.width);
+    const int64_t first = key_for(queries.begin);
+    const int64_t count = key_for(queries.end) - first;
+    fetch(heads_.key_at(head, first), count, heads_.k_stride, heads_.shape.depth, heads_.key_bytes);
+    fetch(heads_.value_at(head, first), count, heads_.v_stride, heads_.shape.width, heads_.key_bytes);
   }
 
   void start(const Task& task, const Panel& panel) const {
@@ -139,37 +142,13 @@ class TiledAttention {
                                   .target_row_stride = target_stride});
   }
 
-  /// Rows that lie far apart, among those of the other heads, would share a few sets of the cache.
-  void gather(const Task& task, KeyBlock& block) const {
-    float* target = copies_.in(task.workspace, task.worker);
-    const auto move = [&](const float*& rows, int64_t& stride, int64_t length) {
-      if (stride == length) return;
-      heads_.kernels().copy_matrix({.rows = block.count,
-                                    .columns = length,
-                                    .source = rows,
-                                    .source_row_stride = stride,
-                                    .source_column_stride = 1,
-                                    .target = target,
-                                    .target_row_stride = length});
-      rows = target;
-      stride = length;
-      target += block.count * length;
-    };
-    move(block.k, block.k_stride, block.depth);
-    move(block.v, block.v_stride, block.width);
-  }
-
-  void add_keys(const Task& task, const Panel& panel, KeyRange range, KeyBlock block) const {
+  void add_keys(const Task& task, const Panel& panel, KeyRange range, const KeyBlock& block) const {
     const int64_t end_query = panel.first_query + panel.count;
-    const KeyRange seen = keys_of(task.head, panel.first_query, end_query);
-    const KeyRange keys{std::max(range.begin, seen.begin), std::min(range.end, seen.end)};
-    if (keys.begin >= keys.end) return;
-    block.count = keys.end - keys.begin;
-    block.k += (keys.begin - range.begin) * block.k_stride;
-    block.v += (keys.begin - range.begin) * block.v_stride;
+    const KeyRange keys = intersection(range, keys_of(task.head, panel.first_query, end_query));
+    if (keys.begin == keys.end) return;
     AttentionPanel job{.query_count = panel.count,
                        .queries = panel.queries,
-                       .keys = block,
+                       .keys = part_of(block, range, keys),
                        .mask_is_shared = heads_.mask_stride == 0,
                        .scores = scores_.in(task.workspace, task.worker),
                        .state = panel.state};
@@ -223,20 +202,24 @@ class TiledAttention {
         std::fill_n(output, width, 0.0F);
       } else if (has_window &&
                  std::isnan(kernels.reduce_run(ReduceFunction::sum, output, width, 0))) {
-        attend_alone(task.head, panel.first_query + i, output);
+        attend_alone(task, panel.first_query + i, output);
       }
     }
   }
 
   /// A value outside a query's window gets a weight of 0, which is not enough if it is not finite.
-  void attend_alone(const Head& head, int64_t query, float* output) const {
+  void attend_alone(const Task& task, int64_t query, float* output) const {
+    static_assert(tile_keys <= row_block_keys);
+    const Head& head = task.head;
     float largest = -FLT_MAX;
     float total = 0;
     std::fill_n(output, heads_.shape.width, 0.0F);
     const KeyRange seen = heads_.keys_seen_by(head, query);
-    for (int64_t first = seen.begin; first < seen.end; first += row_block_keys) {
-      heads_.attend(head, query, {first, std::min(first + row_block_keys, seen.end)},
-                    {.state = {&largest, &total, output}, .v_ahead = output, .k_ahead = output});
+    for (int64_t first = seen.begin; first < seen.end; first += tile_keys) {
+      const KeyRange keys = intersection(seen, {first, first + tile_keys});
+      heads_.attend(head, query, keys,
+                    {.keys = heads_.key_block(head, keys, copies_.in(task.workspace, task.worker)),
+                     .state = {&largest, &total, output}, .v_ahead = output, .k_ahead = output});
     }
     heads_.finish(head, query, output, total);
   }

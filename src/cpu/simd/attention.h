@@ -242,8 +242,8 @@ TILEWISE_KERNEL void attend_row(const AttentionRow& arguments) {
   const AttentionRow job = arguments;  // a copy, which no store can alias
   const KeyBlock& keys = job.keys;
   const FloatMode mode(Denormals::flush);
-  const auto fetching = [&](const float* start) {
-    return Prefetcher{reinterpret_cast<const char*>(start), job.prefetch_step};
+  const auto fetching = [&](const void* start) {
+    return Prefetcher{static_cast<const char*>(start), job.prefetch_step};
   };
 
   float weights[row_block_keys];

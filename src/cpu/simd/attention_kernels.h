@@ -51,8 +51,8 @@ struct AttentionRow {
   SoftmaxState state{};
   /// Prefetched while the keys are read, and while the values are, by so many bytes for each
   /// vector.
-  const float* v_ahead = nullptr;
-  const float* k_ahead = nullptr;
+  const void* v_ahead = nullptr;
+  const void* k_ahead = nullptr;
   int64_t prefetch_step = 0;
 };
 

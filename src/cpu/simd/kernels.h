@@ -267,6 +267,16 @@ struct MatrixCopy {
   int64_t target_column_stride = 1;
 };
 
+/// Rows of float16 or bfloat16, to become a dense matrix of floats.
+struct HalfRows {
+  DType type = DType::f16;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  const std::byte* source = nullptr;
+  int64_t source_stride = 0;
+  float* target = nullptr;
+};
+
 /// Output that is written in order, past the caches. That works on whole lines only, so a line that
 /// has several sources is put together in a buffer.
 struct LineWriter {
@@ -343,6 +353,7 @@ struct Kernels {
   /// Whether its intersection over union with any of the others exceeds the threshold.
   bool (*overlaps_any)(const Box& box, const BoxColumns& others, float threshold);
   void (*copy_matrix)(const MatrixCopy&);
+  void (*widen)(const HalfRows&);
   /// Appends rows to a stream. Nothing is sure to have arrived until the stream is finished.
   void (*stream)(LineWriter& stream, const StreamRows& rows);
   void (*finish_stream)(LineWriter& stream);

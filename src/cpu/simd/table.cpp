@@ -5,6 +5,7 @@
 #include "cpu/simd/depthwise.h"
 #include "cpu/simd/dot_products.h"
 #include "cpu/simd/gemm.h"
+#include "cpu/simd/halves.h"
 #include "cpu/simd/map.h"
 #include "cpu/simd/recurrent.h"
 #include "cpu/simd/reduce.h"
@@ -47,6 +48,7 @@ constinit const Kernels TILEWISE_TABLE{
     .recurrent_gates = recurrent_gates,
     .overlaps_any = overlaps_any,
     .copy_matrix = copy_matrix,
+    .widen = widen_rows,
     .stream = stream_rows,
     .finish_stream = finish_stream,
     .requantize = requantize,

@@ -64,6 +64,11 @@ ATTENTIONS = {
         outer = Shape<end = 2>(k)  inner = Shape<start = 1>(kft)
         size = Concat<axis = 0>(outer, inner)
         kt = Reshape(kft, size)  t = MatMul(q, kt)  {END}""",
+    "grouped keys that are transposed flat": f"""{repeated("k")}  {repeated("v")}
+        inner = Shape<start = 2>(k2)  flat = Concat<axis = 0>(minus1, inner)  kf = Reshape(ke, flat)
+        kft = Transpose<perm = [0,2,1]>(kf)  turned = Shape<start = 1>(kft)
+        size = Concat<axis = 0>(minus1, i4, turned)  kt = Reshape(kft, size)
+        t = MatMul(q, kt)  p = Softmax(t)  y = MatMul(p, vr)""",
     "heads in the batch": f"""{flattened("q")}  {flattened("k")}  {flattened("v")}
         kt = Transpose<perm = [0,2,1]>(kf)  s = MatMul(qf, kt)
         flat = Shape(s)  rest = Shape<start = 1>(s)  size = Concat<axis = 0>(minus1, i4, rest)
@@ -173,3 +178,17 @@ def test_memory_grows_with_the_length_and_not_its_square(cli):
         ).SerializeToString(),
     )
     assert bytes_at(16000) <= 10 * bytes_at(1600)
+
+
+@pytest.mark.parametrize("device", ["cpu", "opencl"])
+def test_a_float16_cache_is_read_as_it_is(cli, device):
+    contents = parse("""g (float16[2,n,8] x, float16[2,m,8] past) => (y, present) {
+        new = Tanh(x)  present = Concat<axis = 1>(past, new)  kt = Transpose<perm = [0,2,1]>(present)
+        s = MatMul(x, kt)  p = Softmax(s)  y = MatMul(p, present) }""").SerializeToString()
+    feed = {"x": np.float16(random(2, 1, 8)), "past": np.float16(random(2, 70, 8))}
+    actual = tilewise.Model(contents, device).run(None, feed)
+    np.testing.assert_allclose(actual[0], run_onnxruntime(contents, feed)[0], atol=2e-3)
+    shapes = ["--shape=x=2x1x8", "--shape=past=2x70x8", f"--device={device}"]
+    steps = cli.json("inspect", cli.write("m.onnx", contents), *shapes)["plan"]["steps"]
+    inputs = {step["op"]: [x["type"] for x in step["inputs"]] for step in steps}
+    assert inputs["Concat"] == inputs["Attention"][1:] == ["float16"] * 2

@@ -1,33 +1,11 @@
 // Narrow weights become floats: in registers for a few rows, and otherwise in a GEMM's panels.
 #pragma once
 
+#include "cpu/simd/halves.h"
 #include "cpu/simd/narrow/panel.h"
 
 namespace tilewise::cpu {
 namespace {
-
-HWY_INLINE Words load_shorts(const std::byte* source) {
-  constexpr hn::Rebind<uint16_t, Floats> short_for_each_lane;
-  return hn::PromoteTo(integers,
-                       hn::LoadU(short_for_each_lane, reinterpret_cast<const uint16_t*>(source)));
-}
-
-HWY_INLINE Vector load_halves(const std::byte* source) {
-#if HWY_TARGET == HWY_SSE4
-  // Highway's stand-in for the instruction takes infinities and NaN for numbers.
-  const Words bits = load_shorts(source);
-  const Words magnitude = bits & hn::Set(integers, 0x7FFF);
-  const Words rebias = hn::Set(integers, (127 - 15) << 23);
-  const Words normal = hn::ShiftLeft<13>(magnitude) + rebias +
-                       hn::IfThenElseZero(magnitude > hn::Set(integers, 0x7BFF), rebias);
-  const Words tiny = hn::BitCast(integers, hn::ConvertTo(floats, magnitude) * splat(0x1p-24F));
-  return hn::BitCast(floats, hn::IfThenElse(magnitude < hn::Set(integers, 0x400), tiny, normal) |
-                                 hn::ShiftLeft<16>(bits ^ magnitude));
-#else
-  constexpr hn::Rebind<hwy::float16_t, Floats> halves;
-  return hn::PromoteTo(floats, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(source)));
-#endif
-}
 
 /// One vector of one row of a group, before its scale.
 template <WeightFormat Format, int Row>
@@ -36,7 +14,7 @@ HWY_INLINE Vector weights_at(const std::byte* group, int vector, Vector zero_poi
   if constexpr (Format == WeightFormat::f16) {
     return load_halves(halves);
   } else if constexpr (Format == WeightFormat::bf16) {
-    return hn::BitCast(floats, hn::ShiftLeft<16>(load_shorts(halves)));
+    return load_bfloats(halves);
   } else {
     constexpr bool is_nibble = Format == WeightFormat::u4;
     constexpr int shift = Row % 4 * 8 + (is_nibble ? Row / 4 * 4 : 0);
