@@ -88,7 +88,7 @@ REFUSALS = {
         calling("w = Neg(x)  y = local.F(x)", function("F (x) => (y) { y = Add(x, w) }")),
         'Add "y/y": no input, initialiser or node gives "w"',
     ),
-    "opset": (calling("y = local.F(x)", function("F (x) => (y) { y = Neg(x) }", 3)), "opset 3"),
+    "opset": (calling("y = local.F(x)", function("F (x) => (y) { y = Neg(x) }", 99)), "opset 99"),
 }
 
 

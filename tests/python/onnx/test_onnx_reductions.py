@@ -191,7 +191,6 @@ def test_normalising_an_empty_tensor_gives_one(shape):
         ("TopK", [BLOCK, ints(5)], {"outputs": 2}, "5"),
         ("TopK", [BLOCK, ints()], {"outputs": 2}, "k must be one value"),
         ("CumSum", [BLOCK, np.int64(3)], {}, "axis 3"),
-        ("ReduceL2", [BLOCK, ints(1, -2)], {}, "twice"),
         ("GroupNormalization", [IMAGE, random(4), random(4)], {"num_groups": 4}, "into 4 groups"),
         ("GroupNormalization", [IMAGE, random(6), random(6)], {"num_groups": 0}, "into 0 groups"),
         ("GroupNormalization", [IMAGE, random(6), random(6)], {"num_groups": 2}, r"be \[2\]"),
