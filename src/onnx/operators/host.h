@@ -5,8 +5,9 @@
 #include <vector>
 
 #include "core/element.h"
+#include "core/memory_limit.h"
+#include "core/strides.h"
 #include "onnx/reader/node_reader.h"
-#include "reference/numbers.h"
 
 namespace tilewise::onnx {
 
@@ -18,25 +19,27 @@ inline Lowering on_host(NodeReader& node, std::function<Data(const Data& inputs)
   return {};
 }
 
-/// The elements in row-major order, from any device. T is float, double, int64_t or uint64_t.
-template <typename T>
-std::vector<T> elements_of(const Tensor& tensor) {
-  if (tensor.type() == dtype_of<T>()) return tensor.to_host().to_vector<T>();
-  if constexpr (std::is_same_v<T, float>) {
-    const std::vector<double> wide = elements_of<double>(tensor);
-    return {wide.begin(), wide.end()};
-  } else {
-    return reference::read<T>(tensor.to_host());
-  }
-}
-
 /// A zero for each element of that shape. Throws if they would pass the memory limit.
 template <typename T>
 std::vector<T> zeros_for(const Dims& shape) {
   const int64_t count = with_strides({.shape = shape}).elements();
-  std::vector<T> zeros = reference::room_for<T>(count);
-  zeros.resize(count);
-  return zeros;
+  MemoryLimit::expect_room(count * static_cast<int64_t>(sizeof(T)));
+  return std::vector<T>(count);
+}
+
+/// The elements in row-major order, from any device. T is float, double, int64_t or uint64_t.
+template <typename T>
+std::vector<T> elements_of(const Tensor& tensor) {
+  if (tensor.type() == dtype_of<T>()) return tensor.to_host().to_vector<T>();
+  using Wide = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+  std::vector<T> values = zeros_for<T>(tensor.shape());
+  const Tensor row_major = tensor.to_host().clone();
+  const auto* next = static_cast<const std::byte*>(row_major.raw_data());
+  for (T& value : values) {
+    value = static_cast<T>(load_as<Wide>(tensor.type(), next));
+    next += size_of(tensor.type());
+  }
+  return values;
 }
 
 /// A new tensor with `element(i)` at each row-major position i, which it calls in order.

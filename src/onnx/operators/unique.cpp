@@ -74,10 +74,9 @@ Lowering unique(NodeReader& node) {
     Tensor x = tensor_at(inputs, 0).to_host();
     if (!given_axis) x = x.clone().reshape({x.info().elements()});
     const int axis = normalize_axis(given_axis.value_or(0), x.info().rank());
-    Data outputs;
-    reference::with_number_type(
-        x.type(), [&]<typename T>(T /*zero*/) { outputs = distinct_slices<T>(x, axis, sorted); });
-    return outputs;
+    if (is_float(x.type())) return distinct_slices<double>(x, axis, sorted);
+    return x.type() == DType::u64 ? distinct_slices<uint64_t>(x, axis, sorted)
+                                  : distinct_slices<int64_t>(x, axis, sorted);
   });
 }
 
