@@ -70,6 +70,7 @@ struct DeviceInfo {
   /// All that this machine can run and TILEWISE_ISA allows, fastest first.
   std::vector<std::string> variants;
   bool has_own_memory = false;  ///< whether tensors must be uploaded to it
+  bool is_gpu = false;          ///< an OpenCL device may also be a CPU or another accelerator
 };
 
 /// The devices of this machine: the CPU, and then those of OpenCL. Throws Error if TILEWISE_ISA

@@ -31,6 +31,16 @@ struct ModelFiles {
   std::map<std::string, std::span<const std::byte>> external_data{};
 };
 
+/// The fields in which an ONNX file describes itself. None affects a run.
+struct ModelDescription {
+  std::string producer_name{};
+  std::string domain{};
+  int64_t model_version = 0;
+  std::string doc_string{};
+  std::string graph_name{};
+  std::string graph_doc_string{};
+};
+
 /// What a run computes, where it puts that, and when it gives up.
 struct RunOptions {
   /// The outputs to give, in this order. What only the others need is not computed. With none, it
@@ -104,10 +114,14 @@ class Model {
   Model(const Graph& graph, const Device& device);
 
   const std::vector<Port>& inputs() const;
+  /// The inputs that have an initialiser, sorted by name. A run may feed them, and need not.
+  const std::vector<Port>& optional_inputs() const;
   const std::vector<Port>& outputs() const;
   DeviceInfo device() const;
   /// The file's metadata_props. If a key is repeated, the last value counts.
   const std::map<std::string, std::string>& metadata() const;
+  /// It is empty for a Graph.
+  const ModelDescription& description() const;
   /// What it was loaded from, valid while it lives. They are empty for a Graph.
   ModelFiles files() const;
 

@@ -82,7 +82,8 @@ void bind_device(nb::module_& module) {
       .def_ro("description", &DeviceInfo::description)
       .def_ro("threads", &DeviceInfo::threads)
       .def_ro("variant", &DeviceInfo::variant)
-      .def_ro("variants", &DeviceInfo::variants);
+      .def_ro("variants", &DeviceInfo::variants)
+      .def_ro("is_gpu", &DeviceInfo::is_gpu);
   module.def("devices", devices, nb::call_guard<WithoutGil>());
 
   nb::class_<Options>(module, "Options").def(nb::new_(&make_options));

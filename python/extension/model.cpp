@@ -65,6 +65,18 @@ nb::dict metadata_of(const Model& model) {
   return metadata;
 }
 
+nb::dict description_of(const Model& model) {
+  const ModelDescription& description = model.description();
+  nb::dict fields;
+  fields["producer_name"] = to_str(description.producer_name);
+  fields["domain"] = to_str(description.domain);
+  fields["model_version"] = description.model_version;
+  fields["doc_string"] = to_str(description.doc_string);
+  fields["graph_name"] = to_str(description.graph_name);
+  fields["graph_doc_string"] = to_str(description.graph_doc_string);
+  return fields;
+}
+
 /// Takes the GIL now and then during a run, to hear of signals and of a cancellation.
 class Interruptions {
  public:
@@ -135,9 +147,11 @@ void bind_model(nb::module_& module) {
       .def_static("from_files", from_files)
       .def("files", files_of)
       .def("inputs", &Model::inputs, nb::rv_policy::copy)
+      .def("optional_inputs", &Model::optional_inputs, nb::rv_policy::copy)
       .def("outputs", &Model::outputs, nb::rv_policy::copy)
       .def_prop_ro("device", [](const Model& model) { return model.device().name; })
       .def_prop_ro("metadata", metadata_of)
+      .def_prop_ro("description", description_of)
       .def("run", run, nb::arg("inputs"), nb::arg("outputs"), nb::arg("into"),
            nb::arg("is_cancelled").none(), nb::arg("hears_signals"), nb::arg("stays_on_device"))
       .def("with_state", with_state)

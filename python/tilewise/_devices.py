@@ -19,12 +19,21 @@ class DeviceInfo:
     """The code in use, such as "avx2" or "opencl"."""
     variants: tuple[str, ...]
     """All that can run here, fastest first. `device="cpu:VARIANT"` picks one."""
+    is_gpu: bool
+    """An OpenCL device may also be a CPU or another accelerator."""
 
 
 def devices() -> list[DeviceInfo]:
     """The devices of this machine: the CPU, and then those of OpenCL."""
     return [
-        DeviceInfo(info.name, info.description, info.threads, info.variant, tuple(info.variants))
+        DeviceInfo(
+            info.name,
+            info.description,
+            info.threads,
+            info.variant,
+            tuple(info.variants),
+            info.is_gpu,
+        )
         for info in _core.devices()
     ]
 

@@ -126,6 +126,10 @@ class Model:
     def get_inputs(self) -> list[Port]:
         return [_describe(port) for port in self._model.inputs()]
 
+    def get_optional_inputs(self) -> list[Port]:
+        """The inputs that have an initialiser, sorted by name. A run may feed them."""
+        return [_describe(port) for port in self._model.optional_inputs()]
+
     def get_outputs(self) -> list[Port]:
         return [_describe(port) for port in self._model.outputs()]
 

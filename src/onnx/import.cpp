@@ -28,6 +28,15 @@ void add_output(const ValueInfoProto& output, Scope& scope, Network& network) {
   network.output_ports.push_back(port_of(output));
 }
 
+ModelDescription description_of(const ModelProto& model) {
+  return {.producer_name = std::string(model.producer_name),
+          .domain = std::string(model.domain),
+          .model_version = model.model_version,
+          .doc_string = std::string(model.doc_string),
+          .graph_name = std::string(model.graph.name),
+          .graph_doc_string = std::string(model.graph.doc_string)};
+}
+
 Imported import_model(Files files) {
   const ModelProto model = parse_model(files.onnx().view);
   Import shared{TensorReader(files), Functions(model)};
@@ -52,7 +61,7 @@ Imported import_model(Files files) {
   fuse_dynamic_products(network, shared.recipe_number("dynamic product"));
   std::map<std::string, std::string> metadata;
   for (const auto& [key, value] : model.metadata) metadata[std::string(key)] = value;
-  return {std::move(network), std::move(files), std::move(metadata)};
+  return {std::move(network), std::move(files), std::move(metadata), description_of(model)};
 }
 
 }  // namespace

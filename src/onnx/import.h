@@ -10,6 +10,7 @@ struct Imported {
   Network network;
   Files files{};  ///< the network's constants borrow from them, and keep them alive
   std::map<std::string, std::string> metadata{};
+  ModelDescription description{};
 };
 
 Imported import_file(const std::filesystem::path& path, bool map);

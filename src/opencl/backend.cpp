@@ -46,7 +46,12 @@ bool has_no_empty_tensor(const Request& request) {
 bool is_made_of_copies(const Operator& op) { return is_view(op) || is_any<Copy, Fill, Concat>(op); }
 
 DeviceInfo describe(const Hardware& hardware, std::string name) {
-  return {std::move(name), hardware.name, 0, "opencl", {"opencl"}, /*has_own_memory=*/true};
+  return {.name = std::move(name),
+          .description = hardware.name,
+          .variant = "opencl",
+          .variants = {"opencl"},
+          .has_own_memory = true,
+          .is_gpu = hardware.is_gpu};
 }
 
 class OpenclBackend final : public Backend, public Accelerator {

@@ -25,6 +25,13 @@ Inputs declared_inputs(const Network& network) {
   return inputs;
 }
 
+std::vector<Port> optional_inputs_of(const Network& network) {
+  std::vector<Port> ports;
+  ports.reserve(network.defaults.size());
+  for (const auto& [name, input] : network.defaults) ports.push_back(input.port);
+  return ports;
+}
+
 }  // namespace
 
 struct Model::State {
@@ -33,6 +40,8 @@ struct Model::State {
         memory_limit(device.memory_limit_),
         files(std::move(model.files)),
         metadata(std::move(model.metadata)),
+        description(std::move(model.description)),
+        optional_inputs(optional_inputs_of(model.network)),
         planner(*backend),
         specializations(std::move(model.network), planner) {
     for (size_t index = 0; index < outputs().size(); ++index)
@@ -137,6 +146,8 @@ struct Model::State {
   int64_t memory_limit;
   onnx::Files files;
   std::map<std::string, std::string> metadata;
+  ModelDescription description;
+  std::vector<Port> optional_inputs;
   mutable Planner planner;
   mutable Specializations specializations;
   mutable ContextPool contexts;
@@ -177,9 +188,11 @@ Model Model::from_files(const ModelFiles& files, const Options& options) {
 const std::vector<Port>& Model::inputs() const {
   return state_->specializations.plain().network().input_ports;
 }
+const std::vector<Port>& Model::optional_inputs() const { return state_->optional_inputs; }
 const std::vector<Port>& Model::outputs() const { return state_->outputs(); }
 DeviceInfo Model::device() const { return state_->backend->info(); }
 const std::map<std::string, std::string>& Model::metadata() const { return state_->metadata; }
+const ModelDescription& Model::description() const { return state_->description; }
 ModelFiles Model::files() const { return state_->files.contents(); }
 
 std::vector<Tensor> Model::run(const Inputs& inputs, const RunOptions& options) const {

@@ -208,7 +208,9 @@ GraphProto parse_graph(Message message, int depth) {
   while (const uint32_t field = message.next()) {
     switch (field) {
       case 1: graph.nodes.push_back(parse_node(message.message(), depth)); break;
+      case 2: graph.name = message.bytes(); break;
       case 5: graph.initializers.push_back(parse_tensor(message.message())); break;
+      case 10: graph.doc_string = message.bytes(); break;
       case 11: graph.inputs.push_back(parse_value_info(message.message())); break;
       case 12: graph.outputs.push_back(parse_value_info(message.message())); break;
       case 15: graph.has_sparse_initializers = true; [[fallthrough]];
@@ -277,6 +279,10 @@ ModelProto parse_model(std::string_view bytes) {
       has_opsets = has_opsets || field == 8;
       switch (field) {
         case 1: ir_version = message.integer(); break;
+        case 2: model.producer_name = message.bytes(); break;
+        case 4: model.domain = message.bytes(); break;
+        case 5: model.model_version = message.integer(); break;
+        case 6: model.doc_string = message.bytes(); break;
         case 7: model.graph = parse_graph(message.message(), 0); break;
         case 8: model.opset = std::max(model.opset, parse_opset(message.message())); break;
         case 14: model.metadata.push_back(parse_key_and_value(message.message())); break;

@@ -59,6 +59,8 @@ struct ValueInfoProto {
 };
 
 struct GraphProto {
+  std::string_view name;
+  std::string_view doc_string;
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
   std::vector<ValueInfoProto> inputs;
@@ -84,6 +86,10 @@ struct ModelProto {
   GraphProto graph;
   std::vector<FunctionProto> functions;
   std::vector<std::pair<std::string_view, std::string_view>> metadata;
+  std::string_view producer_name;
+  std::string_view domain;
+  int64_t model_version = 0;
+  std::string_view doc_string;
 };
 
 /// Throws, saying what the bytes are instead, unless they are a whole model.
