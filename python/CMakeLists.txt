@@ -20,10 +20,11 @@ target_link_libraries(tilewise_python PRIVATE tilewise::tilewise fmt::fmt)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewise)
 set_target_properties(tilewise_python PROPERTIES OUTPUT_NAME _core
                       LIBRARY_OUTPUT_DIRECTORY ${package})
-file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilewise
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilewise
      tilewise/*.py tilewise/*.pyi tilewise/py.typed)
 foreach(source IN LISTS sources)
+  get_filename_component(folder ${package}/${source} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tilewise/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 

@@ -29,18 +29,18 @@ apt_install() {
     apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Takes NAME or NAME==VERSION.
+# Takes NAME or NAME==VERSION. It installs in TILEWISE_VENV, or else in .venv.
 pip_install() {
-  if [[ ! -x .venv/bin/pip ]]; then
-    echo "Making a Python environment in .venv"
-    python3 -m venv .venv
+  local environment=${TILEWISE_VENV:-.venv} missing
+  if [[ ! -x $environment/bin/pip ]]; then
+    echo "Making a Python environment in $environment"
+    python3 -m venv "$environment"
   fi
-  local missing
-  missing=$(.venv/bin/python tools/missing_requirements.py "$@")
+  missing=$("$environment/bin/python" tools/missing_requirements.py "$@")
   [[ -n $missing ]] || return 0
-  echo "Installing in .venv: $missing"
+  echo "Installing in $environment: $missing"
   # shellcheck disable=SC2086  # a list of words
-  .venv/bin/pip install --quiet --no-compile $missing
+  "$environment/bin/pip" install --quiet --no-compile $missing
 }
 
 # unpack_arm_packages SYSROOT PACKAGE...

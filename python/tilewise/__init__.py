@@ -28,10 +28,13 @@ __version__ = _core.version()
 
 if TYPE_CHECKING:
     from tilewise import backend as backend
+    from tilewise import onnxruntime as onnxruntime
 else:
 
     def __getattr__(name: str) -> ModuleType:
-        """`backend` is imported on first use, because it needs onnx, which is optional and slow."""
+        """These two are imported on first use: both are slow to import, and onnx is optional."""
+        if name == "onnxruntime":
+            return importlib.import_module("tilewise.onnxruntime")
         if name != "backend":
             raise AttributeError(f"module 'tilewise' has no attribute {name!r}")
         try:

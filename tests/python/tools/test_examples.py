@@ -21,7 +21,8 @@ def run_example(name, *arguments, **options):
     return subprocess.check_output(command, text=True, timeout=300, **options)
 
 
-def test_run_model_prints_the_likeliest_class(tmp_path):
+@pytest.mark.parametrize("name", ["run_model.py", "replace_onnxruntime.py"])
+def test_an_example_prints_the_likeliest_class(name, tmp_path):
     nodes = [
         helper.make_node("ReduceMean", ["x"], ["means"], axes=[2, 3], keepdims=0),
         helper.make_node("Add", ["means", "bias"], ["y"]),
@@ -29,7 +30,7 @@ def test_run_model_prints_the_likeliest_class(tmp_path):
     ports = [models.port("x", [1, 3, 224, 224])], [models.port("y", [1, 3])]
     bias = models.counting("float32", 3)
     (tmp_path / "m.onnx").write_bytes(models.serialize(nodes, *ports, {"bias": bias}))
-    assert run_example("run_model.py", tmp_path / "m.onnx") == "The likeliest class is 2\n"
+    assert run_example(name, tmp_path / "m.onnx") == "The likeliest class is 2\n"
 
 
 @pytest.fixture
