@@ -59,6 +59,8 @@ Case random_attention(Random& r, const HeadSizes& sizes) {
                        r.floats(with(k, sizes.keys, sizes.depth)),
                        r.floats(with(k, sizes.keys, sizes.width))},
             .tolerance = 3e-6};
+  const Cast cache_type{r.pick({DType::f32, DType::f32, DType::f32, DType::f16, DType::bf16})};
+  for (const size_t input : {1, 2}) test.inputs[input] = compute(cache_type, {test.inputs[input]});
   if (r.one_in(2)) test.inputs.push_back(random_mask(r, with(q, sizes.queries, sizes.keys)));
   if (q.empty() || !r.one_in(3)) return test;
   std::vector<int64_t> counts(q[0]);

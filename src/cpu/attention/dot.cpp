@@ -25,6 +25,8 @@ class DotAttention {
     parts_ = ceil_div(keys, part_keys_);
     states_ = workspace_.add<float>(checked_multiply(rows_, state_floats_),
                                     parts_ > 1 ? heads_.groups * parts_ : machine.threads());
+    const int64_t block_floats = row_block_keys * (heads_.shape.depth + heads_.shape.width);
+    widened_ = workspace_.add<float>(heads_.key_bytes == 2 ? block_floats : 0, machine.threads());
   }
 
   int64_t workspace_bytes() const { return workspace_.bytes(); }
@@ -32,7 +34,7 @@ class DotAttention {
   void operator()(const Call& call) const {
     machine_->pool.parallel_for(heads_.groups * parts_, [&](int64_t task, int worker) {
       const int64_t copy = parts_ > 1 ? task : worker;
-      attend_part(call, task / parts_, task % parts_, states_.in(call.workspace, copy));
+      attend_part(call, task / parts_, task % parts_, states_.in(call.workspace, copy), widened_.in(call.workspace, worker));
       if (parts_ == 1) merge_parts(call, task, copy);
     });
     if (parts_ == 1) return;
@@ -47,28 +49,30 @@ class DotAttention {
     return {first, first + 1, first + 2};
   }
 
-  void attend_part(const Call& call, int64_t group, int64_t part, float* states) const {
+  void attend_part(const Call& call, int64_t group, int64_t part, float* states, float* widened) const {
     const AttentionShape& shape = heads_.shape;
     std::fill_n(states, rows_ * state_floats_, 0.0F);
     for (int64_t row = 0; row < rows_; ++row) *state_of(states, row).largest = -FLT_MAX;
 
-    // Each query prefetches its share of the block's values, and of the next block's keys.
+    // Each query prefetches its share of the next keys, and of the first values that are not read yet.
     const bool is_contiguous = heads_.k_stride == shape.depth && heads_.v_stride == shape.width;
-    const int64_t step = is_contiguous ? ceil_div(4 * heads_.kernels().lanes, rows_) : 0;
+    const int64_t step = is_contiguous ? ceil_div(heads_.key_bytes * heads_.kernels().lanes, rows_) : 0;
     const int64_t end = std::min((part + 1) * part_keys_, shape.keys);
+    const Head first_head = heads_.head(call, group, 0);
     for (int64_t first = part * part_keys_; first < end; first += row_block_keys) {
-      const int64_t next = first + row_block_keys < shape.keys ? first + row_block_keys : first;
+      const KeyRange keys{first, std::min(first + row_block_keys, end)};
+      const KeyBlock block = heads_.key_block(first_head, keys, widened);
+      const int64_t next_values = heads_.key_bytes == 2 ? keys.end : first;
       for (int64_t member = 0; member < heads_.members; ++member) {
         const Head head = heads_.head(call, group, member);
         for (int64_t query = 0; query < shape.queries; ++query) {
-          const KeyRange seen = heads_.keys_seen_by(head, query);
           const int64_t row = member * shape.queries + query;
           const int64_t share = row * row_block_keys / rows_;
-          heads_.attend(head, query,
-                        {std::max(seen.begin, first), std::min(seen.end, first + row_block_keys)},
-                        {.state = state_of(states, row),
-                         .v_ahead = head.v + (first + share) * heads_.v_stride,
-                         .k_ahead = head.k + (next + share) * heads_.k_stride,
+          heads_.attend(head, query, keys,
+                        {.keys = block,
+                         .state = state_of(states, row),
+                         .v_ahead = heads_.value_at(head, next_values + share),
+                         .k_ahead = heads_.key_at(head, keys.end + share),
                          .prefetch_step = step});
         }
       }
@@ -101,6 +105,7 @@ class DotAttention {
   int64_t parts_;
   WorkspaceLayout workspace_;
   Scratch<float> states_;
+  Scratch<float> widened_;
 };
 
 }  // namespace

@@ -40,6 +40,13 @@ bool transposes_flat(std::span<const TensorInfo> chain) {
   return end_alike(x, chain[1].shape, 2) && chain[2].shape == with_last_two_swapped(x);
 }
 
+/// The two at once, with one Reshape for the end of the first and the start of the second.
+bool repeats_and_transposes(std::span<const TensorInfo> chain) {
+  const TensorInfo merged{.shape = with_last_two_swapped(chain[4].shape)};
+  return repeats_heads(std::array{chain[0], chain[1], chain[2], merged}) &&
+         transposes_flat(std::array{merged, chain[3], chain[4]});
+}
+
 /// An addend of the scores, or a condition under which they become `hidden`.
 struct MaskTerm {
   TensorId tensor;
@@ -195,6 +202,13 @@ class AttentionMatcher {
     if (k != absent && rewriter_->rely_on(transposes_flat, {k, flat, transposed})) {
       rewriter_->release_producers({flat, transposed});
       return without_factor(k);
+    }
+    const TensorId unsqueezed = made_.input_of<Expand>(k);
+    const TensorId heads = made_.input_of<Reshape>(unsqueezed);
+    if (heads != absent &&
+        rewriter_->rely_on(repeats_and_transposes, {heads, unsqueezed, k, flat, transposed})) {
+      rewriter_->release_producers({unsqueezed, k, flat, transposed});
+      return heads;
     }
     const Dims order = with_last_two_swapped(all_axes(shape(transposed).size()));
     return rewriter_->try_emit(product, Transpose{order}, {transposed});

@@ -84,8 +84,10 @@ class Widener {
  private:
   void add(Step step) {
     if (!gains(step)) return rewriter_.append(step);
+    const bool has_narrow_cache = reads_narrow_cache(step);
     for (size_t i = 0; i < step.inputs.size(); ++i) {
-      if (i != 1 || !packs_halves(step)) step.inputs[i] = twin_of(step.inputs[i], step.name);
+      if ((i == 1 && packs_halves(step)) || (has_narrow_cache && (i == 1 || i == 2))) continue;
+      step.inputs[i] = twin_of(step.inputs[i], step.name);
     }
     const TensorId result = step.output;
     if (const auto* cast = std::get_if<Cast>(&step.op);
@@ -114,12 +116,30 @@ class Widener {
     const bool is_cast = std::holds_alternative<Cast>(step.op);
     if (is_cast && is_half(step.output)) return step.is_incidental;
     if (!any_input([&](TensorId id) { return is_half(id); })) return false;
+    if (appends_to_input(step)) return false;
     if (is_cast || only_moves_data(step.op)) {
       return any_input([&](TensorId id) { return is_born_wide_[id]; });
     }
     Request request{.op = step.op, .outputs = {widened(info(step.output))}};
     for (const TensorId id : step.inputs) request.inputs.emplace_back(widened(info(id)));
     return request.output().elements() > 0 && !backend_->offers(request).empty();
+  }
+
+  /// As a decoder does to its KV cache, which is too long to widen for each token.
+  bool appends_to_input(const Step& step) const {
+    return is_any<Concat>(step.op) && std::ranges::count(program_->inputs, step.inputs[0]) > 0 &&
+           std::ranges::count(program_->outputs, step.output) > 0;
+  }
+
+  /// Whether it is an Attention that can read its keys and values as they are.
+  bool reads_narrow_cache(const Step& step) const {
+    const auto is_narrow = [&](TensorId id) { return is_half(id) && !is_born_wide_[id]; };
+    if (!is_any<Attention>(step.op) || !is_narrow(step.inputs[1]) || !is_narrow(step.inputs[2]))
+      return false;
+    Request request{.op = step.op, .outputs = {widened(info(step.output))}};
+    for (size_t i = 0; i < step.inputs.size(); ++i)
+      request.inputs.emplace_back(i == 1 || i == 2 ? info(step.inputs[i]) : widened(info(step.inputs[i])));
+    return !backend_->offers(request).empty();
   }
 
   /// Whether the back end packs the step's constant weights from the width that they have.
