@@ -6,6 +6,7 @@ It needs version 1 or later of the package tokenizers.
 import argparse
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -21,12 +22,13 @@ arguments = parser.parse_args()
 
 tokenizer = Tokenizer.from_file(str(arguments.folder / "tokenizer.json")).compile()
 model = tilewise.Model(arguments.folder / "model.onnx", arguments.device)
-inputs = {port.name: port.shape or [] for port in model.get_inputs()}
+inputs: dict[str, Any] = {port.name: port.shape for port in model.get_inputs()}
 past = [name for name in inputs if name.startswith("past_key_values")]
 
 # The KV cache stays on the device, and grows in place. The first call feeds it, empty.
 decoder = model.with_state({name.replace("past_key_values", "present"): name for name in past})
-feed = {name: np.zeros((1, inputs[name][1], 0, inputs[name][3]), np.float32) for name in past}
+_, heads, _, head_size = inputs[past[0]]
+feed: dict[str, Any] = dict.fromkeys(past, np.zeros((1, heads, 0, head_size), np.float32))
 
 chat = f"<|im_start|>user\n{arguments.question}<|im_end|>\n<|im_start|>assistant\n"
 tokens, length, stream = tokenizer.encode(chat).ids, 0, tokenizer.decode_stream()

@@ -25,7 +25,7 @@ std::shared_ptr<std::byte> allocate_resident(int64_t bytes);
 /// weights by a third. It is for one thread at a time, and its blocks may outlive it.
 class ResidentPool {
  public:
-  /// It charges nothing to the MemoryLimit.
+  /// It charges nothing to the MemoryLimit, and so may be called under a lock.
   std::shared_ptr<std::byte> allocate(int64_t bytes);
 
  private:

@@ -10,7 +10,7 @@ namespace tilewise {
 namespace {
 
 /// Moves the next value into memory that is half as long again, if that is to be had.
-void make_room(const Backend& backend, KeptValue& value) {
+void make_room(const Backend& backend, ResidentPool& pool, KeptValue& value) {
   constexpr int64_t least_growth = 32;
   const Tensor& tensor = value.next.value();
   const int axis = value.outcome.appended_axis;
@@ -22,7 +22,14 @@ void make_room(const Backend& backend, KeptValue& value) {
   const bool fits = where != nullptr ? bytes_of(roomy) <= where->largest_allocation()
                                      : MemoryLimit::has_room(bytes_of(roomy));
   if (!fits) return;
-  const Tensor moved = view_of(allocate_on(roomy, where), sliced(roomy, axis, 0, length));
+  const auto on_host = [&] {
+    const std::shared_ptr<std::byte> memory = pool.allocate(bytes_of(roomy));
+    const auto owner = std::make_shared<std::pair<MemoryCharge, std::shared_ptr<std::byte>>>(
+        MemoryLimit::charge(bytes_of(roomy)), memory);
+    return Tensor::borrow(roomy, memory.get(), owner);
+  };
+  const Tensor moved = view_of(where != nullptr ? allocate_on(roomy, where) : on_host(),
+                               sliced(roomy, axis, 0, length));
   copy_tensor(backend, tensor, moved);
   value.next = moved;
   value.room = {axis, roomy.shape[axis]};
@@ -68,7 +75,7 @@ void KeptState::Transaction::commit(const Backend& backend) {
   for (KeptValue& value : values_) {
     if (!value.outcome.is_in_place) {
       value.room = {};
-      if (value.outcome.appended_axis != Carried::no_axis) make_room(backend, value);
+      if (value.outcome.appended_axis != Carried::no_axis) make_room(backend, state_->pool_, value);
     }
     value.tensor = std::exchange(value.next, std::nullopt);
     value.outcome = {};

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "backend/backend.h"
+#include "core/memory.h"
 #include "graph/network.h"
 #include "runtime/plan/carry.h"
 
@@ -52,6 +53,7 @@ class detail::KeptState {
 
  private:
   std::vector<KeptValue> values_;
+  ResidentPool pool_;
   std::atomic<bool> is_in_use_ = false;
 };
 

@@ -87,9 +87,8 @@ Terms with_batch_statistics(Terms inputs) {
   Dims axes = all_axes(x.rank());
   axes.erase(1);
   const Term mean = reduced(R::mean, x, axes);
-  inputs[3] = mean.reshape(channels);
-  inputs[4] = mean_square(x - mean, axes).reshape(channels);
-  return inputs;
+  return {inputs[0], inputs[1], inputs[2], mean.reshape(channels),
+          mean_square(x - mean, axes).reshape(channels)};
 }
 
 /// PyTorch exports a layer that tracks no running statistics in training mode.

@@ -36,7 +36,7 @@ class RandomStream {
 
   /// Box and Muller's transform, which makes two at a time of two uniform numbers.
   double normal() {
-    if (spare_) return *std::exchange(spare_, std::nullopt);
+    if (std::exchange(has_spare_, !has_spare_)) return spare_;
     const double radius = std::sqrt(-2 * std::log(1 - uniform()));
     const double angle = 2 * std::numbers::pi * uniform();
     spare_ = radius * std::sin(angle);
@@ -45,7 +45,8 @@ class RandomStream {
 
  private:
   uint64_t state_;
-  std::optional<double> spare_;
+  bool has_spare_ = false;
+  double spare_ = 0;
 };
 
 /// Copies share the state.
@@ -123,12 +124,14 @@ Lowering random_tensor(NodeReader& node) {
 }
 
 Lowering bernoulli(NodeReader& node) {
-  return on_host(node, [type = read_dtype(node), source = RandomSource(node)](const Data& inputs) {
+  const std::optional<DType> given_type = read_dtype(node);
+  return on_host(node, [has_type = given_type.has_value(), type = given_type.value_or(DType::f32),
+                        source = RandomSource(node)](const Data& inputs) {
     const Tensor& x = tensor_at(inputs, 0);
     require(is_float(x.type()), "it takes floats, not {}", x.type());
     const std::vector<double> chances = elements_of<double>(x);
     RandomStream stream = source.reserve(x.shape());
-    return Data{generated(type.value_or(x.type()), x.shape(),
+    return Data{generated(has_type ? type : x.type(), x.shape(),
                           [&](int64_t i) { return stream.uniform() < chances[i] ? 1.0 : 0.0; })};
   });
 }

@@ -183,7 +183,8 @@ def test_memory_grows_with_the_length_and_not_its_square(cli):
 @pytest.mark.parametrize("device", ["cpu", "opencl"])
 def test_a_float16_cache_is_read_as_it_is(cli, device):
     contents = parse("""g (float16[2,n,8] x, float16[2,m,8] past) => (y, present) {
-        new = Tanh(x)  present = Concat<axis = 1>(past, new)  kt = Transpose<perm = [0,2,1]>(present)
+        new = Tanh(x)  present = Concat<axis = 1>(past, new)
+        kt = Transpose<perm = [0,2,1]>(present)
         s = MatMul(x, kt)  p = Softmax(s)  y = MatMul(p, present) }""").SerializeToString()
     feed = {"x": np.float16(random(2, 1, 8)), "past": np.float16(random(2, 70, 8))}
     actual = tilewise.Model(contents, device).run(None, feed)
