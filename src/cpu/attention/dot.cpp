@@ -34,7 +34,8 @@ class DotAttention {
   void operator()(const Call& call) const {
     machine_->pool.parallel_for(heads_.groups * parts_, [&](int64_t task, int worker) {
       const int64_t copy = parts_ > 1 ? task : worker;
-      attend_part(call, task / parts_, task % parts_, states_.in(call.workspace, copy), widened_.in(call.workspace, worker));
+      attend_part(call, task / parts_, task % parts_, states_.in(call.workspace, copy),
+                  widened_.in(call.workspace, worker));
       if (parts_ == 1) merge_parts(call, task, copy);
     });
     if (parts_ == 1) return;
@@ -49,20 +50,21 @@ class DotAttention {
     return {first, first + 1, first + 2};
   }
 
-  void attend_part(const Call& call, int64_t group, int64_t part, float* states, float* widened) const {
+  void attend_part(const Call& call, int64_t group, int64_t part, float* states,
+                   float* widened) const {
     const AttentionShape& shape = heads_.shape;
     std::fill_n(states, rows_ * state_floats_, 0.0F);
     for (int64_t row = 0; row < rows_; ++row) *state_of(states, row).largest = -FLT_MAX;
 
-    // Each query prefetches its share of the next keys, and of the first values that are not read yet.
+    // Each query prefetches its share of the next block.
     const bool is_contiguous = heads_.k_stride == shape.depth && heads_.v_stride == shape.width;
-    const int64_t step = is_contiguous ? ceil_div(heads_.key_bytes * heads_.kernels().lanes, rows_) : 0;
+    const int64_t step =
+        is_contiguous ? ceil_div(heads_.key_bytes * heads_.kernels().lanes, rows_) : 0;
     const int64_t end = std::min((part + 1) * part_keys_, shape.keys);
     const Head first_head = heads_.head(call, group, 0);
     for (int64_t first = part * part_keys_; first < end; first += row_block_keys) {
       const KeyRange keys{first, std::min(first + row_block_keys, end)};
       const KeyBlock block = heads_.key_block(first_head, keys, widened);
-      const int64_t next_values = heads_.key_bytes == 2 ? keys.end : first;
       for (int64_t member = 0; member < heads_.members; ++member) {
         const Head head = heads_.head(call, group, member);
         for (int64_t query = 0; query < shape.queries; ++query) {
@@ -71,7 +73,7 @@ class DotAttention {
           heads_.attend(head, query, keys,
                         {.keys = block,
                          .state = state_of(states, row),
-                         .v_ahead = heads_.value_at(head, next_values + share),
+                         .v_ahead = heads_.value_at(head, keys.end + share),
                          .k_ahead = heads_.key_at(head, keys.end + share),
                          .prefetch_step = step});
         }

@@ -215,6 +215,26 @@ TILEWISE_KERNEL void multiply_lone_row(const Gemm& gemm, int64_t column) {
   }
 }
 
+/// Short panels would make short streams, so those go in turn as one stream, which is prefetched.
+constexpr int64_t longest_streamed_panel = 512;
+
+TILEWISE_KERNEL void stream_lone_row(const Gemm& gemm, int64_t column) {
+  constexpr int64_t distance = 1536;
+  Tile<1, tile_vectors> tile;
+  tile.start(gemm.bias, column, panel_width);
+  const float* b = gemm.b + column * gemm.b_rows + gemm.b_first_row * panel_width;
+  for (int64_t tap = 0; tap < gemm.taps; ++tap) {
+    const float* const a[] = {gemm.a[tap] + gemm.a_offset};
+    for (int64_t k = 0; k < gemm.depth; ++k, b += panel_width) {
+      TILEWISE_UNROLL for (int i = 0; i < panel_width; i += line_floats) {
+        __builtin_prefetch(b + distance + i);
+      }
+      tile.add_row(a, k, b);
+    }
+  }
+  tile.store(gemm, 0, gemm.c_offset + column, Whole{});
+}
+
 HWY_INLINE const float* panel_at(const Gemm& gemm, int64_t column) {
   const int64_t width = smaller(panel_width, (gemm.columns - column + lanes - 1) / lanes * lanes);
   return gemm.b + column * gemm.b_rows + gemm.b_first_row * width;
@@ -241,6 +261,12 @@ void multiply_panels(const Gemm& gemm) {
   }
 
   int64_t column = 0;
+  // Narrower vectors have too few sums in a panel to hide the latency of a multiply-add.
+  const bool streams =
+      rows == 1 && lanes == 16 && gemm.b_rows <= longest_streamed_panel && gemm.next_b != nullptr;
+  for (; streams && column + panel_width <= gemm.columns; column += panel_width) {
+    stream_lone_row(gemm, column);
+  }
   constexpr int64_t lone_width = panels_at_once * panel_width;
   for (; rows == 1 && column + lone_width <= gemm.columns; column += lone_width) {
     multiply_lone_row(gemm, column);

@@ -124,14 +124,12 @@ Lowering random_tensor(NodeReader& node) {
 }
 
 Lowering bernoulli(NodeReader& node) {
-  const std::optional<DType> given_type = read_dtype(node);
-  return on_host(node, [has_type = given_type.has_value(), type = given_type.value_or(DType::f32),
-                        source = RandomSource(node)](const Data& inputs) {
+  return on_host(node, [type = read_dtype(node), source = RandomSource(node)](const Data& inputs) {
     const Tensor& x = tensor_at(inputs, 0);
     require(is_float(x.type()), "it takes floats, not {}", x.type());
     const std::vector<double> chances = elements_of<double>(x);
     RandomStream stream = source.reserve(x.shape());
-    return Data{generated(has_type ? type : x.type(), x.shape(),
+    return Data{generated(type.value_or(x.type()), x.shape(),
                           [&](int64_t i) { return stream.uniform() < chances[i] ? 1.0 : 0.0; })};
   });
 }

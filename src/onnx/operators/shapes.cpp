@@ -49,14 +49,14 @@ Lowering constant_of_shape(NodeReader& node) {
 
 Lowering eye_like(NodeReader& node) {
   node.reads_only_shapes();
-  const std::optional<int64_t> code = node.find<int64_t>("dtype");
-  const std::optional<DType> type = code ? std::optional(dtype_from(*code)) : std::nullopt;
+  const int64_t code = node.integer("dtype", 0);
+  const DType type = code != 0 ? dtype_from(code) : DType::f32;
   const int64_t diagonal = std::clamp(node.integer("k", 0), -longest_range, longest_range);
   return [=](Tracer& t) {
     const Term x = t.input(0);
     require(x.rank() == 2, "the input must be a matrix, not {}", x.shape());
     const Term columns_of_ones = counted(t, x.size(0)).unsqueeze(1) + static_cast<double>(diagonal);
-    return is_equal(columns_of_ones, counted(t, x.size(1))).cast(type.value_or(x.type()));
+    return is_equal(columns_of_ones, counted(t, x.size(1))).cast(code != 0 ? type : x.type());
   };
 }
 
