@@ -66,7 +66,8 @@ TEST_F(GraphTest, ASpelledOutLayerNormIsOneStep) {
   const Value scaled = graph.add(Binary{multiply}, {constant({6}), standard});
   const Value by_row = graph.add(Binary{multiply}, {standard, constant({5, 1})});
   EXPECT_THAT(steps({graph.add(Binary{add}, {scaled, constant({6})})}), ElementsAre("LayerNorm"));
-  EXPECT_THAT(steps({by_row}), ElementsAre("ReduceMean", "Subtract", "RmsNorm", "Multiply"));
+  EXPECT_THAT(steps({by_row}),
+              ElementsAre("ReduceMean", "Subtract", "RmsNorm", "Multiply", "LayerNorm"));
 }
 
 TEST_F(GraphTest, GeluIsRecognisedWhereverItsHalfStands) {
