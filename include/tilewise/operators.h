@@ -276,11 +276,12 @@ struct LayerNorm {
 ///
 ///   q[...,Q,D], k[...,K,D], v[...,K,E], [mask], [key_counts[B]] -> [...,Q,E]
 ///
-/// k and v have q's type or, if that is float32, may both have 16 bits. They have the same leading axes. Each of those divides that of q, so that one head of keys
-/// serves a run of heads of queries. The mask broadcasts to [...,Q,K]. It has q's type, or is bool,
-/// where false stands for -infinity. A mask below -1e30 takes the place of its score, even of NaN.
-/// The int32 or int64 key counts are for q's first axis, and are clamped to [0, K]. Keys beyond the
-/// count or outside the window have no effect, whatever they or their values hold.
+/// k and v have q's type or, if that is float32, may both have 16 bits. They have the same leading
+/// axes. Each of those divides that of q, so that one head of keys serves a run of heads of
+/// queries. The mask broadcasts to [...,Q,K]. It has q's type, or is float32 where q has 16 bits,
+/// or is bool, where false stands for -infinity. A mask below -1e30 takes the place of its score,
+/// even of NaN. The int32 or int64 key counts are for q's first axis, and are clamped to [0, K].
+/// Keys beyond the count or outside the window have no effect, whatever they or their values hold.
 struct Attention {
   /// Which queries give zeros where the softmax gives NaN.
   enum class Guard : uint8_t {

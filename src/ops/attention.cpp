@@ -74,8 +74,10 @@ TensorInfo output_of(const Attention& op, Infos inputs) {
   if (shape.mask) {
     const TensorInfo& mask = inputs[*shape.mask];
     const Dims scores = with_last(q.shape, shape.keys);
-    require(mask.type == q.type || mask.type == DType::boolean,
-            "the mask must be {} or bool, not {}", q.type, mask.type);
+    const bool is_wider = is_half(q.type) && mask.type == DType::f32;
+    require(mask.type == q.type || is_wider || mask.type == DType::boolean,
+            "the mask must be {}{} or bool, not {}", q.type, is_half(q.type) ? ", float32" : "",
+            mask.type);
     require(broadcast_shapes(mask.shape, scores) == scores,
             "the mask {} does not broadcast to the scores {}", mask.shape, scores);
   }

@@ -9,14 +9,23 @@
 namespace tilewise {
 namespace {
 
-/// Moves the next value into memory that is half as long again, if that is to be had.
+/// Half as many slices again. A short tensor gains more, as long as they are few bytes.
+int64_t growth_of(const TensorInfo& info, int axis) {
+  constexpr int64_t least_slices = 32;
+  constexpr int64_t few_bytes = 64 << 10;
+  const int64_t length = info.shape[axis];
+  const int64_t slice_bytes = info.elements() / std::max<int64_t>(length, 1) * size_of(info.type);
+  const int64_t few_slices = few_bytes / std::max<int64_t>(slice_bytes, 1);
+  return std::max(length / 2, std::clamp<int64_t>(few_slices, 1, least_slices));
+}
+
+/// Moves the next value into longer memory, if that is to be had.
 void make_room(const Backend& backend, ResidentPool& pool, KeptValue& value) {
-  constexpr int64_t least_growth = 32;
   const Tensor& tensor = value.next.value();
   const int axis = value.outcome.appended_axis;
   const int64_t length = tensor.shape()[axis];
   TensorInfo roomy = tensor.info();
-  roomy.shape[axis] += std::max(length / 2, least_growth);
+  roomy.shape[axis] += growth_of(roomy, axis);
   make_dense(roomy);
   const Accelerator* where = backend.accelerator();
   const bool fits = where != nullptr ? bytes_of(roomy) <= where->largest_allocation()
@@ -35,6 +44,13 @@ void make_room(const Backend& backend, ResidentPool& pool, KeptValue& value) {
   value.room = {axis, roomy.shape[axis]};
 }
 
+const Port* find_input(const Network& network, const std::string& name) {
+  const auto required = std::ranges::find(network.input_ports, name, &Port::name);
+  if (required != network.input_ports.end()) return &*required;
+  const auto optional = network.defaults.find(name);
+  return optional != network.defaults.end() ? &optional->second.port : nullptr;
+}
+
 }  // namespace
 
 KeptState::KeptState(const Network& network, const std::map<std::string, std::string>& carried) {
@@ -44,10 +60,12 @@ KeptState::KeptState(const Network& network, const std::map<std::string, std::st
     const auto output = std::ranges::find(network.output_ports, output_name, &Port::name);
     require(output != network.output_ports.end(), "the model has no output \"{}\" to carry over",
             output_name);
-    require(std::ranges::count(network.input_ports, input_name, &Port::name) > 0 ||
-                network.defaults.contains(input_name),
-            R"(the model has no input "{}" to carry the output "{}" over to)", input_name,
-            output_name);
+    const Port* input = find_input(network, input_name);
+    require(input != nullptr, R"(the model has no input "{}" to carry the output "{}" over to)",
+            input_name, output_name);
+    require(!output->type || output->type == input->type,
+            R"(the output "{}" is {}, so it cannot be carried over to the input "{}", which is {})",
+            output_name, to_string(*output), input_name, to_string(*input));
     require(std::ranges::count(values_, input_name, &KeptValue::input) == 0,
             "two outputs are carried over to the input \"{}\"", input_name);
     values_.push_back({input_name, static_cast<size_t>(output - network.output_ports.begin())});

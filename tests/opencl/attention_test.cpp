@@ -38,7 +38,7 @@ class OpenclAttention : public OnOpencl {
               .output_type = type};
     if (seed % 2 == 0) test.order = Dims{0, 2, 1, 3};
     if (seed % 3 != 0) {
-      const DType mask = seed % 3 == 1 ? type : DType::boolean;
+      const DType mask = seed % 3 == 2 ? DType::boolean : seed == 4 ? DType::f32 : type;
       test.inputs.push_back(r.tensor({mask, {2, 1, sizes.queries, sizes.keys}}));
     }
     if (r.one_in(3)) {

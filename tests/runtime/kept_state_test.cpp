@@ -115,6 +115,24 @@ TEST_P(KeptStateOn, TheCallersTensorsAreNeitherKeptNorWritten) {
   EXPECT_TRUE(agrees(decoder.run(tokens(r, 0))[1], expected, 0));
 }
 
+TEST(KeptState, AShortWideCacheTakesLittleRoomToGrow) {
+  constexpr int64_t rows = 1 << 18;  // a MiB for each column
+  Graph graph;
+  const Value x = graph.input("x", DType::f32, {rows, 1});
+  const Value past = graph.input("past", DType::f32, {rows, "past"});
+  graph.output("present", graph.add(Concat{1}, {past, x}));
+  graph.output("y", graph.add(Relu{}, {x}));
+  const Model model(graph, Options{.threads = 1, .memory_limit = 16 << 20});
+  const Model decoder = model.with_state({{"present", "past"}});
+  Random r(0);
+  const Tensor column = r.floats({rows, 1});
+  decoder.run({{"x", column}, {"past", column}}, {.outputs = {"y"}});
+  const PlanReport report = decoder.plan({{"x", column}});
+  const auto concat = std::ranges::find(report.steps, "Concat", &StepReport::op);
+  ASSERT_NE(concat, report.steps.end());
+  EXPECT_EQ(concat->algorithm, "in_place");
+}
+
 TEST(KeptState, ValuesMayPassThroughOrChangePlaces) {
   Graph graph;
   const Value a = graph.input("a", DType::f32, {"n"});

@@ -29,11 +29,16 @@ class Heads {
   KeyRange keys_seen_by(const Head& head, int64_t query) const {
     return keys_seen(op, query, shape.queries, head.key_count);
   }
-  const std::byte* key_at(const Head& head, int64_t key) const { return head.k + key * k_stride * key_bytes; }
-  const std::byte* value_at(const Head& head, int64_t key) const { return head.v + key * v_stride * key_bytes; }
+  const std::byte* key_at(const Head& head, int64_t key) const {
+    return head.k + key * k_stride * key_bytes;
+  }
+  const std::byte* value_at(const Head& head, int64_t key) const {
+    return head.v + key * v_stride * key_bytes;
+  }
   /// Keys and values of 16 bits are widened into the scratch, and others are copied there if they
   /// are wanted with no gaps.
-  KeyBlock key_block(const Head& head, KeyRange keys, float* scratch, bool closes_gaps = false) const;
+  KeyBlock key_block(const Head& head, KeyRange keys, float* scratch,
+                     bool closes_gaps = false) const;
   /// Writes the mask of some queries as floats. False if it hides all those keys from them all.
   bool read_mask(const Head& head, int64_t first_query, int64_t queries, KeyRange keys,
                  float* target, int64_t target_stride) const;

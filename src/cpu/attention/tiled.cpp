@@ -85,8 +85,9 @@ class TiledAttention {
       const KeyRange range = intersection(all, {first, first + tile_keys});
       if (range.begin == range.end) continue;
       // Rows that lie among those of the other heads would share a few sets of the cache.
-      const KeyBlock block = heads_.key_block(task.head, range, copies_.in(task.workspace, task.worker),
-                                              /*closes_gaps=*/task.end_query - task.first_query > width_);
+      const KeyBlock block =
+          heads_.key_block(task.head, range, copies_.in(task.workspace, task.worker),
+                           /*closes_gaps=*/task.end_query - task.first_query > width_);
       for_each_panel(task, [&](const Panel& panel) {
         prefetch_share(task, panel, {range.end, std::min(range.end + tile_keys, all.end)});
         add_keys(task, panel, range, block);
@@ -98,16 +99,19 @@ class TiledAttention {
   /// Each panel has its share of the next keys and values on their way or, if there are none, its
   /// outputs. Rows that lie apart are beyond the hardware's own prefetching.
   void prefetch_share(const Task& task, const Panel& panel, KeyRange next) const {
-    const auto fetch = [](const void* first, int64_t count, int64_t stride, int64_t length, int64_t element_bytes) {
+    const auto fetch = [](const void* first, int64_t count, int64_t stride, int64_t length,
+                          int64_t element_bytes) {
       for (int64_t row = 0; row < count; ++row) {
         const auto* start = static_cast<const std::byte*>(first) + row * stride * element_bytes;
-        for (int64_t i = 0; i < length * element_bytes; i += cache_line) __builtin_prefetch(start + i, 0, 2);
+        for (int64_t i = 0; i < length * element_bytes; i += cache_line)
+          __builtin_prefetch(start + i, 0, 2);
       }
     };
     const Head& head = task.head;
     const KeyRange queries{panel.first_query, panel.first_query + panel.count};
     if (next.begin == next.end)
-      return fetch(head.output + queries.begin * heads_.output_stride, panel.count, heads_.output_stride, heads_.shape.width, 4);
+      return fetch(head.output + queries.begin * heads_.output_stride, panel.count,
+                   heads_.output_stride, heads_.shape.width, 4);
     const auto key_for = [&](int64_t query) {
       return next.begin + (next.end - next.begin) * (query - task.first_query) /
                               (task.end_query - task.first_query);
@@ -115,7 +119,8 @@ class TiledAttention {
     const int64_t first = key_for(queries.begin);
     const int64_t count = key_for(queries.end) - first;
     fetch(heads_.key_at(head, first), count, heads_.k_stride, heads_.shape.depth, heads_.key_bytes);
-    fetch(heads_.value_at(head, first), count, heads_.v_stride, heads_.shape.width, heads_.key_bytes);
+    fetch(heads_.value_at(head, first), count, heads_.v_stride, heads_.shape.width,
+          heads_.key_bytes);
   }
 
   void start(const Task& task, const Panel& panel) const {
@@ -219,7 +224,9 @@ class TiledAttention {
       const KeyRange keys = intersection(seen, {first, first + tile_keys});
       heads_.attend(head, query, keys,
                     {.keys = heads_.key_block(head, keys, copies_.in(task.workspace, task.worker)),
-                     .state = {&largest, &total, output}, .v_ahead = output, .k_ahead = output});
+                     .state = {&largest, &total, output},
+                     .v_ahead = output,
+                     .k_ahead = output});
     }
     heads_.finish(head, query, output, total);
   }

@@ -19,7 +19,7 @@ HWY_INLINE Vector load_halves(const std::byte* source) {
   const auto magnitude = bits & hn::Set(integers, 0x7FFF);
   const auto rebias = hn::Set(integers, (127 - 15) << 23);
   const auto normal = hn::ShiftLeft<13>(magnitude) + rebias +
-                       hn::IfThenElseZero(magnitude > hn::Set(integers, 0x7BFF), rebias);
+                      hn::IfThenElseZero(magnitude > hn::Set(integers, 0x7BFF), rebias);
   const auto tiny = hn::BitCast(integers, hn::ConvertTo(floats, magnitude) * splat(0x1p-24F));
   return hn::BitCast(floats, hn::IfThenElse(magnitude < hn::Set(integers, 0x400), tiny, normal) |
                                  hn::ShiftLeft<16>(bits ^ magnitude));

@@ -53,6 +53,7 @@ struct MaskTerm {
   Dims scores;  ///< their shape where it applies
   std::optional<double> hidden{};
   bool hides_where_true = false;
+  DType type = DType::f32;  ///< of `hidden`
 };
 
 class AttentionMatcher {
@@ -149,7 +150,7 @@ class AttentionMatcher {
       if (!is_scores(inputs[side])) continue;
       const std::optional<double> hidden = made_.number(inputs[3 - side]);
       if (!hidden || !(*hidden < replacing_mask)) continue;
-      masks_.push_back({inputs[0], shape(id), hidden, side == 2});
+      masks_.push_back({inputs[0], shape(id), hidden, side == 2, rewriter_->info(id).type});
       return inputs[side];
     }
     return absent;
@@ -231,9 +232,9 @@ class AttentionMatcher {
     return source;
   }
 
-  TensorId constant_like(TensorId model, double value) {
-    const Tensor number({.type = rewriter_->info(model).type});
-    store_as(number.type(), number.raw_data(), value);
+  TensorId constant(DType type, double value) {
+    const Tensor number({.type = type});
+    store_as(type, number.raw_data(), value);
     return rewriter_->add_constant(number);
   }
 
@@ -251,8 +252,10 @@ class AttentionMatcher {
         }
       }
       if (mask->hidden) {
-        TensorIds inputs{term, joined == absent ? constant_like(q, 0) : joined,
-                         constant_like(q, *mask->hidden)};
+        // A fill in float32 may be infinite in 16 bits, and would then give NaN for a hidden row.
+        const DType type = mask->type == DType::f32 ? DType::f32 : rewriter_->info(q).type;
+        TensorIds inputs{term, joined == absent ? constant(type, 0) : joined,
+                         constant(type, *mask->hidden)};
         if (mask->hides_where_true) std::swap(inputs[1], inputs[2]);
         joined = rewriter_->try_emit(product, Where{}, inputs);
       } else {

@@ -138,7 +138,8 @@ class Widener {
       return false;
     Request request{.op = step.op, .outputs = {widened(info(step.output))}};
     for (size_t i = 0; i < step.inputs.size(); ++i)
-      request.inputs.emplace_back(i == 1 || i == 2 ? info(step.inputs[i]) : widened(info(step.inputs[i])));
+      request.inputs.emplace_back(i == 1 || i == 2 ? info(step.inputs[i])
+                                                   : widened(info(step.inputs[i])));
     return !backend_->offers(request).empty();
   }
 

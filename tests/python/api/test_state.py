@@ -77,3 +77,9 @@ def test_mistakes_are_named():
             model.with_state(carried)
     with pytest.raises(tilewise.Error, match="cannot be pickled"):
         pickle.dumps(model.with_state({"present": "past"}))
+
+
+def test_a_pair_of_different_types_is_refused():
+    model = tilewise.Model(build("g (float[n] x) => (int64[n] y) { y = Cast<to = 7>(x) }"))
+    with pytest.raises(tilewise.Error, match=r'"y" is int64\[n\].*"x", which is float32\[n\]'):
+        model.with_state({"y": "x"})

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 
 import tilewise
 from small_models import assert_identical, random, run_onnxruntime
@@ -193,3 +193,20 @@ def test_a_float16_cache_is_read_as_it_is(cli, device):
     steps = cli.json("inspect", cli.write("m.onnx", contents), *shapes)["plan"]["steps"]
     inputs = {step["op"]: [x["type"] for x in step["inputs"]] for step in steps}
     assert inputs["Concat"] == inputs["Attention"][1:] == ["float16"] * 2
+
+
+@pytest.mark.parametrize("device", ["cpu", "opencl"])
+@pytest.mark.parametrize("narrow", [TensorProto.FLOAT16, TensorProto.BFLOAT16])
+def test_a_float32_fill_stays_finite_among_16_bit_products(cli, device, narrow):
+    casts = "  ".join(f"{name}n = Cast<to = {narrow}>({name})" for name in "qkv")
+    contents = parse(f"""g (float[1,2,4] q, float[1,4,2] k, float[1,2,1] v, bool[2,2] seen) => (y)
+        <float lowest = {{-3.4028234e38}}> {{ {casts}
+        s = MatMul(qn, kn)  wide = Cast<to = 1>(s)  t = Where(seen, wide, lowest)  p = Softmax(t)
+        pn = Cast<to = {narrow}>(p)  yn = MatMul(pn, vn)  y = Cast<to = 1>(yn) }}""")
+    path = cli.write("m.onnx", contents.SerializeToString())
+    feed = {"q": random(1, 2, 4), "k": random(1, 4, 2), "v": np.float32([[[1], [3]]])}
+    feed["seen"] = np.array([[False, False], [False, True]])
+    (y,) = tilewise.Model(contents.SerializeToString(), device).run(None, feed)
+    assert y.ravel().tolist() == [2, 3]
+    steps = cli.json("inspect", path, f"--device={device}")["plan"]["steps"]
+    assert "Attention" in [step["op"] for step in steps]
