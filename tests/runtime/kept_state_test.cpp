@@ -120,8 +120,8 @@ TEST(KeptState, AShortWideCacheTakesLittleRoomToGrow) {
   Graph graph;
   const Value x = graph.input("x", DType::f32, {rows, 1});
   const Value past = graph.input("past", DType::f32, {rows, "past"});
-  graph.output("present", graph.add(Concat{1}, {past, x}));
-  graph.output("y", graph.add(Relu{}, {x}));
+  graph.output("present", graph.add(Concat{1}, {past, graph.add(Relu{}, {x})}));
+  graph.output("y", graph.add(Unary{Unary::Function::abs}, {x}));
   const Model model(graph, Options{.threads = 1, .memory_limit = 16 << 20});
   const Model decoder = model.with_state({{"present", "past"}});
   Random r(0);
