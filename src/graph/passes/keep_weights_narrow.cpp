@@ -22,7 +22,7 @@ struct QuantizedMatrix {
 };
 
 Tensor single(DType type, double value) {
-  const Tensor number({.type = type});
+  Tensor number({.type = type});
   store_as(type, number.raw_data(), value);
   return number;
 }
