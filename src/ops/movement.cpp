@@ -38,6 +38,12 @@ std::optional<View> view_of(const Operator& op, const TensorInfo& input) {
   return std::nullopt;
 }
 
+Tensor scalar_tensor(DType type, double value) {
+  Tensor tensor({.type = type});
+  store_as(type, tensor.raw_data(), value);
+  return tensor;
+}
+
 Tensor constant_view(const Operator& op, const Tensor& input) {
   const std::optional<View> view = view_of(op, input.info());
   return view ? view_of(input, *view) : constant_view(op, input.clone());

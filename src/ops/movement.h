@@ -20,6 +20,9 @@ Tensor constant_view(const Operator& op, const Tensor& input);
 /// A view with a size of 1 wherever the stride is 0.
 Tensor without_broadcast(const Tensor& tensor);
 
+/// A constant with no axes.
+Tensor scalar_tensor(DType type, double value);
+
 /// The views of the input and of the output, of one shape, between which a Copy or a view
 /// operator copies. The output of a Reshape must be dense.
 std::pair<View, View> copy_views(const Operator& op, const TensorInfo& input,

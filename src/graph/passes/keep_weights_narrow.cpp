@@ -21,12 +21,6 @@ struct QuantizedMatrix {
   bool is_uniform() const { return scales.shape().empty() && zero_points.shape().empty(); }
 };
 
-Tensor single(DType type, double value) {
-  Tensor number({.type = type});
-  store_as(type, number.raw_data(), value);
-  return number;
-}
-
 /// The same for a Dequantize whose parameters differ along one axis at most.
 std::optional<QuantizedMatrix> by_channel(const std::vector<Tensor>& inputs) {
   const Tensor& values = inputs[0];
@@ -37,8 +31,8 @@ std::optional<QuantizedMatrix> by_channel(const std::vector<Tensor>& inputs) {
   }
   QuantizedMatrix matrix{{0, INT64_MAX, 8},
                          constant_view(Reinterpret{}, values),
-                         single(DType::f32, own.scale),
-                         single(values.type(), own.zero_point)};
+                         scalar_tensor(DType::f32, own.scale),
+                         scalar_tensor(values.type(), own.zero_point)};
   std::optional<Dims> varying;
   for (size_t i = 1; i < inputs.size(); ++i) {
     Tensor parameter = without_broadcast(constant_view(Expand{values.shape()}, inputs[i]));

@@ -6,6 +6,7 @@
 #include "graph/passes/passes.h"
 #include "graph/passes/patterns.h"
 #include "ops/attention.h"
+#include "ops/movement.h"
 
 namespace tilewise {
 namespace {
@@ -233,9 +234,7 @@ class AttentionMatcher {
   }
 
   TensorId constant(DType type, double value) {
-    const Tensor number({.type = type});
-    store_as(type, number.raw_data(), value);
-    return rewriter_->add_constant(number);
+    return rewriter_->add_constant(scalar_tensor(type, value));
   }
 
   /// One tensor for all the masks, in the order in which they apply.

@@ -72,11 +72,7 @@ Term Tracer::constant(const Tensor& tensor) {
   return {*this, nodes_->writer().add_constant(tensor)};
 }
 
-Term Tracer::scalar(DType type, double value) {
-  const Tensor tensor({.type = type});
-  store_as(type, tensor.raw_data(), value);
-  return constant(tensor);
-}
+Term Tracer::scalar(DType type, double value) { return constant(scalar_tensor(type, value)); }
 
 Term Tracer::indices(int64_t count) {
   const Tensor tensor({DType::i64, {count}});
