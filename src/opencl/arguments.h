@@ -3,6 +3,8 @@
 
 #include <tilewise/operators.h>
 
+#include <bit>
+
 #include "core/loop_nest.h"
 #include "opencl/driver/programs.h"
 #include "opencl/kernels/parameters.h"
@@ -26,6 +28,9 @@ bool has_quads(const Loops& outer, const Loop& inner, int tensor);
 bool can_index(const Window2d& window);
 
 constexpr int narrow(int64_t value) { return static_cast<int>(value); }
+constexpr int64_t power_of_2_from(int64_t least) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(least)));
+}
 constexpr abi::Point point(int64_t y, int64_t x) { return {narrow(y), narrow(x)}; }
 
 /// 0 is taken as 1, for a loop that never runs.

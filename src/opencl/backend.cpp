@@ -39,7 +39,8 @@ bool has_float_kernels(const Operator& op) {
   return std::visit(has_offers, op);
 }
 
-bool has_no_empty_tensor(const Request& request) {
+bool suits_typed_kernels(const Request& request) {
+  if (is_any<ScatterElements>(request.op)) return request.output().elements() > 0;
   return all_tensors(request, [](const TensorInfo& info) { return info.elements() > 0; });
 }
 
@@ -83,7 +84,7 @@ class OpenclBackend final : public Backend, public Accelerator {
         if (suits_float_kernels(request)) return opencl::offers(gpu_, op, request);
       }
       if constexpr (requires { typed_offers(gpu_, op, request); }) {
-        return has_no_empty_tensor(request) ? typed_offers(gpu_, op, request) : Offers{};
+        return suits_typed_kernels(request) ? typed_offers(gpu_, op, request) : Offers{};
       } else {
         return movement_offers(gpu_, request);
       }

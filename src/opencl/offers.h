@@ -38,6 +38,11 @@ Offers typed_offers(const Gpu& gpu, const Binary& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Where& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Cast& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const TopIndices& op, const Request& request);
+Offers typed_offers(const Gpu& gpu, const NonMaxSuppression& op, const Request& request);
+Offers typed_offers(const Gpu& gpu, const CountNonZero& op, const Request& request);
+Offers typed_offers(const Gpu& gpu, const NonZeroIndices& op, const Request& request);
+/// Its indices and updates may be empty.
+Offers typed_offers(const Gpu& gpu, const ScatterElements& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Gather& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const GatherElements& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Recurrent& op, const Request& request);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "harness/differential.h"
+#include "harness/environment.h"
 #include "harness/expect.h"
 #include "opencl/arguments.h"
 
@@ -124,6 +125,27 @@ TEST_F(OpenclKernels, OtherTypesAreComputed) {
   EXPECT_THAT(check(r, {TopIndices{}, {r.floats({3, 45})}}), Contains("opencl fold"));
 }
 
+TEST_F(OpenclKernels, ElementsAreSortedListedAndScattered) {
+  const ScopedVariable capped("TILEWISE_OPENCL_LIMITS", "work_group=64,local_memory=1024");
+  EXPECT_THAT(check(r, {TopIndices{1, 3}, {r.floats({2, 70})}}), Contains("opencl sort"));
+  const Tensor mask = r.tensor({DType::boolean, {2, 2049}});
+  EXPECT_THAT(check(r, {CountNonZero{}, {mask}}), Contains("opencl non_zero"));
+  EXPECT_THAT(check(r, {NonZeroIndices{99}, {mask}}), Contains("opencl non_zero"));
+  const std::vector operands{r.floats({3}), Tensor::from<int32_t>({5}, {2, 0, -1, 2, -3}),
+                             r.floats({5})};
+  EXPECT_THAT(check(r, {ScatterElements{}, operands}), Contains("opencl scatter"));
+  EXPECT_THAT(check(r, {ScatterElements{0, Binary::Function::add}, operands}),
+              Contains("opencl scatter"));
+}
+
+TEST_F(OpenclKernels, BoxesAreSuppressedInOneLaunchOrInRounds) {
+  const ScopedVariable capped("TILEWISE_OPENCL_LIMITS", "work_group=64");
+  const Case test{NonMaxSuppression{.overlap = 0}, {r.floats({1, 70, 4}), r.floats({1, 1, 70})}};
+  EXPECT_THAT(check(r, test), Contains("opencl suppress"));
+  const ScopedVariable smaller("TILEWISE_OPENCL_LIMITS", "work_group=32");
+  EXPECT_THAT(check(r, test), Contains("opencl suppress_in_rounds"));
+}
+
 TEST_F(OpenclKernels, QuantizedProductsTakeVectorsWordsAndBytes) {
   const Quantization quantization{1, 125};
   const auto bytes = [&](const Dims& shape) {
@@ -173,6 +195,8 @@ TEST_F(OpenclKernels, NoIndexOrPositionLeadsOutOfBounds) {
     EXPECT_THAT([&] { compute(Gather{1}, {x, bad}, "opencl"); }, refusal);
     EXPECT_THAT([&] { compute(Gather{1}, {x, bad}, "opencl", /*first_constant=*/1); }, refusal);
     EXPECT_THAT([&] { compute(RoiAlign{}, {x, wild, bad}, "opencl"); }, refusal);
+    const Tensor pair = r.floats({2});
+    EXPECT_THAT([&] { compute(ScatterElements{}, {pair, bad, pair}, "opencl"); }, refusal);
   }
 }
 

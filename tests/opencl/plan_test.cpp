@@ -87,7 +87,9 @@ TEST_F(OpenclPlan, AnErrorOnEitherSideLeavesTheModelUsable) {
   const Value taken = graph.input("taken", DType::i64, {});
   const Value put = graph.input("put", DType::i64, {1, 1, 1});
   const Value y = graph.add(Gather{1}, {conv(x, 8, 8), taken});
-  graph.output("y", graph.add(ScatterElements{1}, {y, put, constant({1, 1, 1})}));
+  const Value wide = graph.add(Cast{DType::f64}, {y});
+  const Value update = graph.constant(Tensor::from<double>({1, 1, 1}, {1}));
+  graph.output("y", graph.add(ScatterElements{1, Binary::Function::add}, {wide, put, update}));
   const Model model(graph, {"opencl"});
   const auto run = [&](int64_t channel, int64_t row) {
     inputs["taken"] = Tensor::from<int64_t>({}, {channel});

@@ -4,6 +4,7 @@
 #include "core/element.h"
 #include "harness/differential.h"
 #include "harness/expect.h"
+#include "opencl/awkward_values.h"
 
 namespace tilewise::test {
 namespace {
@@ -18,23 +19,6 @@ using OpenclSampling = OnOpencl;
 constexpr DType types_with_arithmetic[] = {DType::boolean, DType::i8,  DType::u8,  DType::i16,
                                            DType::u16,     DType::i32, DType::u32, DType::i64,
                                            DType::f16,     DType::f32, DType::bf16};
-
-/// The ends of each type's range, the ties of float16, and small numbers, as that type holds them.
-Tensor awkward_values(DType type) {
-  std::vector<double> values;
-  for (const double magnitude : {0.0, 0x1.8p-24, 0.9, 1.0, 2.0, 3.0, 7.5, 128.0, 256.0, 2049.0,
-                                 2051.0, 65519.0, 65520.0, 0x1p31, 0x1p32, 0x1p63, HUGE_VAL}) {
-    values.insert(values.end(), {magnitude, -magnitude});
-  }
-  values.push_back(NAN);
-  return compute(Cast{type}, {Tensor::from({std::ssize(values)}, values)});
-}
-
-Tensor indices_below(Random& r, int64_t size, const Dims& shape) {
-  std::vector<int64_t> values(TensorInfo{.shape = shape}.elements());
-  for (int64_t& value : values) value = r.between(-size, size - 1);
-  return compute(Cast{r.pick({DType::i32, DType::i64})}, {Tensor::from(shape, values)});
-}
 
 /// Multiples of 1/4 up to `reach` either way, which fall on edges and between pixels.
 Tensor quarters(Random& r, const Dims& shape, int64_t reach) {
@@ -113,18 +97,6 @@ TEST_F(OpenclTypes, GathersTakeAnyTypeAndLayout) {
                               : Case{GatherElements{axis}, {x, indices_below(r, size, within)}};
     if (r.one_in(2)) test.first_constant = 1;
     EXPECT_THAT(check(r, test), Contains("opencl gather"));
-  });
-}
-
-TEST_F(OpenclTypes, TheBestIndexIsTheFirstOfEqualsWhereverNanRanks) {
-  sweep(60, [](Random& r, int seed) {
-    const Tensor values = awkward_values(types_with_arithmetic[seed % 9 + 1]);
-    const Dims shape = seed % 7 == 0 ? Dims{2, 3000} : r.shape(1 + r.axis(3));
-    const Tensor x = compute(Gather{}, {values, indices_below(r, values.shape()[0], shape)});
-    const TopIndices op{.axis = seed % 7 == 0 ? 1 : r.axis(shape.size()),
-                        .largest = r.one_in(2),
-                        .nan_first = r.one_in(2)};
-    EXPECT_THAT(check(r, {op, {x}}), Contains("opencl fold"));
   });
 }
 

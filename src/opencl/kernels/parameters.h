@@ -109,6 +109,12 @@ typedef struct {
   int bytes;
 } Type;
 
+/// As in ops/ranking.h.
+typedef struct {
+  int largest;
+  int nan_first;
+} Ranking;
+
 typedef struct {
   int function;
   float alpha;

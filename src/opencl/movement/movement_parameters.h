@@ -20,6 +20,20 @@ typedef struct {
 } GatherParameters;
 
 typedef struct {
+  /// The updates; where their lines begin in the output, the indices and the order; and the
+  /// position along the line.
+  Loops updates;
+  Type element;
+  Type index;
+  int function;  ///< binary_none to replace
+  int size;      ///< of the output's axis
+  int length;    ///< of a line
+  int output_stride;
+  int index_stride;
+  int update_stride;
+} ScatterParameters;
+
+typedef struct {
   Loops elements;  ///< the target and the source
 } CopyParameters;
 

@@ -72,8 +72,7 @@ typedef struct {
   Type element;
   int size;  ///< of a run
   int stride;
-  int largest;
-  int nan_first;
+  Ranking ranking;
 } BestIndexParameters;
 
 typedef struct {

@@ -1,15 +1,9 @@
 #include "opencl/reduce/runs.h"
 
-#include <bit>
-
 #include "core/arithmetic.h"
 
 namespace tilewise::opencl {
 namespace {
-
-int64_t power_of_2_from(int64_t least) {
-  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(least)));
-}
 
 int64_t innermost_step(const Loops& loops) {
   return loops.empty() ? INT64_MAX : std::abs(loops.back().strides[0]);

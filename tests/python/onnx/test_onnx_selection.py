@@ -82,6 +82,37 @@ def test_counts_may_change_from_run_to_run(device):
     assert_agrees(build(DETECTOR), *feeds, device=device)
 
 
+RANKING_DETECTOR = """g (float[40,4] x) => (float[] y, float[] marked)
+    <int64 zero = {0}, int64 two = {2}, int64[1] first = {0}, int64[1] second = {1},
+     int64[2] both = {0, 1}, int64[1] most = {9}, float overlap = {0.2}, float lowest = {0}> {
+    score = Gather<axis = 1>(x, zero)
+    is_high = Greater(score, lowest)
+    found = NonZero(is_high)
+    rows = Transpose(found)
+    high = GatherND(score, rows)
+    candidates = GatherND(x, rows)
+    best, order = TopK(high, most)
+    corners = Gather(candidates, order)
+    boxes = Unsqueeze(corners, first)
+    scores = Unsqueeze(best, both)
+    kept = NonMaxSuppression(boxes, scores, most, overlap)
+    which = Gather<axis = 1>(kept, two)
+    y = Gather(corners, which)
+    places = Unsqueeze(which, second)
+    marked = ScatterND<reduction = "add">(x, places, y)
+}"""
+
+
+def test_a_detector_has_no_step_on_the_cpu_and_downloads_nothing_between_steps(cli):
+    model = build(RANKING_DETECTOR)
+    assert_agrees(model, {"x": random(40, 4)}, device="opencl")
+    steps = cli.json("inspect", cli.write("m.onnx", model), "--device=opencl")["plan"]["steps"]
+    operators = {step["op"] for step in steps}
+    assert {"NonZeroIndices", "TopIndices", "NonMaxSuppression", "ScatterElements"} <= operators
+    assert not operators & {"Download", "Upload"}
+    assert all(step["device"].startswith("opencl") for step in steps)
+
+
 def test_nothing_is_computed_for_a_count_of_zero(cli):
     model = build("""g (float[3,2] x) => (float[] y)
         <float[3] none = {0, 0, 0}, float[2,2] w = {1, 2, 3, 4}> {

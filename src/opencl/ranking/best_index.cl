@@ -1,20 +1,6 @@
 // A team finds the index of the largest or the smallest element of a run.
-#include "opencl/kernels/elements.clh"
+#include "opencl/kernels/sort_key.clh"
 #include "opencl/reduce/team.clh"
-
-/// Higher for a better element.
-INLINE long merit(const BestIndexParameters* p, global const uchar* input, int index) {
-  long order;
-  if (holds_floats(p->element)) {
-    const float x = load_float(input, index, p->element);
-    if (isnan(x)) return p->nan_first ? LONG_MAX : LONG_MIN;
-    const int magnitude = as_int(x) & INT_MAX;
-    order = as_int(x) < 0 ? -magnitude : magnitude;
-  } else {
-    order = load_integer(input, index, p->element);
-  }
-  return p->largest ? order : ~order;
-}
 
 kernel void best_index(const BestIndexParameters p, IN(input), OUT(output)) {
   local int winners[max_group_size];
@@ -26,11 +12,11 @@ kernel void best_index(const BestIndexParameters p, IN(input), OUT(output)) {
 
   // Index 0 wins every tie, so it is a fair start even for a member that has no element.
   int winner = 0;
-  long best = merit(&p, input, start.of[0]);
+  long best = sort_key(input, start.of[0], p.element, p.ranking);
   for (int i = team.member; i < p.size; i += team.size) {
-    const long rival = merit(&p, input, start.of[0] + i * p.stride);
-    winner = rival > best ? i : winner;
-    best = max(rival, best);
+    const long rival = sort_key(input, start.of[0] + i * p.stride, p.element, p.ranking);
+    winner = rival < best ? i : winner;
+    best = min(rival, best);
   }
 
   winners[id] = winner;
@@ -38,9 +24,9 @@ kernel void best_index(const BestIndexParameters p, IN(input), OUT(output)) {
     barrier(CLK_LOCAL_MEM_FENCE);
     if (team.member < left) {
       const int i = winners[id + left * team.step];
-      const long rival = merit(&p, input, start.of[0] + i * p.stride);
-      if (rival > best || (rival == best && i < winner)) winner = i;
-      best = max(rival, best);
+      const long rival = sort_key(input, start.of[0] + i * p.stride, p.element, p.ranking);
+      if (precedes(rival, i, best, winner)) winner = i;
+      best = min(rival, best);
       winners[id] = winner;
     }
   }
