@@ -30,7 +30,7 @@ def open_side(side: str, contents: bytes, threads: int) -> Any:
         return tilewise.Model(contents, threads=threads)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.log_severity_level = 3
+    options.log_severity_level = 4
     return onnxruntime.InferenceSession(contents, options)
 
 

@@ -14,12 +14,6 @@ target_compile_definitions(tilewise PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}
 target_precompile_headers(tilewise PRIVATE <algorithm> <cmath> <deque> <filesystem> <functional>
                           <map> <memory> <mutex> <optional> <set> <span> <string> <variant> <vector>
                           <fmt/format.h> core/fail.h backend/backend.h)
-# These count on the compiler to vectorise loops of unknown length, which GCC does not do at -O2,
-# and comparisons of floats, which it leaves alone if they may trap. Neither option changes a result.
-set_source_files_properties(cpu/resample/resize.cpp cpu/resample/sampling.cpp
-                            cpu/reduce/top_indices.cpp cpu/elementwise/typed_loops.cpp
-                            PROPERTIES SKIP_PRECOMPILE_HEADERS ON
-                            COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-trapping-math")
 
 foreach(source IN LISTS sources)
   cmake_path(GET source PARENT_PATH folder)
@@ -51,6 +45,12 @@ function(tilewise_kernel_options target highway_targets)
                              "TILEWISE_HIGHWAY_TARGETS=${highway_targets}")
 endfunction()
 
+# These count on the compiler to vectorise loops of unknown length, which GCC does not do at -O2,
+# and comparisons and roots of floats, which it leaves alone if they may trap or set errno. No
+# option here changes a result.
+set_source_files_properties(cpu/simd/typed/table.cpp PROPERTIES COMPILE_OPTIONS
+  "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>;-fno-trapping-math;-fno-math-errno")
+
 # Compiles the microkernels for one instruction set.
 # An instruction set that adds only a product of bytes names that as GEMM, and has no other kernels.
 function(tilewise_add_kernels isa highway_targets)
@@ -61,10 +61,12 @@ function(tilewise_add_kernels isa highway_targets)
     target_compile_definitions(${target} PRIVATE TILEWISE_ONLY_GEMM)
   else()
     set(arg_GEMM gemm)
-    target_sources(${target} PRIVATE cpu/simd/table.cpp cpu/simd/vision/table.cpp)
+    target_sources(${target} PRIVATE cpu/simd/table.cpp cpu/simd/typed/table.cpp
+                   cpu/simd/vision/table.cpp)
   endif()
   tilewise_kernel_options(${target} ${highway_targets} ${arg_UNPARSED_ARGUMENTS})
   target_compile_definitions(${target} PRIVATE TILEWISE_TABLE=${isa}_kernels
+                             TILEWISE_TYPED_TABLE=${isa}_typed_kernels
                              TILEWISE_VISION_TABLE=${isa}_vision_kernels
                              TILEWISE_INTEGER_TABLE=${isa}_integer_kernels
                              TILEWISE_NARROW_TABLE=${isa}_narrow_kernels

@@ -68,6 +68,9 @@ struct Unary {
     scaled_tanh,  ///< alpha * tanh(beta * x)
     softsign,     ///< x / (1 + |x|)
     threshold,    ///< 0 below alpha, and x elsewhere
+    asin,
+    acos,
+    atan,
   };
   Function function = Function::identity;
   double alpha = 0;
@@ -226,6 +229,7 @@ struct Reduce {
 /// x -> the running sums of x along an axis, each of which includes its own element.
 struct CumulativeSum {
   int axis = -1;
+  bool multiplies = false;  ///< makes them running products
   bool operator==(const CumulativeSum&) const = default;
 };
 
@@ -243,6 +247,8 @@ struct TopIndices {
 /// x -> softmax along one axis.
 struct Softmax {
   int axis = -1;
+  /// Gives its logarithm, which stays finite where the softmax itself underflows.
+  bool logarithm = false;
   bool operator==(const Softmax&) const = default;
 };
 

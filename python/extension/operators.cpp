@@ -27,7 +27,7 @@ struct NamedActivation {
 
 using Function = Unary::Function;
 
-constexpr std::array<NamedActivation, 31> activations{{
+constexpr std::array<NamedActivation, 34> activations{{
     {"identity", {Function::identity}},
     {"relu", {Function::relu}},
     {"relu6", {Function::clip, 0, 6}},
@@ -47,6 +47,9 @@ constexpr std::array<NamedActivation, 31> activations{{
     {"scaled_tanh", {Function::scaled_tanh, 1, 1}, 2},
     {"softsign", {Function::softsign}},
     {"threshold", {Function::threshold, 1}, 1},
+    {"asin", {Function::asin}},
+    {"acos", {Function::acos}},
+    {"atan", {Function::atan}},
     {"erf", {Function::erf}},
     {"exp", {Function::exp}},
     {"log", {Function::log}},

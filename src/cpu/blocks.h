@@ -28,6 +28,10 @@ class Blocks {
   int64_t tasks() const { return outer_.count() * stacks_ * down_ * across_; }
   void for_each_in(int64_t task, FunctionRef<void(const Block&)> visit) const;
 
+  /// Of the largest block.
+  int64_t width() const { return width_; }
+  int64_t height() const { return std::min(height_, rows_.size); }
+
   int64_t row_stride(int tensor) const { return rows_.strides[tensor]; }
   int64_t column_stride(int tensor) const { return columns_.strides[tensor]; }
 

@@ -22,6 +22,7 @@ struct Machine {
         split_stand_in(stand_in) {}
 
   const Kernels& kernels;
+  const TypedKernels& typed_kernels = *kernels.typed;
   const IntegerKernels& integer_kernels = plain_integer_kernels(kernels);
   const NarrowKernels& narrow_kernels = plain_narrow_kernels(kernels);
   const Processor& processor = this_processor();
@@ -37,6 +38,9 @@ struct Machine {
     return split_stand_in != nullptr ? split_stand_in : split_kernels_beside(kernels);
   }
 };
+
+/// The cycles that it takes to copy a tensor of floats into another layout.
+inline double transposition_cost(int64_t elements) { return 0.4 * static_cast<double>(elements); }
 
 /// Lays arrays out in a workspace while configuring, for a run to find.
 class WorkspaceLayout {

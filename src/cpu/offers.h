@@ -23,15 +23,19 @@ Offers offers(const Machine& machine, const InstanceNorm& op, const Request& req
 Offers offers(const Machine& machine, const LayerNorm& op, const Request& request);
 Offers offers(const Machine& machine, const RotaryEmbedding& op, const Request& request);
 Offers offers(const Machine& machine, const GatedActivation& op, const Request& request);
-Offers offers(const Machine& machine, const Resize& op, const Request& request);
-Offers offers(const Machine& machine, const TopIndices& op, const Request& request);
 Offers offers(const Machine& machine, const NonMaxSuppression& op, const Request& request);
 Offers offers(const Machine& machine, const GridSample& op, const Request& request);
 
 // These are asked about tensors of any type, where the ones above have nothing. They fuse nothing.
+Offers typed_offers(const Machine& machine, const Unary& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Binary& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Where& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Cast& op, const Request& request);
+Offers typed_offers(const Machine& machine, const MatMul& op, const Request& request);
+Offers typed_offers(const Machine& machine, const Reduce& op, const Request& request);
+Offers typed_offers(const Machine& machine, const CumulativeSum& op, const Request& request);
+Offers typed_offers(const Machine& machine, const TopIndices& op, const Request& request);
+Offers typed_offers(const Machine& machine, const Resize& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Gather& op, const Request& request);
 Offers typed_offers(const Machine& machine, const GatherElements& op, const Request& request);
 Offers typed_offers(const Machine& machine, const ScatterElements& op, const Request& request);
@@ -74,6 +78,19 @@ inline Offers sole_offer(const Machine& machine, std::string algorithm, Layouts 
            [&machine, configure](const Request& request, WeightCache&) {
              return configure(machine, request);
            }}};
+}
+
+/// The routine of a class that is made from a request, and has `tasks()` for `run(call, task,
+/// worker)`.
+template <typename Work>
+Routine routine_of_tasks(const Machine& machine, const Request& request) {
+  WorkspaceLayout workspace;
+  const auto work = std::make_shared<const Work>(machine, request, workspace);
+  const auto run = [work, &machine](const Call& call) {
+    machine.pool.parallel_for(work->tasks(),
+                              [&](int64_t task, int worker) { work->run(call, task, worker); });
+  };
+  return {run, workspace.bytes()};
 }
 
 }  // namespace tilewise::cpu

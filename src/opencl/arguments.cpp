@@ -10,7 +10,7 @@ namespace tilewise::opencl {
 
 static_assert(abi::max_tensors == std::tuple_size_v<Offsets>);
 static_assert(abi::max_inner_loops + 1 == max_rank);
-static_assert(abi::unary_threshold == static_cast<int>(Unary::Function::threshold));
+static_assert(abi::unary_atan == static_cast<int>(Unary::Function::atan));
 static_assert(abi::binary_prelu == static_cast<int>(Binary::Function::prelu));
 
 Loops merged(const Loops& loops) { return LoopNest(loops).loops(); }

@@ -10,11 +10,11 @@ namespace {
 
 // Each list is in the order of its enumeration.
 constexpr std::string_view unary_names[] = {
-    "Identity", "Relu", "Clip",       "LeakyRelu",  "HardSigmoid", "HardSwish",
-    "Sigmoid",  "Silu", "Tanh",       "Gelu",       "GeluTanh",    "Erf",
-    "Exp",      "Sqrt", "Reciprocal", "Negate",     "Abs",         "Log",
-    "Sin",      "Cos",  "Floor",      "Ceil",       "Round",       "Elu",
-    "Softplus", "Mish", "Affine",     "ScaledTanh", "Softsign",    "Threshold"};
+    "Identity",   "Relu",      "Clip", "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid",
+    "Silu",       "Tanh",      "Gelu", "GeluTanh",  "Erf",         "Exp",       "Sqrt",
+    "Reciprocal", "Negate",    "Abs",  "Log",       "Sin",         "Cos",       "Floor",
+    "Ceil",       "Round",     "Elu",  "Softplus",  "Mish",        "Affine",    "ScaledTanh",
+    "Softsign",   "Threshold", "Asin", "Acos",      "Atan"};
 constexpr std::string_view binary_names[] = {
     "Add",       "Subtract", "Multiply", "Divide",      "Min",    "Max",   "Power",  "Modulo",
     "Remainder", "Equal",    "Less",     "LessOrEqual", "BitAnd", "BitOr", "BitXor", "PRelu"};
@@ -22,7 +22,7 @@ constexpr std::string_view pool_names[] = {"MaxPool2d", "AveragePool2d"};
 constexpr std::string_view reduce_names[] = {"ReduceMean", "ReduceSum", "ReduceMin", "ReduceMax",
                                              "ReduceProduct"};
 
-static_assert(std::size(unary_names) == static_cast<size_t>(Unary::Function::threshold) + 1);
+static_assert(std::size(unary_names) == static_cast<size_t>(Unary::Function::atan) + 1);
 static_assert(std::size(binary_names) == static_cast<size_t>(Binary::Function::prelu) + 1);
 
 template <typename Op>
@@ -40,6 +40,10 @@ std::string_view name_of(const Operator& op) {
   if (const auto* reduce = std::get_if<Reduce>(&op)) return function_name(*reduce, reduce_names);
   if (const auto* norm = std::get_if<LayerNorm>(&op); norm != nullptr && norm->rms)
     return "RmsNorm";
+  if (const auto* softmax = std::get_if<Softmax>(&op); softmax != nullptr && softmax->logarithm)
+    return "LogSoftmax";
+  if (const auto* sums = std::get_if<CumulativeSum>(&op); sums != nullptr && sums->multiplies)
+    return "CumulativeProduct";
   return traits_of(op).name;
 }
 

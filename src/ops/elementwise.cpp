@@ -11,7 +11,7 @@ namespace tilewise {
 void expect_defined(const Unary& function, DType type) {
   using enum Unary::Function;
   const Unary::Function f = function.function;
-  require(f <= threshold, "there is no function {}", static_cast<int>(f));
+  require(f <= atan, "there is no function {}", static_cast<int>(f));
   require(!std::isnan(function.alpha) && !std::isnan(function.beta), "a parameter of {} is NaN",
           name_of(function));
   const bool on_integers = f == relu || f == clip || f == negate || f == abs;

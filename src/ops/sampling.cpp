@@ -54,10 +54,12 @@ Taps grid_taps(const GridSample& op, DType type, double coordinate, int64_t size
       taps.add(pad_source(continuation_of(op), index, size), weight);
     }
   };
-  const auto below = static_cast<int64_t>(std::floor(position));
+  // std::floor and std::nearbyint would be calls on the baseline of x86.
+  const auto truncated = static_cast<int64_t>(position);
+  const int64_t below = truncated - (position < static_cast<double>(truncated) ? 1 : 0);
   const double fraction = position - static_cast<double>(below);
   if (op.mode == Resize::Mode::nearest) {
-    add(static_cast<int64_t>(std::nearbyint(position)), 1);
+    add(static_cast<int64_t>(position + 0x1.8p52 - 0x1.8p52), 1);  // The sum rounds ties to even.
   } else if (op.mode == Resize::Mode::linear) {
     add(below, 1 - fraction);
     add(below + 1, fraction);

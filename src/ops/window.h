@@ -49,6 +49,20 @@ struct Window {
   }
 };
 
+/// Cuts a range of outputs into runs that have the same taps inside, and calls `visit(run, taps)`.
+template <typename Visit>
+void for_each_run_of_taps(const Window& window, Range outputs, const Visit& visit) {
+  const int64_t whole_end =
+      floor_div(window.input + window.pad_before - window.extent(), window.stride) + 1;
+  while (outputs.size() > 0) {
+    const Range taps = window.taps_inside(outputs.begin);
+    const int64_t end =
+        taps.size() == window.kernel ? std::min(whole_end, outputs.end) : outputs.begin + 1;
+    visit(Range{outputs.begin, end}, taps);
+    outputs.begin = end;
+  }
+}
+
 struct Window2d {
   Window y;
   Window x;

@@ -69,6 +69,9 @@ double apply(const Unary& op, DType /*type*/, double x) {
     case scaled_tanh: return op.alpha * std::tanh(op.beta * x);
     case softsign: return x / (1 + std::abs(x));
     case threshold: return x < op.alpha ? 0 : x;
+    case asin: return std::asin(x);
+    case acos: return std::acos(x);
+    case atan: return std::atan(x);
   }
   return x;
 }

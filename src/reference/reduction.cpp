@@ -107,11 +107,12 @@ void compute(const Reduce& op, Tensors inputs, const Tensor& output) {
 
 void compute(const CumulativeSum& op, Tensors inputs, const Tensor& output) {
   const Tensor rows = with_axis_last(inputs[0], op.axis);
+  const auto function = op.multiplies ? Binary::Function::multiply : Binary::Function::add;
   with_number_type(output.type(), [&]<typename T>(T) {
     T sum{};
     write_each(with_axis_last(output, op.axis), {}, [&](const Dims& index) {
       const T term = number_at<T>(rows, index);
-      sum = index.back() == 0 ? term : combine(Binary::Function::add, sum, term);
+      sum = index.back() == 0 ? term : combine(function, sum, term);
       return sum;
     });
   });
@@ -126,7 +127,8 @@ void compute(const Softmax& op, Tensors inputs, const Tensor& output) {
     const double largest = *std::max_element(row.begin(), row.end());
     double sum = 0;
     for (const double value : row) sum += std::exp(value - largest);
-    for (double& value : row) value = std::exp(value - largest) / sum;
+    for (double& value : row)
+      value = op.logarithm ? value - largest - std::log(sum) : std::exp(value - largest) / sum;
   }
   write(values, rows);
 }

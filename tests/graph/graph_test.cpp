@@ -55,6 +55,15 @@ TEST_F(GraphTest, BatchNormResidualAndActivationFuseIntoAConvolution) {
   EXPECT_THAT(steps({graph.add(Relu{}, {sum})}), ElementsAre("Conv2d+BatchNorm+Add+Relu"));
 }
 
+TEST_F(GraphTest, TheyFuseIntoAConvolutionOfLinesToo) {
+  const Value line = graph.add(Reshape{{2, 4, -1}}, {x});
+  const Value image = conv(graph.add(Reshape{{2, 4, 1, -1}}, {line}), 4, 4);
+  const Value normalized = batch_norm(graph.add(Reshape{{2, 4, -1}}, {image}), 4);
+  const Value shifted = graph.add(Binary{}, {constant({4, 1}), normalized});
+  EXPECT_THAT(steps({graph.add(Relu{}, {graph.add(Binary{}, {line, shifted})})}),
+              testing::Contains("Conv2d+BatchNorm+Add+Add+Relu"));
+}
+
 TEST_F(GraphTest, ASpelledOutLayerNormIsOneStep) {
   using enum Binary::Function;
   const Reduce mean{.axes = {-1}, .keep_dims = true};

@@ -92,6 +92,20 @@ TEST(Conv2d, DilatedWinogradAgreesWithTheReference) {
   });
 }
 
+TEST(Conv2d, LongRowsOfTapsInPiecesAgreeWithTheReference) {
+  sweep(28, [](Random& r, int seed) {
+    const Conv2d op{.pads = {0, r.between(-1, 20), 0, r.between(0, 20)},
+                    .dilation = {1, r.pick({1, 1, 3})}};
+    const Layer layer{op,
+                      {1, 7 + seed / 2},
+                      r.between(1, 20),
+                      r.between(1, 40),
+                      {r.between(1, 2), r.between(1, 70)},
+                      1 + seed % 2};
+    EXPECT_THAT(check_layer(r, layer), Contains("winograd_pieces"));
+  });
+}
+
 TEST(Conv2d, NarrowGroupsAgreeWithTheReference) {
   Algorithms seen;
   sweep(64, [&](Random& r, int seed) {
@@ -109,6 +123,34 @@ TEST(Conv2d, FewOutputChannelsAgreeWithTheReference) {
     const Conv2d op{random_size(r, 2), random_pads(r), {}, r.pick({1, 1, 2})};
     const Layer layer{op, random_size(r, 3), 2 + seed % 37, 1 + seed % 4, random_size(r, 9)};
     EXPECT_THAT(check_layer(r, layer), Contains("dot"));
+  });
+}
+
+TEST(Conv2d, PlanesOfFewChannelsAgreeWithTheReference) {
+  sweep(70, [](Random& r, int seed) {
+    const Conv2d op{random_size(r, 4), random_pads(r), r.one_in(3) ? random_size(r, 4) : Size2d{},
+                    r.between(1, 3)};
+    // The large ones have several tiles, down or across.
+    const Size2d image = seed % 14 == 0   ? Size2d{150, 60}
+                         : seed % 14 == 7 ? Size2d{2, 4500}
+                                          : Size2d{r.between(1, 9), 1 + seed};
+    EXPECT_THAT(check_layer(r, {op, random_size(r, 5), r.between(1, 3), 1 + seed % 8, image,
+                                r.between(1, 2)}),
+                Contains("planar"));
+  });
+}
+
+TEST(Conv2d, TapsThatLieInThePaddingAgreeWithTheReference) {
+  sweep(50, [](Random& r, int seed) {
+    const Size2d dilation{r.between(3, 9), r.between(1, 9)};
+    const Pads2d pads{dilation.height, r.between(0, 9), r.between(0, 12), dilation.width};
+    const Layer layer{{random_size(r, 2), pads, dilation},
+                      {r.between(2, 3), r.between(1, 4)},
+                      r.between(1, 40),
+                      1 + seed,
+                      random_size(r, 10),
+                      r.between(1, 2)};
+    EXPECT_THAT(check_layer(r, layer), Contains(testing::EndsWith("tap_by_tap")));
   });
 }
 
@@ -238,6 +280,26 @@ TEST(Deconv2d, AKernelAsLargeAsTheStrideAgreesWithTheReference) {
   });
 }
 
+TEST(Deconv2d, FewOutputsWhoseStrideDividesTheKernelAgreeWithTheReference) {
+  sweep(70, [](Random& r, int seed) {
+    const Size2d stride{r.between(1, 3), r.between(2, 5)};
+    const Deconv2d op{
+        stride, random_pads(r), {r.between(0, stride.height - 1), r.between(0, 1)}, {},
+        1,      r.activation()};
+    const int64_t inputs = r.between(1, 20);
+    const int64_t outputs = 1 + seed % 3;
+    Case test{op,
+              {r.floats({r.between(1, 2), inputs, r.between(7, 9), r.between(4, 20)}),
+               r.floats({inputs, outputs, stride.height * r.between(1, 3),
+                         stride.width * r.between(1, 3)})},
+              allowed_error};
+    if (r.one_in(2)) test.inputs.push_back(r.floats({outputs}));
+    add_random_fusion(r, test, 1);
+    test.opencl_variants = 0;
+    EXPECT_EQ(check(r, test).contains("subpixel_gemm"), !test.fusion.residual);
+  });
+}
+
 TEST(Deconv2d, OutputPaddingHoldsData) {
   const Deconv2d op{.stride = {1, 2}, .pads = {0, 1, 0, 1}, .output_padding = {0, 1}};
   const Tensor y = compute(op, {Tensor::from<float>({1, 1, 1, 2}, {1, 2}),
@@ -295,6 +357,23 @@ TEST(Deconv2d, InnerBorderGoesAboveAndToTheRight) {
   EXPECT_THAT(inner_border({.stride = {1, 2}, .right = 1}, true), ElementsAre(201, 20));
   EXPECT_THAT(inner_border({.stride = {2, 1}, .top = 1}, false), ElementsAre(10, 201));
   EXPECT_THAT([] { inner_border({.stride = {2, 1}, .top = 2}, false); }, fails_with("top is 2"));
+}
+
+TEST(MatMul, ProductsThatPackNothingAgreeWithTheReference) {
+  sweep(120, [](Random& r, int seed) {
+    const DType type = r.pick({DType::i32, DType::u32, DType::i64, DType::f32, DType::f64});
+    const auto side = [&] { return r.one_in(2) ? r.between(1, 4) : r.between(5, 70); };
+    const int64_t depth = side();
+    const Dims a{r.between(1, 2), 1, seed % 12 == 0 ? 1100 : side(), depth};
+    const Dims b{r.between(1, 3), depth, seed % 12 == 6 ? 1100 : side()};
+    const Case test{.op = MatMul{},
+                    .inputs = {r.tensor({type, a}), r.tensor({type, b})},
+                    .tolerance = type == DType::f32   ? allowed_error
+                                 : type == DType::f64 ? 1e-14
+                                                      : 0,
+                    .opencl_variants = 0};
+    EXPECT_THAT(check(r, test), Contains("direct"));
+  });
 }
 
 TEST(MatMul, AnyBroadcastAgreesWithTheReference) {

@@ -203,7 +203,7 @@ TEST(Denormals, AreNotMadeOfMaskedScoresOrSaturatedFunctions) {
           << static_cast<int>(function) << " on " << variant.name;
     }
     std::feclearexcept(FE_UNDERFLOW);
-    variant.kernels->softmax(scores.data(), results.data(), std::ssize(scores));
+    variant.kernels->softmax(scores.data(), results.data(), std::ssize(scores), false);
     EXPECT_FALSE(std::fetestexcept(FE_UNDERFLOW)) << "softmax on " << variant.name;
   }
 }

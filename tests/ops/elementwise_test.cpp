@@ -14,7 +14,7 @@ using U = Unary::Function;
 
 std::vector<Unary> all_functions() {
   std::vector<Unary> functions;
-  for (int f = 0; f <= static_cast<int>(U::threshold); ++f)
+  for (int f = 0; f <= static_cast<int>(U::atan); ++f)
     functions.push_back({static_cast<U>(f), 0.25, 0.5});
   return functions;
 }
@@ -34,6 +34,7 @@ TEST(Unary, IsRightOverTheWholeRange) {
     values.push_back(std::ldexp(1.37F, exponent));
     values.push_back(std::ldexp(-1.61F, exponent));
   }
+  for (int bit = 1; bit <= 24; ++bit) values.push_back(1 - std::ldexp(1.0F, -bit));
   // Halves are the ties of rounding, and at these multiples of π/2 a sine or a cosine cancels.
   for (int step = -9; step <= 9; ++step) values.push_back(static_cast<float>(step) / 2);
   for (double turns = 1; turns < 1e6; turns = std::ceil(turns * 1.1)) {
@@ -82,7 +83,9 @@ Dims broadcastable(Random& r, Dims shape) {
 
 TEST(Binary, AnyBroadcastAgreesWithTheReference) {
   sweep(240, [](Random& r, int seed) {
-    const Dims shape = seed % 40 == 0 ? Dims{2, 70, 130} : r.shape(r.axis(5));
+    const Dims shape = seed % 40 == 0   ? Dims{2, 70, 130}
+                       : seed % 10 == 0 ? Dims{2, 900, r.between(2, 7)}
+                                        : r.shape(r.axis(5));
     const Binary op{r.one_in(7) ? B::prelu : static_cast<B>(seed % 6), r.activation()};
     const Case test{
         op, {r.floats(broadcastable(r, shape)), r.positive_floats(broadcastable(r, shape))}, 1e-6};

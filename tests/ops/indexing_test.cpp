@@ -4,6 +4,7 @@
 
 #include "harness/differential.h"
 #include "harness/expect.h"
+#include "reference/numbers.h"
 
 namespace tilewise::test {
 namespace {
@@ -72,16 +73,35 @@ TEST(GatherElements, NamesTheFirstIndexOutOfRange) {
 }
 
 TEST(ScatterElements, AnyAxisAndTypeAgreeWithTheReference) {
-  sweep(80, [](Random& r, int seed) {
-    const Dims shape = seed % 11 == 0 ? Dims{200, 200} : r.shape(1 + r.axis(4));
+  sweep(140, [](Random& r, int seed) {
+    const Dims shape = seed % 23 == 0 ? Dims{200, 200} : r.shape(1 + r.axis(4));
     const int axis = r.axis(shape.size());
     const Dims picks = picks_from(r, shape, axis);
     const DType type = r.type();
-    const Case test{.op = ScatterElements{axis},
+    ScatterElements op{axis};
+    using enum Binary::Function;
+    if (type != DType::boolean && type != DType::f16 && r.one_in(2))
+      op.combine = r.pick({add, multiply, min, max});
+    const Case test{.op = op,
                     .inputs = {r.tensor({type, shape}), indices_into(r, shape[axis], picks),
                                r.tensor({type, picks})},
                     .opencl_variants = 0};
     EXPECT_THAT(check(r, test), ran("scatter", false));
+  });
+}
+
+TEST(ScatterElements, WholeRowsAtOneIndexAgreeWithTheReference) {
+  sweep(40, [](Random& r, int seed) {
+    const DType type = r.pick({DType::u8, DType::i32, DType::i64, DType::f32});
+    const Dims picks{seed % 10 == 0 ? 700 : r.between(1, 9), 1 + 2 * seed};
+    const std::vector inputs{r.tensor({type, {5, picks[1]}}),
+                             reference::broadcast_view(indices_into(r, 5, {picks[0], 1}), picks),
+                             r.tensor({type, picks})};
+    ScatterElements op;
+    if (!r.one_in(4)) op.combine = r.pick({Binary::Function::add, Binary::Function::max});
+    for (const std::string& device : cpu_variants())
+      EXPECT_TRUE(agrees(compute(op, inputs, device), compute(op, inputs, "cpu:reference"), 0))
+          << device;
   });
 }
 
@@ -113,6 +133,21 @@ TEST(TopIndices, AnyAxisAndCountAgreeWithTheReference) {
     const TopIndices op{axis, std::min(count, shape[axis]), r.one_in(2), r.one_in(2)};
     const Case test{.op = op, .inputs = {Tensor::from(shape, values)}, .opencl_variants = 0};
     EXPECT_THAT(check(r, test), ran("select", false));
+  });
+}
+
+TEST(TopIndices, EveryTypeAgreesWithTheReferenceAtTheEndsOfItsRange) {
+  sweep(160, [](Random& r, int seed) {
+    const Dims shape = seed % 8 == 0 ? Dims{r.between(2, 9), 1100} : r.shape(1 + r.axis(3), 9);
+    const int axis = r.axis(shape.size());
+    std::vector<double> values(TensorInfo{.shape = shape}.elements());
+    for (double& value : values) value = r.pick<double>({-1e30, -3, -0.0, 0, 2, 100, 1e30});
+    const DType type = r.type();
+    if (type == DType::boolean || type == DType::f16) return;
+    const Tensor x =
+        r.one_in(2) ? r.tensor({type, shape}) : compute(Cast{type}, {Tensor::from(shape, values)});
+    const TopIndices op{axis, r.between(1, std::min<int64_t>(shape[axis], 10)), r.one_in(2)};
+    EXPECT_THAT(check(r, {.op = op, .inputs = {x}, .opencl_variants = 0}), ran("select", false));
   });
 }
 

@@ -27,11 +27,30 @@ TEST(Copy, AnyTypeAndLayoutAgreesWithTheReference) {
   });
 }
 
-TEST(Copy, AFewPlanesInterleaveIntoPixels) {
-  sweep(120, [](Random& r, int seed) {
-    const Dims shape{r.pick({1, 3, 300}), 2 + seed % 3, 1 + seed / 3};
-    const Tensor x = r.tensor({DType::u32, shape});  // any bits, those of NaNs too
-    check(r, {.op = Transpose{{0, 2, 1}}, .inputs = {x}, .order = Dims{0, 1, 2}});
+TEST(Copy, MatricesOfEverySizeOfElementAreTransposed) {
+  sweep(160, [](Random& r, int seed) {
+    const DType type = r.pick({DType::u8, DType::i16, DType::f32, DType::i64});
+    // A few planes or a few channels have kernels of their own, as have columns a page apart.
+    Dims shape{2, seed % 2 == 0 ? r.between(2, 5) : r.between(6, 140),
+               seed % 16 == 1 ? 1024 : 3 + seed};
+    if (r.one_in(2)) std::swap(shape[1], shape[2]);
+    check(r, {.op = Transpose{{0, 2, 1}},
+              .inputs = {r.tensor({type, shape})},
+              .order = Dims{0, 1, 2},
+              .opencl_variants = 0});
+  });
+}
+
+TEST(Copy, StepsAndRepeatsOfEverySizeOfElementAgreeWithTheReference) {
+  sweep(80, [](Random& r, int seed) {
+    const Tensor x =
+        r.tensor({r.pick({DType::u8, DType::i16, DType::f32, DType::i64}), {2, 30 + seed, 1}});
+    for (const Operator& op :
+         {Operator(Slice{1, r.between(0, 3), INT64_MAX, r.pick({2, 3, 4, 5})}),
+          Operator(Slice{1, -1, INT64_MIN, -1}), Operator(Expand{{r.between(2, 70)}}),
+          Operator(Expand{{r.between(2, 9), 1, 1, 1}})}) {
+      check(r, {.op = op, .inputs = {x}, .order = Dims{0, 1, 2}, .opencl_variants = 0});
+    }
   });
 }
 

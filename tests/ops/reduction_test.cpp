@@ -6,6 +6,8 @@
 namespace tilewise::test {
 namespace {
 
+using testing::AllOf;
+using testing::Contains;
 using testing::Each;
 using testing::ElementsAre;
 using testing::FloatNear;
@@ -30,7 +32,22 @@ TEST(Pool2d, AnyGeometryAgreesWithTheReference) {
                     .ceil_mode = r.one_in(2),
                     .count_pads = r.one_in(2)};
     const Tensor x = r.floats({r.between(1, 2), 1 + seed % 83, r.between(5, 8), r.between(5, 8)});
-    EXPECT_THAT(check(r, {op, {with_a_nan(r, x)}, 1e-6}), ran("fold"));
+    EXPECT_THAT(check(r, {op, {with_a_nan(r, x)}, 1e-6}), AllOf(ran("fold"), Contains("planar")));
+  });
+}
+
+TEST(Pool2d, WidePlanesOfSeveralBandsAgreeWithTheReference) {
+  sweep(40, [](Random& r, int seed) {
+    const Pool2d op{.function = r.pick({Pool2d::Function::max, Pool2d::Function::average}),
+                    .kernel = {r.between(1, 5), r.between(1, 9)},
+                    .stride = {r.between(1, 2), 1 + seed % 5},
+                    .pads = {r.between(0, 4), r.between(0, 4), r.between(0, 4), r.between(0, 4)},
+                    .ceil_mode = r.one_in(2),
+                    .count_pads = r.one_in(2)};
+    const Tensor x = r.floats({1, r.between(1, 2), r.between(30, 50), 90 + seed});
+    const Case test{
+        .op = op, .inputs = {with_a_nan(r, x)}, .tolerance = 1e-6, .opencl_variants = 0};
+    EXPECT_THAT(check(r, test), Contains("planar"));
   });
 }
 
@@ -76,6 +93,38 @@ TEST(Reduce, AnyAxesAgreeWithTheReference) {
   });
 }
 
+/// Now and then with a very short axis beside a long one, which is transposed first.
+Tensor numbers_of_any_type(Random& r, int seed) {
+  DType type = r.type();
+  while (type == DType::boolean || type == DType::f16) type = r.type();
+  return r.tensor({type, seed % 20 == 0 ? Dims{2100, r.between(2, 5)} : r.shape(1 + r.axis(4))});
+}
+
+double rounding_of(const Tensor& x) {
+  return x.type() == DType::f32 ? 2e-6 : x.type() == DType::f64 ? 1e-13 : 0;
+}
+
+TEST(Reduce, EveryTypeAndFunctionAgreesWithTheReference) {
+  sweep(300, [](Random& r, int seed) {
+    const Tensor x = numbers_of_any_type(r, seed);
+    Reduce op{static_cast<Reduce::Function>(r.between(0, 4)), {}, r.one_in(2)};
+    for (const int64_t axis : r.order(x.info().rank())) {
+      if (r.one_in(2)) op.axes.push_back(axis);
+    }
+    const Case test{.op = op, .inputs = {x}, .tolerance = rounding_of(x), .opencl_variants = 0};
+    EXPECT_THAT(check(r, test), Contains("fold"));
+  });
+}
+
+TEST(CumulativeSum, SumsAndProductsOfEveryTypeHaveTheBitsOfTheReference) {
+  sweep(140, [](Random& r, int seed) {
+    const Tensor x = numbers_of_any_type(r, seed);
+    Case test{.op = CumulativeSum{r.axis(x.info().rank()), r.one_in(2)}, .inputs = {x}};
+    if (r.one_in(2)) test.order = r.order(x.info().rank());
+    EXPECT_THAT(check(r, test), Contains("scan"));
+  });
+}
+
 TEST(Reduce, TheErrorOfASumDoesNotGrowWithItsLength) {
   const Tensor tenths = compute(Fill{{.shape = {2, 1 << 20}}, 0.1}, {});
   for (const Tensor& x : {tenths, tenths.reshape({-1, 2}).transpose({1, 0})}) {
@@ -117,6 +166,25 @@ TEST(Softmax, AnyAxisAgreesWithTheReference) {
   });
 }
 
+TEST(Softmax, ItsLogarithmAndItsColumnsAgreeWithTheReference) {
+  sweep(60, [](Random& r, int seed) {
+    const Tensor x = r.floats({r.between(2, 20), seed % 12 == 0 ? 1100 : 2 + seed});
+    const Softmax op{r.one_in(4) ? 1 : 0, seed % 2 == 0};
+    const Algorithms seen = check(r, {op, {with_a_nan(r, x)}, 4e-7});
+    EXPECT_THAT(seen, ran("rows"));
+    if (op.axis == 0) {
+      EXPECT_THAT(seen, Contains("columns"));
+    }
+  });
+}
+
+TEST(Softmax, ItsLogarithmStaysFiniteWhereItUnderflows) {
+  for (const std::string& device : all_devices()) {
+    EXPECT_THAT(compute(Softmax{-1, true}, {row({0, -1000, -INFINITY})}, device).to_vector<float>(),
+                ElementsAre(0, -1000, -INFINITY));
+  }
+}
+
 TEST(Softmax, CopesWithLargeAndMaskedValues) {
   for (const std::string& device : all_devices()) {
     EXPECT_THAT(compute(Softmax{}, {row({1e4, -INFINITY, 1e4, -1e4})}, device).to_vector<float>(),
@@ -128,7 +196,7 @@ TEST(Softmax, CopesWithLargeAndMaskedValues) {
 
 TEST(Normalization, EachAgreesWithTheReference) {
   sweep(80, [](Random& r, int seed) {
-    const Dims shape = seed % 10 == 0 ? Dims{2, 5, 23, 31} : r.shape(2 + r.axis(3));
+    const Dims shape = seed % 10 == 0 ? Dims{2, 5, 23 + 2 * seed, 31} : r.shape(2 + r.axis(3));
     const Tensor x = r.floats(shape);
     const Dims channels{shape[1]};
     const Case batch{BatchNorm{1e-3F, r.activation()},
@@ -164,6 +232,8 @@ TEST(Normalization, TheErrorOfSoftmaxAndLayerNormDoesNotGrowWithTheRow) {
     const Tensor shares = last_four(compute(Softmax{}, {rows[0]}, device));
     EXPECT_TRUE(agrees(compute(Binary{Binary::Function::multiply}, {shares, times}),
                        compute(Softmax{}, {x}), 2e-6));
+    const Tensor logarithms = last_four(compute(Softmax{-1, true}, {rows[0]}, device));
+    EXPECT_TRUE(agrees(logarithms, compute(Unary{Unary::Function::log}, {shares}), 2e-7));
     EXPECT_TRUE(agrees(last_four(compute(LayerNorm{}, rows, device)),
                        compute(LayerNorm{}, {x, scale, x}), 2e-6));
     EXPECT_TRUE(agrees(last_four(compute(LayerNorm{}, {rows[0], rows[1]}, device)),

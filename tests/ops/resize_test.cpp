@@ -7,6 +7,8 @@
 namespace tilewise::test {
 namespace {
 
+using testing::AllOf;
+using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsNan;
@@ -50,7 +52,31 @@ TEST(Resize, AnyModeRankAndLayoutAgreesWithTheReference) {
     if (r.one_in(3)) x.data<float>()[r.between(0, x.info().elements() - 1)] = NAN;
     seen.merge(check(r, {op, {x}, tolerance_of(op)}));
   });
-  EXPECT_THAT(seen, ran("separable"));
+  EXPECT_THAT(seen, AllOf(ran("separable"), Contains("nearest")));
+}
+
+TEST(Resize, IntegersAndDoublesHaveTheValuesOfTheReference) {
+  Algorithms seen;
+  sweep(300, [&](Random& r, int seed) {
+    const Tensor x = r.tensor({r.type(), seed % 10 == 0 ? Dims{2, 9, 70} : r.shape(1 + r.axis(4))});
+    Resize op = random_resize(r, x.shape());
+    if (x.type() == DType::boolean) op.outside_value.reset();
+    const Validation valid = validate(op, {x.info()});
+    if (!valid || valid.outputs[0].elements() == 0 || x.type() == DType::f32) return;
+    Case test{.op = op, .inputs = {x}, .opencl_variants = 0};
+    if (r.one_in(2)) test.order = r.order(x.info().rank());
+    seen.merge(check(r, test));
+  });
+  EXPECT_THAT(seen, testing::IsSupersetOf({"separable", "nearest"}));
+}
+
+TEST(Resize, RepeatedSmallPixelsOfAnyTypeAreCopiedExactly) {
+  sweep(72, [](Random& r, int seed) {
+    const Tensor x = r.tensor({r.type(), {r.between(1, 3), 3 + seed, r.between(1, 4)}});
+    const Resize op{.scale = {2, r.pick({1.3F, 2.0F, 3.0F, 8.0F}), 1}};
+    const Case test{.op = op, .inputs = {x}, .order = Dims{0, 1, 2}, .opencl_variants = 0};
+    EXPECT_THAT(check(r, test), Contains("nearest"));
+  });
 }
 
 TEST(Resize, ImagesOfSeveralTilesAgreeWithTheReference) {

@@ -17,14 +17,20 @@ Tensor spread_to(Random& r, const Dims& shape, float low, float high) {
   return Tensor::from(shape, values);
 }
 
-TEST(GridSample, AnyModeAndBorderAgreeWithTheReference) {
-  sweep(60, [](Random& r, int seed) {
-    const GridSample op{r.pick({Resize::Mode::nearest, Resize::Mode::linear}),
+TEST(GridSample, AnyModeBorderAndRankAgreeWithTheReference) {
+  sweep(120, [](Random& r, int seed) {
+    const GridSample op{static_cast<Resize::Mode>(r.between(0, 2)),
                         r.pick({Border::zeros, Border::edge, Border::reflect}), r.one_in(2)};
-    const int64_t batch = r.between(1, 2);
-    const Tensor x = r.floats({batch, 1 + seed % 19, r.between(1, 6), r.between(1, 6)});
-    const Dims points{batch, r.between(1, 4), seed % 21 == 0 ? 300 : r.between(1, 6), 2};
-    Case test{.op = op, .inputs = {x, spread_to(r, points, -2, 2)}, .tolerance = 1e-6};
+    const int axes = r.pick({1, 2, 2, 3});
+    Dims image{r.between(1, 2), 1 + seed % 19 + (seed % 30 == 0 ? 70 : 0)};
+    Dims points{image[0]};
+    for (int axis = 1; axis <= axes; ++axis) {
+      image.push_back(r.between(1, 6));
+      points.push_back(seed % 21 == 0 && axis == axes ? 300 : r.between(1, 4));
+    }
+    points.push_back(axes);
+    Case test{
+        .op = op, .inputs = {r.floats(image), spread_to(r, points, -2, 2)}, .tolerance = 1e-6};
     if (r.one_in(3)) test.order = Dims{0, 2, 3, 1};
     test.opencl_variants = 0;
     EXPECT_THAT(check(r, test), ran("sample", false));
@@ -54,7 +60,7 @@ TEST(RoiAlign, AnyBoxesAgreeWithTheReference) {
   sweep(60, [](Random& r, int seed) {
     const RoiAlign op{.function = r.pick({Pool2d::Function::max, Pool2d::Function::average}),
                       .size = {r.between(1, 3), r.between(1, 3)},
-                      .samples = r.between(0, 2),
+                      .samples = r.pick({0, 1, 2, 5}),
                       .scale = r.pick({1.0F, 0.5F}),
                       .half_pixel = r.one_in(2)};
     const Tensor x = r.floats({2, 1 + seed % 19, r.between(1, 9), r.between(1, 9)});

@@ -28,17 +28,64 @@ Algorithms check_on_cpu(Random& r, const Operator& op, const std::vector<Tensor>
   return check(r, {.op = op, .inputs = inputs, .opencl_variants = 0});
 }
 
-TEST(TypedElementwise, ComparisonsLogicAndIntegerArithmeticAgreeWithTheReference) {
-  sweep(200, [](Random& r, int seed) {
-    using enum Binary::Function;
-    const DType type = r.pick({DType::boolean, DType::i32, DType::i64, DType::f32});
-    Binary op{r.pick({equal, less, less_or_equal})};
-    if (type == DType::boolean && r.one_in(2)) op = {r.pick({bit_and, bit_or, bit_xor})};
-    if (is_integer(type) && !r.one_in(3)) op = {r.pick({add, subtract, multiply, min, max})};
+TEST(TypedElementwise, EveryFunctionOfTwoAgreesWithTheReferenceForEveryType) {
+  sweep(700, [](Random& r, int seed) {
+    const DType type = r.type();
+    const Binary op{static_cast<Binary::Function>(seed % 16)};
     const Dims shape = shape_of_some_blocks(r, seed);
     const std::vector inputs{operand_within(r, type, shape), operand_within(r, type, shape)};
-    EXPECT_THAT(check_on_cpu(r, op, inputs), ran("elementwise", false));
+    if (type == DType::f16 || !validate(op, {inputs[0].info(), inputs[1].info()})) return;
+    // Powers of floats are not exact, and the other two run on the reference for float64.
+    using enum Binary::Function;
+    if (is_float(type) && op.function == power) return;
+    if (type == DType::f64 && (op.function == modulo || op.function == remainder)) return;
+    // Only a NaN's bits may differ, for which any tolerance will do.
+    const double tolerance = is_float(type) ? 1e-300 : 0;
+    EXPECT_THAT(
+        check(r, {.op = op, .inputs = inputs, .tolerance = tolerance, .opencl_variants = 0}),
+        ran("elementwise", false));
   });
+}
+
+TEST(TypedElementwise, DivisionIsExactAtTheEndsOfEachRange) {
+  Random r(0);
+  for (const DType type : all_types) {
+    if (!is_integer(type)) continue;
+    const auto [lowest, highest] = range_of(type);
+    const auto top = static_cast<int64_t>(highest);
+    const Tensor ends = compute(
+        Cast{type},
+        {Tensor::from<int64_t>({9}, {lowest, lowest + 1, -1, 0, 1, 3, top / 2, top - 1, top})});
+    using enum Binary::Function;
+    for (const Binary::Function function : {divide, modulo, remainder, power})
+      check_on_cpu(r, Binary{function}, {ends.reshape({-1, 1}), ends});
+  }
+}
+
+TEST(TypedElementwise, FunctionsOfIntegersAndDoublesAgreeWithTheReference) {
+  sweep(120, [](Random& r, int seed) {
+    using enum Unary::Function;
+    const DType type = r.type();
+    if (!is_integer(type) && type != DType::f64) return;
+    const Unary op = type == DType::f64 && r.one_in(2)
+                         ? Unary{r.pick({sqrt, exp, log})}
+                         : Unary{r.pick({relu, clip, negate, abs}), r.pick({-HUGE_VAL, -0.5, 3.0}),
+                                 r.pick({0.25, 100.0, 1e30})};
+    const Tensor x = r.tensor({type, shape_of_some_blocks(r, seed)});
+    const Case test{
+        .op = op, .inputs = {x}, .tolerance = is_float(type) ? 1e-300 : 0, .opencl_variants = 0};
+    EXPECT_THAT(check(r, test), ran("elementwise", false));
+  });
+}
+
+TEST(TypedElementwise, QuantizingToSixteenBitsAgreesWithTheReference) {
+  std::vector<float> values{NAN, INFINITY, -INFINITY};
+  for (int step = -300; step <= 300; ++step)
+    values.push_back(static_cast<float>(step * std::abs(step)) / 4);
+  const Tensor x = Tensor::from({std::ssize(values)}, values);
+  Random r(0);
+  for (const Quantize& op : {Quantize{DType::i16, {0.5F, -7}}, Quantize{DType::u16, {0.3F, 40000}}})
+    EXPECT_THAT(check_on_cpu(r, op, {x}), ran("elementwise", false));
 }
 
 TEST(TypedElementwise, WhereAgreesWithTheReferenceForEveryType) {
@@ -59,11 +106,11 @@ TEST(TypedElementwise, CastsRoundSaturateAndWrapAsTheReferenceDoes) {
     }
   }
   const Tensor numbers = Tensor::from({std::ssize(values)}, values);
-  using enum DType;
   Random r(0);
-  for (const DType from : {boolean, i8, u8, i32, i64, f16, f32}) {
+  for (const DType from : all_types) {
     const Tensor x = compute(Cast{from}, {numbers});
-    for (const DType to : {boolean, i8, u8, i32, i64, f16, f32}) {
+    for (const DType to : all_types) {
+      if (from == DType::f64 && to == DType::f16) continue;  // It runs on the reference.
       EXPECT_THAT(check_on_cpu(r, Cast{to}, {x}), ran("elementwise", false));
     }
   }

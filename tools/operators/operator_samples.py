@@ -1,6 +1,7 @@
 """A small, typical node of each ONNX operator, for any element type."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,8 +22,11 @@ class Fed:
 
 
 class Sample:
-    def __init__(self, *inputs: Fed | NDArray[Any] | None, **attributes: Any) -> None:
+    def __init__(
+        self, *inputs: Fed | NDArray[Any] | None, outputs: int = 1, **attributes: Any
+    ) -> None:
         self.inputs = inputs
+        self.outputs = outputs
         self.attributes = attributes
 
 
@@ -146,14 +150,20 @@ def special_samples(dtype: str) -> dict[str, Sample]:
     }
 
 
+def plain_sample(schema: onnx.defs.OpSchema, image: Callable[[], Fed]) -> Sample:
+    """An image at each input that the operator needs, and two where it takes any number."""
+    is_variadic = any(each.option == each.option.Variadic for each in schema.inputs)
+    return Sample(*[image() for _ in range(schema.min_input + is_variadic)])
+
+
 def sample_graph(schema: onnx.defs.OpSchema, dtype: str) -> onnx.GraphProto:
     """The graph, its node and its tensors have names that no other sample uses."""
-    name = f"{schema.name}/{dtype}"
-    plain = Sample(*[Fed(np.ones(IMAGE, dtype))] * schema.min_input)
-    if schema.inputs and schema.inputs[-1].option == schema.FormalParameterOption.Variadic:
-        plain = Sample(*plain.inputs, plain.inputs[-1])
+    plain = plain_sample(schema, lambda: Fed(np.ones(IMAGE, dtype)))
     sample = special_samples(dtype).get(schema.name, plain)
+    return graph_of(schema, sample, f"{schema.name}/{dtype}")
 
+
+def graph_of(schema: onnx.defs.OpSchema, sample: Sample, name: str) -> onnx.GraphProto:
     graph = onnx.GraphProto(name=name)
     inputs = []
     for index, given in enumerate(sample.inputs):
@@ -164,7 +174,8 @@ def sample_graph(schema: onnx.defs.OpSchema, dtype: str) -> onnx.GraphProto:
             graph.input.append(port)
         elif given is not None:
             graph.initializer.append(numpy_helper.from_array(given, inputs[-1]))
-    outputs = [f"{name}/output{index}" for index in range(max(schema.min_output, 1))]
+    output_count = max(schema.min_output, sample.outputs)
+    outputs = [f"{name}/output{index}" for index in range(output_count)]
     graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
     graph.node.append(helper.make_node(schema.name, inputs, outputs, name, **sample.attributes))
     return graph

@@ -28,7 +28,7 @@ WITHDRAWN = {"Scatter": 10, "Upsample": 9}
 
 # Plain loops between two segments, which no plan shows.
 ON_THE_HOST = {
-    *("Bernoulli", "BitCast", "CumProd", "Det", "LinearAttention", "MaxRoiPool", "Multinomial"),
+    *("Bernoulli", "BitCast", "Det", "LinearAttention", "MaxRoiPool", "Multinomial"),
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Unique"),
 }
 

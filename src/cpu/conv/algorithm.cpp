@@ -58,7 +58,12 @@ ConvAlgorithms conv_algorithms(const Machine& machine, const ConvShape& shape) {
   add_gemm(machine, shape, algorithms);
   add_shifted(machine, shape, algorithms);
   add_depthwise(machine, shape, algorithms);
-  if (machine.winograd) add_winograd(machine, shape, algorithms);
+  add_planar(machine, shape, algorithms);
+  add_tap_by_tap(machine, shape, algorithms);
+  if (machine.winograd) {
+    add_winograd(machine, shape, algorithms);
+    add_kernel_pieces(machine, shape, algorithms);
+  }
   prefer_winograd(algorithms);
   return algorithms;
 }

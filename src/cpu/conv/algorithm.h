@@ -6,25 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "backend/weight_cache.h"
+#include "backend/backend.h"
 #include "cpu/gemm/panels.h"
 #include "cpu/machine.h"
 #include "ops/window.h"
 
 namespace tilewise::cpu {
-
-struct ConvShape {
-  int64_t batch = 1;
-  int64_t groups = 1;
-  int64_t group_inputs = 0;
-  int64_t group_outputs = 0;
-  Window y{};
-  Window x{};
-  bool has_trained_weights = false;  ///< as in Request
-
-  int64_t pixels() const { return batch * y.output * x.output; }
-  int64_t taps() const { return y.kernel * x.kernel; }
-};
 
 /// The strides of an [N,C,H,W] tensor.
 struct ImageStrides {
@@ -43,6 +30,24 @@ struct ImageStrides {
   int64_t channel = 0;
   int64_t row = 0;
   int64_t pixel = 0;
+};
+
+struct ConvShape {
+  int64_t batch = 1;
+  int64_t groups = 1;
+  int64_t group_inputs = 0;
+  int64_t group_outputs = 0;
+  Window y{};
+  Window x{};
+  bool has_trained_weights = false;  ///< as in Request
+
+  int64_t pixels() const { return batch * y.output * x.output; }
+  int64_t taps() const { return y.kernel * x.kernel; }
+  /// Channels-last, with no gaps.
+  ImageStrides dense_output() const {
+    const int64_t pixel = groups * group_outputs;
+    return ImageStrides({y.output * x.output * pixel, 1, x.output * pixel, pixel});
+  }
 };
 
 struct OutputPixel {
@@ -98,16 +103,19 @@ class ConvSequence {
 };
 
 struct ConvAlgorithm {
-  enum class Family : uint8_t { gemm, padded_gemm, depthwise, winograd, split };
+  enum class Family : uint8_t { gemm, padded_gemm, depthwise, winograd, split, planar, tap_by_tap };
 
   Family family = Family::gemm;
-  std::string name;
+  std::string name{};
   double cost = 0;
-  std::function<ConvRoutine(const Convolution&, const ConvWeights&, WeightCache&)> configure;
+  std::function<ConvRoutine(const Convolution&, const ConvWeights&, WeightCache&)> configure{};
   bool is_split = false;
 
-  /// The others need channels-last input. All write channels-last output.
-  bool takes_any_input() const { return family == Family::padded_gemm; }
+  /// Of the output and the residual.
+  Layout output_layout() const {
+    return family == Family::planar ? Layout::innermost(3) : Layout::channels_last();
+  }
+  Layout input_layout() const { return family == Family::padded_gemm ? Layout{} : output_layout(); }
 };
 
 using ConvAlgorithms = std::vector<ConvAlgorithm>;
@@ -119,6 +127,9 @@ ConvAlgorithms conv_algorithms(const Machine& machine, const ConvShape& shape);
 void add_gemm(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 void add_shifted(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 void add_depthwise(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
+void add_planar(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
+void add_tap_by_tap(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 void add_winograd(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
+void add_kernel_pieces(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 
 }  // namespace tilewise::cpu

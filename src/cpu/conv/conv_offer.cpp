@@ -63,12 +63,12 @@ Convolution convolution_of(const ConvShape& shape, const Request& request,
   return conv;
 }
 
-Offer conv_offer(const Request& request, std::string name, double cost, Layout input,
+Offer conv_offer(const Request& request, std::string name, double cost, const ConvAlgorithm& like,
                  const ConvConfigure& configure) {
-  Layouts inputs{input, request.inputs[1].constant ? Layout::packed() : Layout{}};
+  Layouts inputs{like.input_layout(), request.inputs[1].constant ? Layout::packed() : Layout{}};
   if (request.operand_count() > 2) inputs.push_back(Layout::dense());
-  if (request.fusion.residual) inputs.push_back(Layout::channels_last());
-  return {std::move(name), inputs, Layout::channels_last(),
+  if (request.fusion.residual) inputs.push_back(like.output_layout());
+  return {std::move(name), inputs, like.output_layout(),
           std::bind_front(configure_routine, configure), cost};
 }
 

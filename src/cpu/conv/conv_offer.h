@@ -19,8 +19,8 @@ Convolution convolution_of(const ConvShape& shape, const Request& request, const
 using ConvConfigure =
     std::function<ConvRoutine(const Request&, const Tensor& weights, WeightCache&)>;
 
-/// Weights that are not constant are packed on every run.
-Offer conv_offer(const Request& request, std::string name, double cost, Layout input,
+/// With the layouts of `like`. Weights that are not constant are packed on every run.
+Offer conv_offer(const Request& request, std::string name, double cost, const ConvAlgorithm& like,
                  const ConvConfigure& configure);
 
 }  // namespace tilewise::cpu

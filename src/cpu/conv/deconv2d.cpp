@@ -5,6 +5,7 @@
 #include "backend/winograd_weights.h"
 #include "cpu/conv/conv_offer.h"
 #include "cpu/conv/planar_deconv.h"
+#include "cpu/conv/subpixel_deconv.h"
 #include "cpu/offers.h"
 #include "ops/phases.h"
 
@@ -93,11 +94,13 @@ Offers offers(const Machine& machine, const Deconv2d& op, const Request& request
   Offers result;
   if (auto planar = planar_deconv_offer(machine, op, request, choices[0].cost))
     result.push_back(std::move(*planar));
+  if (auto subpixel = subpixel_deconv_offer(machine, op, request))
+    result.push_back(std::move(*subpixel));
   for (Choice& choice : choices) {
     if (!choice.applies) continue;
     if (choice.family == Family::winograd && has_exact_sums(request.inputs[1]))
       choice.cost = HUGE_VAL;
-    result.push_back(conv_offer(request, choice.name, choice.cost, Layout::channels_last(),
+    result.push_back(conv_offer(request, choice.name, choice.cost, {.family = choice.family},
                                 std::bind_front(configure_phases, std::move(choice.parts))));
   }
   return result;

@@ -144,11 +144,9 @@ std::optional<Offer> planar_deconv_offer(const Machine& machine, const Deconv2d&
   // It wins by the copies that it saves, so only where the input is planar as it stands.
   const bool saves_copies = !Layout::channels_last().accepts(input) && input.strides[3] == 1 &&
                             input.shape[3] >= machine.kernels.panel_width;
-  const Layout rows = Layout::innermost(3);
-  Offer offer = conv_offer(request, "planar_gemm", rival_cost * (saves_copies ? 0.8 : 1.2), rows,
-                           std::bind_front(configure_planar, std::cref(machine)));
-  offer.output = rows;
-  return offer;
+  return conv_offer(request, "planar_gemm", rival_cost * (saves_copies ? 0.8 : 1.2),
+                    {.family = ConvAlgorithm::Family::planar},
+                    std::bind_front(configure_planar, std::cref(machine)));
 }
 
 }  // namespace tilewise::cpu

@@ -14,10 +14,14 @@ BroadcastMap::BroadcastMap(const Machine& machine, MapFunction function, const U
       function_(function),
       activation_(activation_of(activation)),
       input_count_(static_cast<int>(inputs.size())),
-      blocks_(Blocks::of_map(output, inputs, block_elements)) {
+      blocks_(Blocks::of_map(output, inputs, block_elements)),
+      is_flattened_(blocks_.width() < machine.kernels.lanes && blocks_.width() <= 8 &&
+                    blocks_.height() > 16) {
   for (int tensor = 0; tensor <= input_count_; ++tensor) {
     const int64_t stride = blocks_.column_stride(tensor);
-    if (stride == 0 || stride == 1) continue;
+    const bool is_dense = stride == 1 && blocks_.row_stride(tensor) == blocks_.width();
+    const bool is_uniform = stride == 0 && blocks_.row_stride(tensor) == 0;
+    if (is_flattened_ ? is_dense || is_uniform : stride == 0 || stride == 1) continue;
     staging_[tensor] = workspace.add<float>(block_elements, machine.threads());
   }
 }
@@ -44,6 +48,7 @@ void BroadcastMap::run(const std::array<const float*, 4>& inputs, float* output,
     const auto& staging = staging_[0];
     map.output = staging ? staging->in(workspace, worker) : target;
     map.output_stride = staging ? columns : blocks_.row_stride(0);
+    if (is_flattened_) map.columns *= std::exchange(map.rows, 1);
     kernels.map(map);
     if (staging) {
       kernels.copy_matrix({4, rows, columns, map.output, columns, 1, target, blocks_.row_stride(0),

@@ -23,6 +23,8 @@ class BroadcastMap {
   Activation activation_;
   int input_count_;
   Blocks blocks_;
+  /// Whether the rows are so short that each block is made dense, and mapped as one row.
+  bool is_flattened_;
   /// For the output, and then for each input.
   std::array<std::optional<Scratch<float>>, 5> staging_;
 };

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "backend/backend.h"
-#include "cpu/elementwise/typed_loops.h"
 #include "cpu/machine.h"
 
 namespace tilewise::cpu {

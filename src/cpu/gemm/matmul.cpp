@@ -1,4 +1,5 @@
 #include "cpu/gemm/blocked_gemm.h"
+#include "cpu/gemm/direct_product.h"
 #include "cpu/gemm/product_rows.h"
 #include "cpu/offers.h"
 
@@ -100,9 +101,7 @@ Routine configure_product(const Machine& machine, GemmKernel kernel, const Reque
   return {run, workspace.bytes()};
 }
 
-}  // namespace
-
-Offers offers(const Machine& machine, const MatMul& /*op*/, const Request& request) {
+Offers gemm_offers(const Machine& machine, const Request& request) {
   const Layout output = Layout::innermost(request.output().rank() - 1);
   Layouts inputs{Layout::innermost(request.input(0).rank() - 1),
                  request.inputs[1].constant ? Layout::packed() : Layout{}};
@@ -120,6 +119,18 @@ Offers offers(const Machine& machine, const MatMul& /*op*/, const Request& reque
   offers.push_back(offer_of("split_gemm", GemmKernel::split));
   offers[1].cost = gemm_cost(machine, gemm_shape_of(request, rows, GemmKernel::split));
   return offers;
+}
+
+}  // namespace
+
+Offers offers(const Machine& machine, const MatMul& /*op*/, const Request& request) {
+  Offers offers = gemm_offers(machine, request);
+  std::ranges::move(direct_product_offers(machine, request), std::back_inserter(offers));
+  return offers;
+}
+
+Offers typed_offers(const Machine& machine, const MatMul& /*op*/, const Request& request) {
+  return direct_product_offers(machine, request);
 }
 
 }  // namespace tilewise::cpu

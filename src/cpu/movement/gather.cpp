@@ -2,7 +2,6 @@
 // x[place + index * stride]. They differ in the axes along which the place and the index stand
 // still, and in the direction of the copy.
 #include <atomic>
-#include <cstring>
 
 #include "core/element.h"
 #include "core/strides.h"
@@ -42,82 +41,28 @@ Walk walk_by_slices(const TensorInfo& x, const TensorInfo& indices, int axis) {
   return walk;
 }
 
-/// A row of the plain tensor. The strides are in elements, and the source may have any alignment.
-struct Row {
-  int64_t count;
-  std::byte* target;
-  int64_t target_stride;
-  const std::byte* source;
-  int64_t source_stride;
-  const std::byte* indices;
-  int64_t index_stride;
-  int64_t axis_size;
-  int64_t axis_stride;
-};
-
-/// It gives up at an index that is out of range, and returns false.
-template <Direction Way, int64_t Size, typename Index>
-bool copy_indexed_row(Row row) {
-  const bool is_run = row.index_stride == 0 && row.source_stride == 1 && row.target_stride == 1;
-  const auto* indices = reinterpret_cast<const Index*>(row.indices);
-  for (int64_t i = 0; i < row.count; ++i) {
-    const int64_t index = indices[i * row.index_stride];
-    if (!is_in_range(index, row.axis_size)) return false;
-    const int64_t jump = from_start(index, row.axis_size) * row.axis_stride;
-    const int64_t from = i * row.source_stride + (Way == Direction::gather ? jump : 0);
-    const int64_t to = i * row.target_stride + (Way == Direction::scatter ? jump : 0);
-    if (is_run) {
-      std::memcpy(row.target + to * Size, row.source + from * Size, row.count * Size);
-      break;
-    }
-    std::memcpy(row.target + to * Size, row.source + from * Size, Size);
-  }
-  return true;
-}
-
-template <Direction Way, typename Index>
-auto row_kernel(int64_t element_size) {
-  switch (element_size) {
-    case 1: return copy_indexed_row<Way, 1, Index>;
-    case 2: return copy_indexed_row<Way, 2, Index>;
-    case 4: return copy_indexed_row<Way, 4, Index>;
-    default: return copy_indexed_row<Way, 8, Index>;
-  }
-}
-
 /// The copy between a plain tensor, which is not empty, and the indexed elements of x.
-template <Direction Way>
 class IndexedCopy {
  public:
-  IndexedCopy(const TensorInfo& plain, const TensorInfo& x, const TensorInfo& indices,
+  IndexedCopy(const TypedKernels& kernels, Direction direction, Microkernel<IndexedRuns> kernel,
+              const TensorInfo& plain, const TensorInfo& x, const TensorInfo& indices,
               const Walk& walk)
-      : indices_(indices),
+      : look_up_(indices.type == DType::i32 ? kernels.look_up_int32 : kernels.look_up_int64),
+        kernel_(kernel),
+        direction_(direction),
+        indices_(indices),
         size_(size_of(plain.type)),
-        axis_size_(x.shape[walk.axis]),
-        axis_stride_(x.strides[walk.axis]),
-        blocks_(plain.shape, {plain.strides, walk.x, walk.indices}, gathered_bytes / size_),
-        kernel_(indices.type == DType::i32 ? row_kernel<Way, int32_t>(size_)
-                                           : row_kernel<Way, int64_t>(size_)) {}
+        axis_{x.shape[walk.axis], x.strides[walk.axis]},
+        blocks_(plain.shape, {plain.strides, walk.x, walk.indices}, gathered_bytes / size_) {}
 
   int64_t tasks() const { return blocks_.tasks(); }
 
   /// False, if an index is out of range.
   bool run(int64_t task, const std::byte* source, const std::byte* indices,
            std::byte* target) const {
-    constexpr int from = Way == Direction::gather ? 1 : 0;
-    constexpr int to = 1 - from;
-    const int64_t index_size = size_of(indices_.type);
     bool succeeded = true;
     blocks_.for_each_in(task, [&](const Blocks::Block& block) {
-      for (int64_t row = 0; row < block.rows && succeeded; ++row) {
-        const auto start = [&](int tensor) {
-          return block.start[tensor] + row * blocks_.row_stride(tensor);
-        };
-        succeeded = kernel_({block.columns, target + start(to) * size_, blocks_.column_stride(to),
-                             source + start(from) * size_, blocks_.column_stride(from),
-                             indices + start(2) * index_size, blocks_.column_stride(2), axis_size_,
-                             axis_stride_});
-      }
+      succeeded = succeeded && copy_block(block, source, indices, target);
     });
     return succeeded;
   }
@@ -127,17 +72,55 @@ class IndexedCopy {
     for_each_index(indices_.shape, [&](const Dims& place) {
       const std::byte* index =
           indices + offset_of(place, indices_.strides) * size_of(indices_.type);
-      checked_index(load_as<int64_t>(indices_.type, index), axis_size_);
+      checked_index(load_as<int64_t>(indices_.type, index), axis_.size);
     });
   }
 
  private:
+  enum : uint8_t { plain_tensor, indexed_tensor, index_tensor };
+
+  /// If each row of the block is one contiguous run at one index, the kernel goes down the rows.
+  /// Otherwise it goes along each, and rows that have the same indices share their offsets.
+  bool copy_block(const Blocks::Block& block, const std::byte* source, const std::byte* indices,
+                  std::byte* target) const {
+    const bool has_runs = blocks_.column_stride(index_tensor) == 0 &&
+                          blocks_.column_stride(plain_tensor) == 1 &&
+                          blocks_.column_stride(indexed_tensor) == 1;
+    const auto step = [&](int tensor) {
+      return has_runs ? blocks_.row_stride(tensor) : blocks_.column_stride(tensor);
+    };
+    const int64_t length = has_runs ? block.rows : block.columns;
+    const bool gathers = direction_ == Direction::gather;
+    std::array<int64_t, 512> offsets;
+    const int64_t rows = has_runs ? 1 : block.rows;
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t first = 0; first < length; first += std::ssize(offsets)) {
+        const int64_t count = std::min(std::ssize(offsets), length - first);
+        const auto start = [&](int tensor) {
+          return block.start[tensor] + row * blocks_.row_stride(tensor) + first * step(tensor);
+        };
+        const bool has_offsets =
+            row > 0 && count == length && blocks_.row_stride(index_tensor) == 0;
+        if (!has_offsets &&
+            !look_up_({indices + start(index_tensor) * size_of(indices_.type), step(index_tensor),
+                       count, axis_, step(indexed_tensor), offsets.data()})) {
+          return false;
+        }
+        kernel_({offsets.data(), count, has_runs ? block.columns : 1, step(plain_tensor),
+                 source + start(gathers ? indexed_tensor : plain_tensor) * size_,
+                 target + start(gathers ? plain_tensor : indexed_tensor) * size_});
+      }
+    }
+    return true;
+  }
+
+  bool (*look_up_)(const IndexLookup&);
+  Microkernel<IndexedRuns> kernel_;
+  Direction direction_;
   TensorInfo indices_;
   int64_t size_;
-  int64_t axis_size_;
-  int64_t axis_stride_;
+  Extent axis_;
   Blocks blocks_;
-  bool (*kernel_)(Row);
 };
 
 Routine configure_gather(const Machine& machine, const Request& request) {
@@ -147,7 +130,9 @@ Routine configure_gather(const Machine& machine, const Request& request) {
   const Walk walk = by_elements != nullptr
                         ? walk_by_elements(x, indices, by_elements->axis)
                         : walk_by_slices(x, indices, std::get<Gather>(request.op).axis);
-  const IndexedCopy<Direction::gather> gather(request.output(), x, indices, walk);
+  const TypedKernels& kernels = machine.typed_kernels;
+  const IndexedCopy gather(kernels, Direction::gather, kernels.gather(size_of(x.type)),
+                           request.output(), x, indices, walk);
   return {[gather, table = request.inputs[0].constant, &machine](const Call& call) {
     const auto* input = table ? static_cast<const std::byte*>(table->raw_data()) : call.inputs[0];
     std::atomic<bool> failed = false;
@@ -158,15 +143,24 @@ Routine configure_gather(const Machine& machine, const Request& request) {
   }};
 }
 
+Microkernel<IndexedRuns> scatter_kernel(const Machine& machine, const Request& request) {
+  const std::optional<Binary::Function>& combine = std::get<ScatterElements>(request.op).combine;
+  const DType type = request.output().type;
+  return combine ? machine.typed_kernels.scatter_joining(*combine, type)
+                 : machine.typed_kernels.scatter(size_of(type));
+}
+
 Routine configure_scatter(const Machine& machine, const Request& request) {
   const TensorInfo& output = request.output();
   const TensorInfo& indices = request.input(1);
   const Walk walk = walk_by_elements(output, indices, std::get<ScatterElements>(request.op).axis);
   const StridedCopy copy(machine, request.input(0), output);
-  const IndexedCopy<Direction::scatter> scatter(request.input(2), output, indices, walk);
+  const IndexedCopy scatter(machine.typed_kernels, Direction::scatter,
+                            scatter_kernel(machine, request), request.input(2), output, indices,
+                            walk);
   return {[=](const Call& call) {
     copy.run(call.inputs[0], call.outputs[0]);
-    // In turn, so that the last of several updates to one element wins.
+    // In turn, so that several updates to one element come in their order.
     for (int64_t task = 0; task < scatter.tasks(); ++task) {
       if (!scatter.run(task, call.inputs[2], call.inputs[1], call.outputs[0]))
         scatter.check(call.inputs[1]);
@@ -190,8 +184,8 @@ Offers typed_offers(const Machine& machine, const GatherElements& /*op*/, const 
   return gather_offers(machine, request);
 }
 
-Offers typed_offers(const Machine& machine, const ScatterElements& op, const Request& request) {
-  if (op.combine || request.input(2).elements() == 0) return {};
+Offers typed_offers(const Machine& machine, const ScatterElements& /*op*/, const Request& request) {
+  if (scatter_kernel(machine, request) == nullptr || request.input(2).elements() == 0) return {};
   return sole_offer(machine, "scatter", {}, {}, configure_scatter);
 }
 

@@ -11,11 +11,17 @@ const std::byte* as_bytes(const void* data) { return static_cast<const std::byte
 }  // namespace
 
 Offers typed_offers(const Machine& machine, const Quantize& op, const Request& request) {
-  if (!is_byte(op.type)) return {};
+  if (!is_byte(op.type)) {
+    const auto loop = [quantize = machine.typed_kernels.quantize_words, op](
+                          const MapInputs& inputs, void* output, int64_t count) {
+      quantize(op, static_cast<const float*>(inputs.of[0]), static_cast<uint16_t*>(output), count);
+    };
+    return map_offers(machine, loop);
+  }
   const auto loop = [quantize = machine.integer_kernels.quantize, op,
                      store = store_of(request.output())](const MapInputs& inputs, void* output,
                                                          int64_t count) {
-    quantize(static_cast<const float*>(inputs[0]), op.quantization.scale, store,
+    quantize(static_cast<const float*>(inputs.of[0]), op.quantization.scale, store,
              static_cast<std::byte*>(output), count);
   };
   return map_offers(machine, loop);
@@ -27,7 +33,7 @@ Offers typed_offers(const Machine& machine, const Dequantize& /*op*/, const Requ
   const auto loop = [dequantize = machine.integer_kernels.dequantize, format = byte_format(x),
                      scale = x.quantization->scale](const MapInputs& inputs, void* output,
                                                     int64_t count) {
-    dequantize(as_bytes(inputs[0]), format, scale, static_cast<const float*>(inputs[1]),
+    dequantize(as_bytes(inputs.of[0]), format, scale, static_cast<const float*>(inputs.of[1]),
                static_cast<float*>(output), count);
   };
   return map_offers(machine, loop);
@@ -36,8 +42,8 @@ Offers typed_offers(const Machine& machine, const Dequantize& /*op*/, const Requ
 Offers typed_offers(const Machine& machine, const Lookup& /*op*/, const Request& request) {
   const uint8_t flip = request.input(0).type == DType::i8 ? 0x80 : 0;
   const auto loop = [flip](const MapInputs& inputs, void* output, int64_t count) {
-    const auto* x = static_cast<const uint8_t*>(inputs[0]);
-    const std::byte* table = as_bytes(inputs[1]);
+    const auto* x = static_cast<const uint8_t*>(inputs.of[0]);
+    const std::byte* table = as_bytes(inputs.of[1]);
     std::transform(x, x + count, static_cast<std::byte*>(output),
                    [=](uint8_t value) { return table[value ^ flip]; });
   };
@@ -55,8 +61,8 @@ Offers typed_offers(const Machine& machine, const Quantized<Binary>& op, const R
                                                                       void* output, int64_t count) {
     CombineBytes job = plan;
     job.count = count;
-    job.a = as_bytes(inputs[0]);
-    job.b = as_bytes(inputs[1]);
+    job.a = as_bytes(inputs.of[0]);
+    job.b = as_bytes(inputs.of[1]);
     job.output = static_cast<std::byte*>(output);
     combine(job);
   };

@@ -26,7 +26,8 @@ class Moments {
         input_(input),
         rows_(plane_of(input), {input.strides}),
         pixels_(rows_.take_innermost()),
-        strips_per_row_(ceil_div(pixels_.size, strip)),
+        strip_(pixels_.strides[0] == 1 ? 4096 : 256),
+        strips_per_row_(ceil_div(pixels_.size, strip_)),
         strips_(rows_.count() * strips_per_row_),
         partial_(workspace.add<float>(2 * input.shape[1], input.shape[0] * strips_)) {}
 
@@ -35,8 +36,9 @@ class Moments {
       const int64_t index = task % strips_;
       const float* first = input + task / strips_ * input_.strides[0] +
                            rows_.offsets(index / strips_per_row_)[0] +
-                           index % strips_per_row_ * strip * pixels_.strides[0];
+                           index % strips_per_row_ * strip_ * pixels_.strides[0];
       float* means = partial_.in(workspace, task);
+      if (pixels_.strides[0] == 1) return measure_planes(first, length_of(index), means);
       PixelReduction job{.input = {first, 0, pixels_.strides[0]},
                          .rows = 1,
                          .columns = length_of(index),
@@ -73,21 +75,29 @@ class Moments {
   }
 
  private:
-  static constexpr int64_t strip = 256;
-
   static Dims plane_of(const TensorInfo& input) {
     Dims shape = input.shape;
     shape[0] = shape[1] = 1;
     return shape;
   }
+  void measure_planes(const float* run, int64_t length, float* means) const {
+    const int64_t channels = input_.shape[1];
+    const auto reduce = machine_->kernels.reduce_run;
+    for (int64_t c = 0; c < channels; ++c, run += input_.strides[1]) {
+      means[c] = reduce(ReduceFunction::sum, run, length, 0) / static_cast<float>(length);
+      means[channels + c] = reduce(ReduceFunction::squared_deviation, run, length, means[c]) /
+                            static_cast<float>(length);
+    }
+  }
   int64_t length_of(int64_t index) const {
-    return std::min(strip, pixels_.size - index % strips_per_row_ * strip);
+    return std::min(strip_, pixels_.size - index % strips_per_row_ * strip_);
   }
 
   const Machine* machine_;
   TensorInfo input_;
   LoopNest rows_;
   Loop pixels_;
+  int64_t strip_;
   int64_t strips_per_row_;
   int64_t strips_;
   Scratch<float> partial_;
@@ -123,9 +133,14 @@ Routine configure_instance_norm(const Machine& machine, const Request& request) 
 
 }  // namespace
 
-Offers offers(const Machine& machine, const InstanceNorm& /*op*/, const Request& /*request*/) {
-  return sole_offer(machine, "moments", {Layout::channels_last(), Layout::dense(), Layout::dense()},
-                    {}, configure_instance_norm);
+Offers offers(const Machine& machine, const InstanceNorm& /*op*/, const Request& request) {
+  const TensorInfo& input = request.input(0);
+  const Layout rows = Layout::innermost(input.rank() - 1);
+  const bool stays_planar = input.rank() > 2 && input.shape.back() >= 16 && rows.accepts(input);
+  return sole_offer(
+      machine, "moments",
+      {stays_planar ? rows : Layout::channels_last(), Layout::dense(), Layout::dense()}, {},
+      configure_instance_norm);
 }
 
 }  // namespace tilewise::cpu

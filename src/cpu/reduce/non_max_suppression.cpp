@@ -48,6 +48,25 @@ class KeptBoxes {
   int64_t count_ = 0;
 };
 
+/// Most scores are usually far too low, so the maximum of a run of them is looked at first.
+size_t list_candidates(const Kernels& kernels, const NonMaxSuppression& op, const float* scores,
+                       Extent boxes, Ranked<float>* candidates) {
+  constexpr int64_t run = 256;
+  size_t count = 0;
+  for (int64_t first = 0; first < boxes.size; first += run) {
+    const int64_t end = std::min(first + run, boxes.size);
+    if (op.score && boxes.stride == 1 &&
+        kernels.reduce_run(ReduceFunction::max, scores + first, end - first, 0) <= *op.score) {
+      continue;
+    }
+    for (int64_t i = first; i < end; ++i) {
+      const float score = scores[i * boxes.stride];
+      if (!op.score || score > *op.score) candidates[count++] = {score, i};
+    }
+  }
+  return count;
+}
+
 /// For one class of one image.
 void suppress(const NonMaxSuppression& op, const float* corners,
               std::span<Ranked<float>> candidates, KeptBoxes kept, std::span<int64_t> chosen) {
@@ -84,11 +103,8 @@ Routine configure_suppression(const Machine& machine, const Request& request) {
       const float* scores =
           call.input(1) + image * score_strides[0] + row % classes * score_strides[1];
       Ranked<float>* candidates = candidate_rooms.in(call.workspace, worker);
-      size_t count = 0;
-      for (int64_t i = 0; i < boxes; ++i) {
-        const float score = scores[i * score_strides[2]];
-        if (!op.score || score > *op.score) candidates[count++] = {score, i};
-      }
+      const size_t count =
+          list_candidates(machine.kernels, op, scores, {boxes, score_strides[2]}, candidates);
       suppress(op, call.input(0) + image * boxes * 4, {candidates, count},
                {machine.kernels, box_rooms.in(call.workspace, worker), stride},
                {call.output<int64_t>() + row * most, static_cast<size_t>(most)});

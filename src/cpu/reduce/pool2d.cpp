@@ -1,12 +1,14 @@
 #include "cpu/offers.h"
 #include "cpu/quantized/formats.h"
+#include "cpu/reduce/planar_pool.h"
 #include "ops/window.h"
 
 namespace tilewise::cpu {
 namespace {
 
-/// The part of a window that lies in the image. Offsets and strides count elements.
-struct PoolWindow {
+/// The part that lies in the image of some neighbouring windows, which are alike in that. Offsets
+/// and strides count elements.
+struct PoolWindows {
   int64_t input;
   int64_t row_stride;
   int64_t pixel_stride;
@@ -14,6 +16,9 @@ struct PoolWindow {
   int64_t columns;
   int64_t divisor;  ///< 1 for a maximum
   int64_t output;
+  int64_t count;
+  int64_t input_step;
+  int64_t output_step;
 };
 
 template <typename Reduce>
@@ -32,14 +37,15 @@ Routine pool_each_window(const Machine& machine, const Pool2d& op, const Request
       const Range rows = window.y.taps_inside(y);
       const int64_t row_count = window.y.tap_count(y, op.count_pads);
       const int64_t start = image * in[0] + window.y.position(y, rows.begin) * in[2];
-      for (int64_t x = 0; x < shape[3]; ++x) {
-        const Range columns = window.x.taps_inside(x);
-        reduce(call, PoolWindow{start + window.x.position(x, columns.begin) * in[3],
-                                in[2] * window.y.dilation, in[3] * window.x.dilation, rows.size(),
-                                columns.size(),
-                                average ? row_count * window.x.tap_count(x, op.count_pads) : 1,
-                                image * out[0] + y * out[2] + x * out[3]});
-      }
+      for_each_run_of_taps(window.x, {0, shape[3]}, [&](Range outputs, Range columns) {
+        const int64_t x = outputs.begin;
+        reduce(call, PoolWindows{start + window.x.position(x, columns.begin) * in[3],
+                                 in[2] * window.y.dilation, in[3] * window.x.dilation, rows.size(),
+                                 columns.size(),
+                                 average ? row_count * window.x.tap_count(x, op.count_pads) : 1,
+                                 image * out[0] + y * out[2] + x * out[3], outputs.size(),
+                                 in[3] * window.x.stride, out[3]});
+      });
     });
   }};
 }
@@ -78,19 +84,25 @@ Routine configure_pool(const Machine& machine, const Request& request) {
       op.function == Pool2d::Function::average ? ReduceFunction::sum : ReduceFunction::max;
   const int64_t channels = request.output().shape[1];
   const auto pool_with = [&](auto reduce) {
-    return pool_each_window(machine, op, request, [=](const Call& call, const PoolWindow& window) {
+    return pool_each_window(machine, op, request, [=](const Call& call, const PoolWindows& window) {
       reduce({.function = function,
               .input = {call.input(0) + window.input, window.row_stride, window.pixel_stride},
               .rows = window.rows,
               .columns = window.columns,
               .channels = channels,
               .output = call.output() + window.output,
-              .divisor = static_cast<float>(window.divisor)});
+              .divisor = static_cast<float>(window.divisor),
+              .repeats = window.count,
+              .input_step = window.input_step,
+              .output_step = window.output_step});
     });
   };
   if (function == ReduceFunction::sum && op.kernel.height * op.kernel.width > most_float_terms) {
-    return pool_with(
-        [&machine](const PixelReduction& job) { sum_large_window(machine.kernels, job); });
+    return pool_with([&machine](PixelReduction job) {
+      for (int64_t i = 0; i < job.repeats;
+           ++i, job.input.data += job.input_step, job.output += job.output_step)
+        sum_large_window(machine.kernels, job);
+    });
   }
   return pool_with(machine.kernels.reduce);
 }
@@ -100,25 +112,43 @@ Routine configure_quantized_pool(const Machine& machine, const Request& request)
   const TensorInfo& x = request.input(0);
   const TensorInfo& y = request.output();
   const auto pool = machine.integer_kernels.pool;
-  const auto reduce = [=, store = store_of(y)](const Call& call, const PoolWindow& window) {
-    pool({.takes_maximum = op.function == Pool2d::Function::max,
-          .input = {call.inputs[0] + window.input, window.row_stride, window.pixel_stride},
-          .format = byte_format(x),
-          .rows = window.rows,
-          .columns = window.columns,
-          .channels = y.shape[1],
-          .factor = pool_factor(x, y, window.divisor),
-          .store = store,
-          .output = call.outputs[0] + window.output});
+  const auto reduce = [=, store = store_of(y)](const Call& call, const PoolWindows& window) {
+    for (int64_t i = 0; i < window.count; ++i) {
+      pool({.takes_maximum = op.function == Pool2d::Function::max,
+            .input = {call.inputs[0] + window.input + i * window.input_step, window.row_stride,
+                      window.pixel_stride},
+            .format = byte_format(x),
+            .rows = window.rows,
+            .columns = window.columns,
+            .channels = y.shape[1],
+            .factor = pool_factor(x, y, window.divisor),
+            .store = store,
+            .output = call.outputs[0] + window.output + i * window.output_step});
+    }
   };
   return pool_each_window(machine, op, request, reduce);
 }
 
 }  // namespace
 
-Offers offers(const Machine& machine, const Pool2d& /*op*/, const Request& /*request*/) {
-  return sole_offer(machine, "fold", {Layout::channels_last()}, Layout::channels_last(),
-                    configure_pool);
+Offers offers(const Machine& machine, const Pool2d& op, const Request& request) {
+  const Layout pixels = Layout::channels_last();
+  Offers offers = sole_offer(machine, "fold", {pixels}, pixels, configure_pool);
+  const int64_t taps = op.kernel.height * op.kernel.width;
+  if (op.function == Pool2d::Function::average && taps > most_float_terms) return offers;
+  const TensorInfo& input = request.input(0);
+  const TensorInfo& output = request.output();
+  const int64_t vectors =
+      output.elements() / output.shape[1] * ceil_div(output.shape[1], machine.kernels.lanes);
+  offers[0].cost = static_cast<double>(vectors) *
+                   static_cast<double>(taps + (output.shape[1] < machine.kernels.lanes ? 12 : 4));
+  if (std::optional<Offer> planar = planar_pool_offer(machine, op, request))
+    offers.push_back(std::move(*planar));
+  for (Offer& offer : offers) {
+    if (!offer.input(0).accepts(input))
+      offer.cost += transposition_cost(input.elements() + output.elements());
+  }
+  return offers;
 }
 
 Offers typed_offers(const Machine& machine, const Quantized<Pool2d>& /*op*/,

@@ -1,4 +1,4 @@
-// Values are negated where the smallest are wanted, so that the loops look for the largest alone.
+// TopIndices. Elements of any type become keys, of which the largest are wanted.
 #include "core/loop_nest.h"
 #include "core/strides.h"
 #include "cpu/offers.h"
@@ -7,96 +7,119 @@
 namespace tilewise::cpu {
 namespace {
 
-constexpr int64_t lanes = 256;
-/// Along a contiguous axis that is longer than this, a new best is rare enough for a branch.
-constexpr int64_t short_axis = 128;
+/// The keys that are made at a time, along a row.
+constexpr int64_t key_batch = 512;
 
 struct Search {
   const Machine* machine;
-  float sign;
-  Ranking ranking;  ///< of the values times the sign
-  Loop axis;        ///< over the input and the output; its size is the input's
-  LoopNest rows;    ///< the other axes, likewise
+  Microkernel<RankKeys> kernel;
+  int64_t element_size;
+  Ranking ranking;
+  int64_t count;  ///< of the indices for each row
+  Loop axis;      ///< over the input and the output; its size is the input's
+  LoopNest outer;
+  Loop rows;  ///< the innermost of the other axes
+
+  void make_keys(const Call& call, int64_t offset, Extent run, int64_t* keys) const {
+    kernel({call.inputs[0] + offset * element_size, run.stride, run.size, ranking.largest,
+            ranking.nan_first, keys});
+  }
+
+  /// Calls `visit(start, rows, worker)` for groups of up to `per_task` neighbouring rows.
+  void for_each_group(int64_t per_task, FunctionRef<void(Offsets, int64_t, int)> visit) const {
+    const int64_t groups = ceil_div(rows.size, per_task);
+    machine->pool.parallel_for(outer.count() * groups, [&](int64_t task, int worker) {
+      Offsets start = outer.offsets(task / groups);
+      const int64_t first = task % groups * per_task;
+      for (const int tensor : {0, 1}) start[tensor] += first * rows.strides[tensor];
+      visit(start, std::min(per_task, rows.size - first), worker);
+    });
+  }
 };
 
-/// The place along the axis of the best element of `count` rows, which lie `stride` apart.
-template <bool NanFirst>
-void find_best(const Search& search, const float* input, int64_t stride, int64_t count,
-               int32_t* places) {
-  const float sign = search.sign;
-  std::array<float, lanes> best;
-  std::array<float, lanes> staged;
-  std::fill_n(best.begin(), count, NanFirst ? -INFINITY : NAN);
-  std::fill_n(places, count, 0);
-  for (int32_t place = 0; place < search.axis.size; ++place) {
-    const float* values = input + place * search.axis.strides[0];
-    if (stride != 1) {
-      for (int64_t i = 0; i < count; ++i) staged[i] = values[i * stride];
-      values = staged.data();
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      const float value = values[i] * sign;
-      const int32_t wins = beats(value, best[i], {.nan_first = NanFirst}) ? -1 : 0;
-      best[i] = wins != 0 ? value : best[i];
-      places[i] = (place & wins) | (places[i] & ~wins);
-    }
-  }
-}
-
-/// For one index from each row, with the vectors across the rows.
-Routine across_rows(Search search) {
-  const Loop columns = search.rows.take_innermost();
-  const int64_t groups = ceil_div(columns.size, lanes);
-  const auto find = search.ranking.nan_first ? find_best<true> : find_best<false>;
+/// For a few indices from each row, with the vectors across the rows.
+Routine across_rows(const Search& search) {
   return {[=](const Call& call) {
-    search.machine->pool.parallel_for(search.rows.count() * groups, [&](int64_t task, int) {
-      const Offsets start = search.rows.offsets(task / groups);
-      const int64_t first = task % groups * lanes;
-      const int64_t count = std::min(lanes, columns.size - first);
-      std::array<int32_t, lanes> places;
-      find(search, call.input(0) + start[0] + first * columns.strides[0], columns.strides[0], count,
-           places.data());
-      for (int64_t i = 0; i < count; ++i) {
-        call.output<int64_t>()[start[1] + (first + i) * columns.strides[1]] = places[i];
+    search.for_each_group(leaderboard_lists, [&](Offsets start, int64_t rows, int /*worker*/) {
+      Leaderboard board;
+      std::array<int64_t, leaderboard_lists> keys;
+      for (int64_t place = 0; place < search.axis.size; ++place) {
+        search.make_keys(call, start[0] + place * search.axis.strides[0],
+                         {rows, search.rows.strides[0]}, keys.data());
+        search.machine->typed_kernels.enter(board, search.count, rows, keys.data(), place);
+      }
+      for (int64_t rank = 0; rank < search.count; ++rank) {
+        int64_t* output = call.output<int64_t>() + start[1] + rank * search.axis.strides[1];
+        for (int64_t i = 0; i < rows; ++i)
+          output[i * search.rows.strides[1]] = board.places[rank][i];
       }
     });
   }};
 }
 
-/// Leaves the best `count` of a row at the front of `room`, which is longer than that. Whenever the
-/// room fills up, the rest are dropped, and the last that stays is the one to beat from then on.
-void sift(const Search& search, const float* row, int64_t count, std::span<Ranked<float>> room) {
-  size_t held = 0;
-  std::optional<float> bar;
-  for (int64_t i = 0; i < search.axis.size; ++i) {
-    const float value = row[i * search.axis.strides[0]] * search.sign;
-    if (bar && !beats(value, *bar, search.ranking)) continue;
-    room[held++] = {value, i};
-    if (held < room.size()) continue;
-    sort_best(room, count, search.ranking);
-    held = count;
-    bar = room[count - 1].value;
-  }
-  sort_best(room.first(held), count, search.ranking);
+using Entry = Ranked<int64_t>;
+
+bool comes_first(const Entry& a, const Entry& b) {
+  return (a.value > b.value) | ((a.value == b.value) & (a.index < b.index));
 }
 
-Routine along_rows(const Search& search, int64_t count) {
+Entry best_of_row(const Search& search, const Call& call, int64_t row) {
+  std::array<int64_t, key_batch> keys;
+  Entry best{};
+  for (int64_t first = 0; first < search.axis.size; first += key_batch) {
+    const Extent run{std::min(key_batch, search.axis.size - first), search.axis.strides[0]};
+    search.make_keys(call, row + first * run.stride, run, keys.data());
+    const int64_t place = search.machine->typed_kernels.first_largest(keys.data(), run.size);
+    if (first == 0 || keys[place] > best.value) best = {keys[place], first + place};
+  }
+  return best;
+}
+
+/// Leaves the best of a row at the front of `room`, which is longer than their count. Whenever the
+/// room fills up, the rest are dropped, and the last that stays is the one to beat from then on.
+void sift(const Search& search, const Call& call, int64_t row, std::span<Entry> room) {
+  const auto order = [](const Entry& a, const Entry& b) { return comes_first(a, b); };
+  const auto last_kept = room.begin() + search.count - 1;
+  auto end = room.begin();
+  std::optional<int64_t> bar;
+  std::array<int64_t, key_batch> keys;
+  for (int64_t first = 0; first < search.axis.size; first += key_batch) {
+    const Extent run{std::min(key_batch, search.axis.size - first), search.axis.strides[0]};
+    search.make_keys(call, row + first * run.stride, run, keys.data());
+    for (int64_t i = 0; i < run.size; ++i) {
+      if (bar) i += search.machine->typed_kernels.first_above(&keys[i], run.size - i, *bar);
+      if (i == run.size) break;
+      *end++ = {keys[i], first + i};
+      if (end != room.end()) continue;
+      std::nth_element(room.begin(), last_kept, end, order);
+      end = last_kept + 1;
+      bar = last_kept->value;
+    }
+  }
+  std::nth_element(room.begin(), last_kept, end, order);
+  std::sort(room.begin(), last_kept, order);
+}
+
+Routine along_rows(const Search& search) {
   WorkspaceLayout workspace;
-  const int64_t capacity = std::min(2 * count + 8, search.axis.size + 1);
-  const auto rooms = workspace.add<Ranked<float>>(capacity, search.machine->threads());
-  const int64_t rows = search.rows.count();
-  const int64_t per_task = ceil_div(4096, search.axis.size);
+  const int64_t capacity = std::min(2 * search.count + 8, search.axis.size + 1);
+  const auto rooms = workspace.add<Entry>(capacity, search.machine->threads());
   const auto run = [=](const Call& call) {
-    search.machine->pool.parallel_for(ceil_div(rows, per_task), [&](int64_t task, int worker) {
-      const std::span<Ranked<float>> room(rooms.in(call.workspace, worker), capacity);
-      for (int64_t row = task * per_task; row < std::min((task + 1) * per_task, rows); ++row) {
-        const Offsets start = search.rows.offsets(row);
-        sift(search, call.input(0) + start[0], count, room);
-        for (int64_t i = 0; i < count; ++i) {
-          call.output<int64_t>()[start[1] + i * search.axis.strides[1]] = room[i].index;
+    const auto rank_rows = [&](Offsets start, int64_t rows, int worker) {
+      const std::span<Entry> room(rooms.in(call.workspace, worker), capacity);
+      for (int64_t row = 0; row < rows; ++row) {
+        const int64_t input = start[0] + row * search.rows.strides[0];
+        if (search.count == 1) {
+          room[0] = best_of_row(search, call, input);
+        } else {
+          sift(search, call, input, room);
         }
+        int64_t* output = call.output<int64_t>() + start[1] + row * search.rows.strides[1];
+        for (int64_t i = 0; i < search.count; ++i)
+          output[i * search.axis.strides[1]] = room[i].index;
       }
-    });
+    };
+    search.for_each_group(ceil_div(4096, search.axis.size), rank_rows);
   };
   return {run, workspace.bytes()};
 }
@@ -109,18 +132,27 @@ Routine configure_selection(const Machine& machine, const Request& request) {
   const int64_t length = input.shape[axis];
   Dims others = input.shape;
   others[axis] = 1;
+  LoopNest outer(others, {input.strides, output.strides});
+  const Loop rows = outer.take_innermost();
   const Search search{.machine = &machine,
-                      .sign = op.largest ? 1.0F : -1.0F,
-                      .ranking = {.nan_first = ranking_of(op).nan_first},
+                      .kernel = machine.typed_kernels.rank_keys(input.type),
+                      .element_size = size_of(input.type),
+                      .ranking = ranking_of(op),
+                      .count = op.count,
                       .axis = {length, {input.strides[axis], output.strides[axis]}},
-                      .rows = {others, {input.strides, output.strides}}};
-  const int64_t longest = input.strides[axis] == 1 ? short_axis : INT32_MAX;
-  return op.count == 1 && length <= longest ? across_rows(search) : along_rows(search, op.count);
+                      .outer = outer,
+                      .rows = rows};
+  // Along a row that is longer than this, a new best is rare enough for a branch.
+  const int64_t short_row = op.count == 1 ? 16 : 256;
+  const bool goes_across = op.count <= Leaderboard::most_ranks && rows.size >= 8 &&
+                           (length <= short_row || input.strides[axis] != 1);
+  return goes_across ? across_rows(search) : along_rows(search);
 }
 
 }  // namespace
 
-Offers offers(const Machine& machine, const TopIndices& /*op*/, const Request& /*request*/) {
+Offers typed_offers(const Machine& machine, const TopIndices& /*op*/, const Request& request) {
+  if (machine.typed_kernels.rank_keys(request.input(0).type) == nullptr) return {};
   return sole_offer(machine, "select", {}, {}, configure_selection);
 }
 

@@ -1,284 +1,235 @@
-// Resize, a tile of the output at a time.
+// Resize with weighted sums, a tile of the output at a time.
 //
 // Resampling along the columns is a gather, which is slow. So each input row goes through it once,
 // into a ring in scratch, and each output row is a weighted sum of whole rows of that ring.
+#include "ops/resize.h"
+
 #include <algorithm>
 #include <bit>
 
 #include "core/element.h"
 #include "cpu/offers.h"
 #include "cpu/resample/resize_roles.h"
-#include "ops/movement.h"
 
 namespace tilewise::cpu {
 namespace {
 
-/// A tile's row has about this many elements, so that a ring of a few stays in the first cache.
-constexpr int64_t line_elements = 2048;
+/// A tile's row has about this many bytes, so that a ring of a few stays in the first cache.
+constexpr int64_t line_bytes = 8192;
 /// A tile has at least this many rows, since it must fill the ring afresh.
-constexpr int64_t band_rows = 16;
-/// A pixel with fewer channels is not worth a loop of its own.
-constexpr int64_t deep_pixel = 8;
+constexpr int64_t band_rows = 32;
 
 template <typename T>
-struct Line {
-  T* data;
-  int64_t stride;
+ResampleKernels<T> resample_kernels(const TypedKernels& kernels) {
+  if constexpr (std::is_same_v<T, float>) return kernels.floats;
+  if constexpr (std::is_same_v<T, double>) return kernels.doubles;
+}
+
+/// The columns of some tiles, in the terms of LineResampling.
+template <typename T>
+struct ColumnTable {
+  ColumnTable(const ResampledAxis& columns, Range range, int64_t lanes) : outputs(range) {
+    inputs = {INT64_MAX, 0};
+    for (int64_t x = outputs.begin; x < outputs.end; ++x) {
+      inputs = {std::min(inputs.begin, columns.first(x)),
+                std::max(inputs.end, columns.first(x) + columns.taps)};
+    }
+    weights.resize(round_up(outputs.size(), lanes) * columns.taps);
+    for (int64_t i = 0; i < round_up(outputs.size(), lanes); ++i) {
+      const int64_t x = std::min(outputs.begin + i, outputs.end - 1);
+      firsts.push_back(static_cast<int32_t>(columns.first(x) - inputs.begin));
+      const int32_t ahead = firsts[i] - firsts[i / lanes * lanes];
+      is_compact = is_compact && ahead >= 0 && ahead < lanes;
+      for (int64_t tap = 0; tap < columns.taps; ++tap)
+        weights[(i / lanes * columns.taps + tap) * lanes + i % lanes] =
+            static_cast<T>(columns.weights_of(x)[tap]);
+    }
+  }
+
+  Range outputs;
+  Range inputs;
+  std::vector<int32_t> firsts;
+  std::vector<T> weights;
+  bool is_compact = true;
 };
 
-/// target[i] = function(target[i], a[i], b[i]), where b has a's stride.
-template <typename Function>
-void map_line(Line<float> target, Line<const float> a, const float* b, int64_t count,
-              Function function) {
-  const auto loop = [&](int64_t to, int64_t from) {
-    for (int64_t i = 0; i < count; ++i) {
-      target.data[i * to] = function(target.data[i * to], a.data[i * from], b[i * from]);
-    }
-  };
-  // With constant strides, the compiler vectorises it.
-  target.stride == 1 && a.stride == 1 ? loop(1, 1) : loop(target.stride, a.stride);
-}
-
-/// The weighted sum of the lines that start at `source(tap)`, two in each pass over the target.
-template <typename Source>
-void blend(Line<float> target, int64_t count, std::span<const float> weights, int64_t stride,
-           const Source& source) {
-  if (weights.size() == 1 && target.stride == 1 && stride == 1) {
-    std::memcpy(target.data, source(0), count * sizeof(float));
-    return;
-  }
-  bool started = false;
-  for (size_t tap = 0; tap < weights.size(); ++tap) {
-    const float u = weights[tap];
-    if (u == 0) continue;
-    const Line<const float> a{source(tap), stride};
-    const float v = tap + 1 < weights.size() ? weights[tap + 1] : 0;
-    const float* b = v != 0 ? source(++tap) : a.data;
-    const auto pass = [&](auto function) { map_line(target, a, b, count, function); };
-    if (started && v != 0) {
-      pass([=](float sum, float x, float y) { return sum + (u * x + v * y); });
-    } else if (started) {
-      pass([=](float sum, float x, float) { return sum + u * x; });
-    } else if (v != 0) {
-      pass([=](float, float x, float y) { return u * x + v * y; });
-    } else if (u != 1) {
-      pass([=](float, float x, float) { return u * x; });
-    } else {
-      pass([](float, float x, float) { return x; });
-    }
-    started = true;
-  }
-}
-
-/// The columns [begin, end) of one row. A `Taps` of 0 stands for any number.
-template <int Taps>
-void gather(const ResampledAxis& columns, int64_t begin, int64_t end, const float* row,
-            Line<float> target) {
-  const int64_t taps = Taps == 0 ? columns.taps : Taps;
-  const int64_t stride = columns.input_stride;
-  for (int64_t x = begin; x < end; ++x) {
-    const float* source = row + columns.firsts[x] * stride;
-    const float* weights = columns.weights.data() + x * taps;
-    float sum = Taps == 1 ? *source : 0;
-    for (int64_t tap = 0; Taps != 1 && tap < taps; ++tap) {
-      if (weights[tap] != 0) sum += weights[tap] * source[tap * stride];
-    }
-    target.data[(x - begin) * target.stride] = sum;
-  }
-}
-
-/// As gather, for a dense row and line. `pairs` pairs of columns from `x` on must be doubled ones.
-template <int Taps>
-void interleave(const ResampledAxis& columns, int64_t x, int64_t pairs, const float* row,
-                float* line) {
-  std::array<float, 2 * Taps> weights;  // a copy, which the compiler knows that no store changes
-  std::copy_n(columns.weights.data() + x * Taps, weights.size(), weights.begin());
-  const float* even = row + columns.firsts[x];
-  const float* odd = row + columns.firsts[x + 1];
-  for (int64_t i = 0; i < pairs; ++i) {
-    line[2 * i] = Taps == 1 ? even[i] : weights[0] * even[i] + weights[1] * even[i + 1];
-    line[2 * i + 1] = Taps == 1 ? odd[i] : weights[Taps] * odd[i] + weights.back() * odd[i + 1];
-  }
-}
-
+/// T is the type of the sums: float for float32, and double for the others.
+template <typename T>
 class Resampler : ResizeRoles {
  public:
-  Resampler(const Machine& machine, const Request& request) : ResizeRoles(request) {
-    const auto& op = std::get<Resize>(request.op);
-    outside_value_ = load<float>(fill_value(op.outside_value, request.output()).data());
-    slots_ = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(rows.taps)));
-    width_ = even_part(columns.size, std::max<int64_t>(line_elements / depth.size, 1));
-    line_ = width_ * depth.size;
+  Resampler(const Machine& machine, const Request& request, WorkspaceLayout& workspace)
+      : ResizeRoles(request),
+        kernels_(&machine.kernels),
+        sums_(resample_kernels<T>(machine.typed_kernels)),
+        widen_(type == dtype_of<T>() ? nullptr : machine.typed_kernels.cast(type, dtype_of<T>())),
+        narrow_(type == dtype_of<T>() ? nullptr : machine.typed_kernels.cast(dtype_of<T>(), type)),
+        slots_(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(rows.taps)))) {
+    constexpr int64_t line_elements = line_bytes / sizeof(T);
+    const int64_t width = even_part(columns.size, std::max<int64_t>(line_elements / depth.size, 8));
+    int64_t widest = width;
+    for (int64_t left = 0; left < columns.size; left += width) {
+      tables_.emplace_back(columns, Range{left, std::min(left + width, columns.size)}, sums_.lanes);
+      widest = std::max(widest, tables_.back().inputs.size());
+    }
+    line_ = round_up(width * depth.size, sums_.lanes) + sums_.lanes;
     height_ = even_part(rows.size, std::max(band_rows, band_rows * line_elements / line_));
-    tiles_ = ceil_div(columns.size, width_) * ceil_div(rows.size, height_);
-    for (const ResampledAxis& axis : planes) tiles_ *= axis.size;
-    scratch_ = workspace_.add<float>(checked_multiply(line_, slots_ + 1), machine.threads());
+    const int64_t threads = machine.threads();
+    ring_ = workspace.add<T>(checked_multiply(line_, slots_ + 1), threads);
+    source_ = workspace.add<T>(checked_multiply(widest, depth.size) + sums_.lanes, threads);
+    elements_ = workspace.add<std::byte>(widest * depth.size * element_size, threads);
+    term_lines_ = workspace.add<const T*>(rows.taps, threads);
+    term_weights_ = workspace.add<T>(rows.taps, threads);
   }
 
-  int64_t tiles() const { return tiles_; }
-  int64_t workspace_bytes() const { return workspace_.bytes(); }
+  int64_t tasks() const {
+    return plane_count() * ceil_div(rows.size, height_) * std::ssize(tables_);
+  }
 
   void run(const Call& call, int64_t task, int worker) const {
-    const Tile tile = tile_at(task, scratch_.in(call.workspace, worker));
+    const int64_t bands = ceil_div(rows.size, height_);
+    const int64_t top = task / std::ssize(tables_) % bands * height_;
+    const Tile tile{&tables_[task % std::ssize(tables_)],
+                    plane_at(task / std::ssize(tables_) / bands), call.workspace, worker};
     // The ring holds the input rows [held, held + taps), each at its index modulo the slots.
     int64_t held = -rows.taps;
-    for (int64_t y = tile.top; y < tile.bottom; ++y) {
-      float* output = call.output() + tile.output_offset + y * rows.output_stride;
-      const bool outside = tile.outside || rows.is_outside(y);
-      if (!outside) {
+    for (int64_t y = top; y < std::min(top + height_, rows.size); ++y) {
+      std::byte* output =
+          call.outputs[0] + (tile.plane.output_offset + y * rows.output_stride) * element_size;
+      const bool is_outside = tile.plane.is_outside || rows.is_outside(y);
+      if (!is_outside) {
         const int64_t first = rows.first(y);
         for (int64_t row = first; row < first + rows.taps; ++row) {
           if (row >= held && row < held + rows.taps) continue;
-          load_row(tile, call.input(0) + row * rows.input_stride, slot(tile, row));
+          load_row(tile, call.inputs[0] + row * rows.input_stride * element_size, slot(tile, row));
         }
         held = first;
-        store_row(tile, y, output);
+        store_row(tile, y,
+                  output + tile.table->outputs.begin * columns.output_stride * element_size);
       }
-      if (outside || !columns.outside.empty()) fill_outside(tile, outside, output);
+      fill_outside(*kernels_, tile.table->outputs, is_outside, output);
     }
   }
 
  private:
   struct Tile {
-    int64_t left = 0;
-    int64_t right = 0;
-    int64_t top = 0;
-    int64_t bottom = 0;
-    Dims plane{};               ///< its index along each of the other axes
-    bool outside = false;       ///< along any of those
-    int64_t output_offset = 0;  ///< of its plane and its left column
-    float* scratch = nullptr;   ///< a spare line, and then the ring
+    const ColumnTable<T>* table;
+    Plane plane;
+    std::byte* workspace;
+    int worker;
+
+    template <typename Element>
+    Element* operator[](const Scratch<Element>& scratch) const {
+      return scratch.in(workspace, worker);
+    }
   };
 
-  Tile tile_at(int64_t task, float* scratch) const {
-    const auto next_index = [&](int64_t count) {
-      const int64_t index = task % count;
-      task /= count;
-      return index;
-    };
-    Tile tile{.scratch = scratch};
-    tile.left = next_index(ceil_div(columns.size, width_)) * width_;
-    tile.right = std::min(tile.left + width_, columns.size);
-    tile.top = next_index(ceil_div(rows.size, height_)) * height_;
-    tile.bottom = std::min(tile.top + height_, rows.size);
-    tile.output_offset = tile.left * columns.output_stride;
-    for (auto axis = planes.rbegin(); axis != planes.rend(); ++axis) {
-      tile.plane.insert(0, next_index(axis->size));
-      tile.outside = tile.outside || axis->is_outside(tile.plane[0]);
-      tile.output_offset += tile.plane[0] * axis->output_stride;
-    }
-    return tile;
-  }
-
-  float* slot(const Tile& tile, int64_t row) const {
-    return tile.scratch + (1 + (row & (slots_ - 1))) * line_;
+  T* spare_line(const Tile& tile) const { return tile[ring_]; }
+  T* slot(const Tile& tile, int64_t row) const {
+    return tile[ring_] + (1 + (row & (slots_ - 1))) * line_;
   }
 
   /// Calls `visit(row, weight)` for the same row of each input plane that the tile's is made of.
   template <typename Visit>
-  void for_each_plane(const Tile& tile, int level, const float* row, float weight,
+  void for_each_plane(const Tile& tile, int level, const std::byte* row, double weight,
                       const Visit& visit) const {
-    if (level == tile.plane.size()) return visit(row, weight);
+    if (level == tile.plane.index.size()) return visit(row, static_cast<T>(weight));
     const ResampledAxis& axis = planes[level];
-    int64_t index = axis.first(tile.plane[level]);
-    for (const float factor : axis.weights_of(tile.plane[level])) {
-      const float* source = row + index++ * axis.input_stride;
+    int64_t index = axis.first(tile.plane.index[level]);
+    for (const double factor : axis.weights_of(tile.plane.index[level])) {
+      const std::byte* source = row + index++ * axis.input_stride * element_size;
       if (factor != 0) for_each_plane(tile, level + 1, source, weight * factor, visit);
     }
   }
 
-  /// Resamples a row along the planes and the columns, into a dense line.
-  void load_row(const Tile& tile, const float* row, float* line) const {
-    const int64_t count = (tile.right - tile.left) * depth.size;
+  /// Resamples a row along the columns and the planes, into a dense line.
+  void load_row(const Tile& tile, const std::byte* row, T* line) const {
+    const int64_t count = tile.table->outputs.size() * depth.size;
     bool started = false;
-    for_each_plane(tile, 0, row, 1, [&](const float* source, float weight) {
-      resample_columns(tile, source, started ? tile.scratch : line);
-      if (started) {
-        for (int64_t i = 0; i < count; ++i) line[i] += weight * tile.scratch[i];
-      } else if (weight != 1) {
-        for (int64_t i = 0; i < count; ++i) line[i] *= weight;
-      }
+    for_each_plane(tile, 0, row, 1, [&](const std::byte* source, T weight) {
+      T* target = started ? spare_line(tile) : line;
+      resample_columns(tile, source, target);
+      const std::array<const T*, 2> lines{target, line};
+      const std::array<T, 2> weights{weight, 1};
+      if (started || weight != 1)
+        sums_.blend({lines.data(), weights.data(), started ? 2 : 1, count, line});
       started = true;
     });
   }
 
-  void resample_columns(const Tile& tile, const float* row, float* line) const {
-    const int64_t begin = std::max(tile.left, doubled.begin);
-    const int64_t pairs = (std::min(tile.right, doubled.end) - begin) / 2;
-    if (pairs > 0) {
-      const int64_t end = begin + 2 * pairs;
-      const auto resample = [&](auto edge, auto middle) {
-        edge(columns, tile.left, begin, row, {line, 1});
-        middle(columns, begin, pairs, row, line + (begin - tile.left));
-        edge(columns, end, tile.right, row, {line + (end - tile.left), 1});
-      };
-      return columns.taps == 1 ? resample(gather<1>, interleave<1>)
-                               : resample(gather<2>, interleave<2>);
+  void resample_columns(const Tile& tile, const std::byte* row, T* line) const {
+    const ColumnTable<T>& table = *tile.table;
+    const int64_t pixels = table.inputs.size();
+    const int64_t count = pixels * depth.size;
+    const void* elements = row + table.inputs.begin * columns.input_stride * element_size;
+    const bool is_dense =
+        (depth.size == 1 || depth.input_stride == 1) && columns.input_stride == depth.size;
+    T* source = tile[source_];
+    void* dense = widen_ != nullptr ? static_cast<void*>(tile[elements_]) : source;
+    if (!is_dense) {
+      kernels_->copy_matrix({element_size, pixels, depth.size, elements, columns.input_stride,
+                             depth.input_stride, dense, depth.size, 1});
     }
-    if (depth.size < deep_pixel && columns.is_resized()) {
-      const auto kernel = columns.taps == 1   ? gather<1>
-                          : columns.taps == 2 ? gather<2>
-                          : columns.taps == 4 ? gather<4>
-                                              : gather<0>;
-      for (int64_t c = 0; c < depth.size; ++c) {
-        kernel(columns, tile.left, tile.right, row + c * depth.input_stride,
-               {line + c, depth.size});
-      }
-      return;
+    if (widen_ != nullptr) {
+      widen_({is_dense ? elements : dense}, source, count);
+    } else if (is_dense) {
+      std::memcpy(source, elements, count * sizeof(T));
     }
-    for (int64_t x = tile.left; x < tile.right; ++x) {
-      const float* pixel = row + columns.first(x) * columns.input_stride;
-      blend({line + (x - tile.left) * depth.size, 1}, depth.size, columns.weights_of(x),
-            depth.input_stride, [&](int64_t tap) { return pixel + tap * columns.input_stride; });
-    }
+    std::fill_n(source + count, sums_.lanes, T{});
+    sums_.resample({source, line, table.outputs.size(), depth.size, columns.taps,
+                    table.firsts.data(), table.weights.data(), table.is_compact});
   }
 
-  void store_row(const Tile& tile, int64_t y, float* output) const {
-    const auto store = [&](int64_t start, int64_t count, Line<float> target) {
-      blend(target, count, rows.weights_of(y), 1,
-            [&](int64_t tap) { return slot(tile, rows.first(y) + tap) + start; });
-    };
-    const int64_t pixels = tile.right - tile.left;
-    if (depth.size == 1) return store(0, pixels, {output, columns.output_stride});
-    if (columns.output_stride == depth.size * depth.output_stride) {
-      return store(0, pixels * depth.size, {output, depth.output_stride});
+  void store_row(const Tile& tile, int64_t y, std::byte* output) const {
+    const int64_t pixels = tile.table->outputs.size();
+    const bool is_dense = has_dense_rows();
+    Blend<T> blend{tile[term_lines_],
+                   tile[term_weights_],
+                   0,
+                   pixels * depth.size,
+                   is_dense && narrow_ == nullptr ? reinterpret_cast<T*>(output) : spare_line(tile),
+                   is_float(type) ? Blend<T>::Result::sum : Blend<T>::Result::rounded_sum};
+    int64_t row = rows.first(y);
+    for (const double weight : rows.weights_of(y)) {
+      tile[term_lines_][blend.terms] = slot(tile, row++);
+      tile[term_weights_][blend.terms] = static_cast<T>(weight);
+      if (weight != 0) ++blend.terms;
     }
-    for (int64_t x = 0; x < pixels; ++x) {
-      store(x * depth.size, depth.size, {output + x * columns.output_stride, depth.output_stride});
+    sums_.blend(blend);
+    const void* results = blend.target;
+    if (narrow_ != nullptr) {
+      narrow_({blend.target}, is_dense ? output : tile[elements_], blend.count);
+      results = tile[elements_];
     }
+    if (!is_dense) store_pixels(*kernels_, results, pixels, output);
   }
 
-  void fill_outside(const Tile& tile, bool whole_row, float* output) const {
-    for (int64_t x = tile.left; x < tile.right; ++x) {
-      if (!whole_row && !columns.is_outside(x)) continue;
-      float* pixel = output + (x - tile.left) * columns.output_stride;
-      for (int64_t c = 0; c < depth.size; ++c) pixel[c * depth.output_stride] = outside_value_;
-    }
-  }
-
-  float outside_value_ = 0;
-  int64_t slots_ = 0;   // in the ring: a power of two, to spare a division
-  int64_t width_ = 0;   // of a tile, in columns
+  const Kernels* kernels_;
+  ResampleKernels<T> sums_;
+  TypedLoop widen_;  // both null if the elements are T
+  TypedLoop narrow_;
+  int64_t slots_;       // in the ring: a power of two, to spare a division
   int64_t height_ = 0;  // of a tile, in rows
-  int64_t line_ = 0;    // the elements in a row of a tile
-  int64_t tiles_ = 0;
-  WorkspaceLayout workspace_;
-  Scratch<float> scratch_;
+  int64_t line_ = 0;    // the room for a row of a tile
+  std::vector<ColumnTable<T>> tables_;
+  Scratch<T> ring_;  // after a spare line
+  Scratch<T> source_;
+  Scratch<std::byte> elements_;
+  Scratch<const T*> term_lines_;
+  Scratch<T> term_weights_;
 };
-
-Routine configure_resize(const Machine& machine, const Request& request) {
-  const auto resampler = std::make_shared<const Resampler>(machine, request);
-  const auto run = [resampler, &machine](const Call& call) {
-    machine.pool.parallel_for(
-        resampler->tiles(), [&](int64_t task, int worker) { resampler->run(call, task, worker); });
-  };
-  return {run, resampler->workspace_bytes()};
-}
 
 }  // namespace
 
-Offers offers(const Machine& machine, const Resize& /*op*/, const Request& /*request*/) {
-  return sole_offer(machine, "separable", {}, {}, configure_resize);
+Offers typed_offers(const Machine& machine, const Resize& op, const Request& request) {
+  const TensorInfo& input = request.input(0);
+  const std::vector<ResizeAxis> axes = resize_axes(op, input.shape);
+  if (only_copies(axes)) return sole_offer(machine, "nearest", {}, {}, configure_nearest);
+  if (input.shape[axes.back().axis] > INT32_MAX) return {};
+  if (input.type == DType::f32)
+    return sole_offer(machine, "separable", {}, {}, routine_of_tasks<Resampler<float>>);
+  // With two axes among the planes, integers would not be summed in the reference's order.
+  if (is_half(input.type) || axes.size() > 3) return {};
+  return sole_offer(machine, "separable", {}, {}, routine_of_tasks<Resampler<double>>);
 }
 
 }  // namespace tilewise::cpu

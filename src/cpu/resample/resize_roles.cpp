@@ -6,65 +6,82 @@
 #include "ops/resize.h"
 
 namespace tilewise::cpu {
-namespace {
 
-/// Those that matter, from the output's outermost to its innermost.
-std::vector<ResampledAxis> axes_of(const Request& request) {
+ResizeRoles::ResizeRoles(const Request& request)
+    : type(request.output().type),
+      element_size(size_of(type)),
+      outside_value(fill_value(std::get<Resize>(request.op).outside_value, request.output())) {
   const TensorInfo& input = request.input(0);
   const TensorInfo& output = request.output();
-  std::vector<ResizeAxis> tables = resize_axes(std::get<Resize>(request.op), input.shape);
   std::vector<ResampledAxis> axes;
-  for (const int64_t each : memory_order(output)) {
-    const int index = static_cast<int>(each);
-    ResampledAxis axis{output.shape[index], input.strides[index], output.strides[index]};
-    for (ResizeAxis& table : tables) {
-      if (table.axis != index) continue;
-      axis.taps = table.taps;
-      axis.firsts = std::move(table.first);
-      axis.weights.assign(table.weights.begin(), table.weights.end());
-      if (std::count(table.outside.begin(), table.outside.end(), 1) > 0) {
-        axis.outside = std::move(table.outside);
-      }
-    }
-    if (axis.size > 1 || axis.is_resized()) axes.push_back(std::move(axis));
+  for (int axis = 0; axis < output.rank(); ++axis) {
+    axes.push_back({output.shape[axis], input.strides[axis], output.strides[axis]});
   }
-  return axes;
-}
-
-/// Takes out the innermost axis that is resized, or else the innermost, or else one of size 1.
-ResampledAxis take_axis(std::vector<ResampledAxis>& axes) {
-  if (axes.empty()) return {};
-  auto found = std::find_if(axes.rbegin(), axes.rend(), std::mem_fn(&ResampledAxis::is_resized));
-  if (found == axes.rend()) found = axes.rbegin();
-  ResampledAxis taken = std::move(*found);
-  axes.erase(std::prev(found.base()));
-  return taken;
-}
-
-Range doubled_range(const ResampledAxis& axis) {
-  const auto repeats = [&](int64_t i) {
-    if (i < 0 || i + 2 >= axis.size || axis.first(i + 2) != axis.first(i) + 1) return false;
-    const std::span<const float> weights = axis.weights_of(i);
-    return std::equal(weights.begin(), weights.end(), axis.weights_of(i + 2).begin()) &&
-           std::count(weights.begin(), weights.end(), 0.0F) == 0;
+  std::vector<ResampledAxis> resized;
+  std::array<bool, max_rank> is_resized{};
+  for (ResizeAxis& table : resize_axes(std::get<Resize>(request.op), input.shape)) {
+    ResampledAxis& axis = resized.emplace_back(axes[table.axis]);
+    axis.taps = table.taps;
+    axis.firsts = std::move(table.first);
+    axis.weights = std::move(table.weights);
+    if (std::ranges::count(table.outside, 1) > 0) axis.outside = std::move(table.outside);
+    is_resized[table.axis] = true;
+  }
+  bool is_innermost_kept = false;
+  for (const int64_t axis : memory_order(output)) {
+    if (axes[axis].size == 1) continue;
+    is_innermost_kept = !is_resized[axis];
+    if (is_innermost_kept) planes.push_back(axes[axis]);
+  }
+  const auto take_last = [](std::vector<ResampledAxis>& list) {
+    if (list.empty()) return ResampledAxis{};
+    ResampledAxis last = std::move(list.back());
+    list.pop_back();
+    return last;
   };
-  Range range{axis.size / 2, axis.size / 2};
-  while (repeats(range.begin - 1)) --range.begin;
-  while (repeats(range.end)) ++range.end;
-  return range.size() < 2 ? Range{0, 0} : Range{range.begin, range.end + 2};
+  if (is_innermost_kept) depth = take_last(planes);
+  columns = take_last(resized.empty() ? planes : resized);
+  std::ranges::reverse(resized);
+  rows = take_last(resized.empty() ? planes : resized);
+  std::ranges::move(resized, std::back_inserter(planes));
 }
 
-}  // namespace
+int64_t ResizeRoles::plane_count() const {
+  int64_t count = 1;
+  for (const ResampledAxis& axis : planes) count *= axis.size;
+  return count;
+}
 
-ResizeRoles::ResizeRoles(const Request& request) : planes(axes_of(request)) {
-  if (!planes.empty() && !planes.back().is_resized()) {
-    depth = std::move(planes.back());
-    planes.pop_back();
+ResizeRoles::Plane ResizeRoles::plane_at(int64_t number) const {
+  Plane plane;
+  for (auto axis = planes.rbegin(); axis != planes.rend(); ++axis) {
+    const int64_t index = number % axis->size;
+    number /= axis->size;
+    plane.index.insert(0, index);
+    plane.is_outside = plane.is_outside || axis->is_outside(index);
+    plane.output_offset += index * axis->output_stride;
   }
-  columns = take_axis(planes);
-  rows = take_axis(planes);
-  if (depth.size == 1 && columns.input_stride == 1 && columns.taps <= 2) {
-    doubled = doubled_range(columns);
+  return plane;
+}
+
+bool ResizeRoles::has_dense_rows() const {
+  return (depth.size == 1 || depth.output_stride == 1) &&
+         (columns.size == 1 || columns.output_stride == depth.size);
+}
+
+void ResizeRoles::store_pixels(const Kernels& kernels, const void* pixels, int64_t count,
+                               std::byte* target) const {
+  kernels.copy_matrix({element_size, count, depth.size, pixels, depth.size, 1, target,
+                       columns.output_stride, depth.output_stride});
+}
+
+void ResizeRoles::fill_outside(const Kernels& kernels, Range pixels, bool is_row_outside,
+                               std::byte* row) const {
+  if (!is_row_outside && columns.outside.empty()) return;
+  for (int64_t x = pixels.begin; x < pixels.end; ++x) {
+    if (!is_row_outside && !columns.is_outside(x)) continue;
+    kernels.copy_matrix({element_size, 1, depth.size, outside_value.data(), 0, 0,
+                         row + x * columns.output_stride * element_size, 0, depth.output_stride});
   }
 }
 

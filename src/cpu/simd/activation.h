@@ -68,18 +68,28 @@ HWY_INLINE Vector power_of_two(Exponent exponent) {
 /// Adding 1.5 * 2^23 rounds to an integer, and leaves that integer in the low bits.
 constexpr float rounder = 0x1.8p23F;
 
-HWY_INLINE Vector exp(Vector argument) {
-  const Vector x = clamp(argument, splat(-104), splat(89));
-  const Vector n = hn::MulAdd(x, splat(1.44269504F), splat(rounder)) - splat(rounder);
+template <typename V>
+HWY_INLINE V exp(const V& argument) {
+  const V x = each([](Vector v) { return clamp(v, splat(-104), splat(89)); }, argument);
+  const V n = each(
+      [](Vector v) { return hn::MulAdd(v, splat(1.44269504F), splat(rounder)) - splat(rounder); },
+      x);
   // ln 2 in two parts, of which the first times n is exact.
-  const Vector r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  const auto remainder = [](Vector v, Vector turns) {
+    return hn::MulAdd(turns, splat(2.12194440e-4F), hn::MulAdd(turns, splat(-0.693359375F), v));
+  };
   // |r| <= ln 2 / 2: relative error 3e-9.
-  const Vector mantissa =
-      polynomial(r, 1, 1, 0.49999994F, 0.166665211F, 0.041668389F, 0.0083687352F, 0.00138145592F);
-  const Exponent exponent = hn::ConvertTo(integers, n);
-  const Exponent half = hn::ShiftRight<1>(exponent);  // two steps, to reach both ends of the range
-  const Vector nonzero = hn::IfThenZeroElse(x == splat(-104), mantissa);  // spares an underflow
-  return nonzero * power_of_two(half) * power_of_two(exponent - half);
+  const V mantissa = polynomial(each(remainder, x, n), 1, 1, 0.49999994F, 0.166665211F,
+                                0.041668389F, 0.0083687352F, 0.00138145592F);
+  const auto scale = [](Vector v, Vector whole, Vector m) {
+    const Exponent exponent =
+        hn::BitCast(integers, whole + splat(rounder)) - hn::BitCast(integers, splat(rounder));
+    const Exponent half =
+        hn::ShiftRight<1>(exponent);  // two steps, to reach both ends of the range
+    const Vector nonzero = hn::IfThenZeroElse(v == splat(-104), m);  // spares an underflow
+    return nonzero * power_of_two(half) * power_of_two(exponent - half);
+  };
+  return each(scale, x, n, mantissa);
 }
 
 /// e^-x * 2^Scale in half the steps, as `join(mantissa, power)` makes it of their product. The
@@ -250,7 +260,7 @@ TILEWISE_KERNEL void apply_function(const Activation& activation, float* values,
     case gelu: return apply_in_batches([](const auto& x) { return cpu::gelu(x); });
     case gelu_tanh: return apply_in_batches([](const auto& x) { return cpu::gelu_tanh(x); });
     case erf: return apply([](Vector x) { return cpu::erf(x); });
-    case exp: return apply([](Vector x) { return cpu::exp(x); });
+    case exp: return apply_in_batches([](const auto& x) { return cpu::exp(x); });
     case sqrt: return apply([](Vector x) { return hn::Sqrt(x); });
     case reciprocal: return apply([](Vector x) { return splat(1) / x; });
     case negate: return apply([](Vector x) { return hn::Neg(x); });
@@ -268,6 +278,9 @@ TILEWISE_KERNEL void apply_function(const Activation& activation, float* values,
     case scaled_tanh: return apply([&](Vector x) { return alpha * cpu::tanh(beta * x); });
     case softsign: return apply([](Vector x) { return x / (splat(1) + hn::Abs(x)); });
     case threshold: return apply([&](Vector x) { return hn::IfThenZeroElse(x < alpha, x); });
+    case asin: return apply([](Vector x) { return cpu::asin(x); });
+    case acos: return apply([](Vector x) { return cpu::acos(x); });
+    case atan: return apply([](Vector x) { return cpu::atan(x); });
   }
 }
 

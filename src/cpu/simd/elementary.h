@@ -1,5 +1,6 @@
-// Logarithms, sines and powers, right over the whole range of floats. Each brings its argument near
-// zero, where a short Taylor series is enough. A comment gives the error before rounding.
+// Logarithms, sines, angles and powers, right over the whole range of floats. Each brings its
+// argument near zero, where a short Taylor series is enough. A comment gives the error before
+// rounding.
 #pragma once
 
 #include "cpu/simd/vector.h"
@@ -148,6 +149,34 @@ HWY_INLINE Vector sin(Vector x) {
 HWY_INLINE Vector cos(Vector x) {
   return mend_large_angles(x, turned_sine(hn::Abs(x), 1),
                            [](float angle) { return __builtin_cosf(angle); });
+}
+
+constexpr float half_turn = 3.14159265F;
+
+/// The angle of a point whose coordinates are not negative. It is measured from whichever is
+/// nearest of the two axes and the diagonal, so that its tangent t is at most 0.42: relative error
+/// 7e-9.
+HWY_INLINE Vector angle_of(Vector x, Vector y) {
+  const auto is_steep = y > x * splat(2.41421356F);
+  const auto is_flat = y < x * splat(0.414213562F);
+  const auto by_region = [&](Vector flat, Vector diagonal, Vector steep) {
+    return hn::IfThenElse(is_steep, steep, hn::IfThenElse(is_flat, flat, diagonal));
+  };
+  const Vector t = by_region(y, y - x, hn::Neg(x)) / by_region(x, y + x, y);
+  const Vector square = t * t;
+  const Vector rest = hn::MulAdd(t * square, series(square, -3, 5, -7, 9, -11, 13, -15, 17), t);
+  return by_region(hn::Zero(floats), splat(half_turn / 4), splat(half_turn / 2)) + rest;
+}
+
+/// The root of 1 - x², without cancellation.
+HWY_INLINE Vector other_leg(Vector x) { return hn::Sqrt((splat(1) - x) * (splat(1) + x)); }
+
+HWY_INLINE Vector atan(Vector x) { return hn::CopySign(angle_of(splat(1), hn::Abs(x)), x); }
+HWY_INLINE Vector asin(Vector x) { return hn::CopySign(angle_of(other_leg(x), hn::Abs(x)), x); }
+
+HWY_INLINE Vector acos(Vector x) {
+  const Vector angle = angle_of(hn::Abs(x), other_leg(x));
+  return hn::IfThenElse(x < hn::Zero(floats), splat(half_turn) - angle, angle);
 }
 
 }  // namespace

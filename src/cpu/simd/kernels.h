@@ -13,6 +13,7 @@
 #include <cstdint>
 
 #include "cpu/simd/attention_kernels.h"
+#include "cpu/simd/typed/kernels.h"
 
 namespace tilewise::cpu {
 
@@ -136,6 +137,22 @@ struct DepthwiseRow {
   Activation activation{};
 };
 
+inline constexpr int64_t most_correlated_outputs = 4;
+inline constexpr int64_t correlation_slack = 128;
+
+/// output[k][i] is the sum over the taps of weights[k][tap] * input[offsets[tap] + i]. It may read
+/// and write as if the count were rounded up to a multiple of `correlation_slack`.
+struct Correlation {
+  const float* input = nullptr;
+  const int64_t* offsets = nullptr;
+  int64_t taps = 0;
+  const float* weights = nullptr;
+  int64_t outputs = 0;
+  int64_t count = 0;
+  float* output = nullptr;
+  int64_t output_stride = 0;
+};
+
 enum class ReduceFunction : uint8_t { sum, min, max, squared_deviation };
 
 /// Reduces a rectangle of pixels to one, channel by channel, and divides that by `divisor`.
@@ -148,6 +165,23 @@ struct PixelReduction {
   float* output = nullptr;
   float divisor = 1;
   const float* means = nullptr;  ///< for squared_deviation
+  /// It does so for that many evenly spaced rectangles.
+  int64_t repeats = 1;
+  int64_t input_step = 0;
+  int64_t output_step = 0;
+};
+
+inline constexpr int64_t most_softmax_columns = 512;
+
+/// The softmax of each column of a matrix whose rows are contiguous.
+struct SoftmaxColumns {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  const float* input = nullptr;
+  int64_t input_stride = 0;
+  float* output = nullptr;
+  int64_t output_stride = 0;
+  bool logarithm = false;
 };
 
 /// The first seven are those of Binary.
@@ -321,6 +355,7 @@ struct Kernels {
   int64_t lanes;        ///< floats in a vector
   int64_t tile_rows;    ///< of the tile of c that a GEMM holds in registers
   int64_t panel_width;  ///< the columns of that tile
+  const TypedKernels* typed;
   const VisionKernels* vision;
 
   void (*gemm)(const Gemm&);
@@ -336,12 +371,14 @@ struct Kernels {
   bool (*exceeds_energy)(const float* values, const float* gains, int64_t count, float energy);
   bool (*are_zeros)(const float* values, int64_t count);
   void (*depthwise)(const DepthwiseRow&);
+  void (*correlate)(const Correlation&);
   void (*reduce)(const PixelReduction&);
   /// Reduces contiguous values to one. `mean` is for squared_deviation.
   float (*reduce_run)(ReduceFunction function, const float* values, int64_t count, float mean);
   void (*map)(const Map&);
   void (*interleave)(const Interleave&);
-  void (*softmax)(const float* input, float* output, int64_t count);
+  void (*softmax)(const float* input, float* output, int64_t count, bool logarithm);
+  void (*softmax_columns)(const SoftmaxColumns&);
   void (*layer_norm)(const LayerNormRow&);
   void (*attend_panel)(const AttentionPanel&);
   void (*attend_row)(const AttentionRow&);

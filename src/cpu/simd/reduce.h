@@ -1,4 +1,4 @@
-// Reductions, and the two operators that are a few reductions of a row: softmax and LayerNorm.
+// Reductions, and LayerNorm, which is a few reductions of a row.
 #pragma once
 
 #include "cpu/simd/activation.h"
@@ -68,15 +68,23 @@ HWY_INLINE void reduce_channels(const PixelReduction& job, int64_t channel, F /*
   }
 }
 
-TILEWISE_KERNEL void reduce_pixels(const PixelReduction& job) {
+TILEWISE_KERNEL void reduce_pixels(const PixelReduction& arguments) {
+  PixelReduction job = arguments;  // a copy, which no store can alias
   with_reducer(job.function, [&](auto reducer) {
-    int64_t first = 0;
-    for (; first + reduce_chains * lanes <= job.channels; first += reduce_chains * lanes) {
-      reduce_channels<reduce_chains>(job, first, reducer, Whole{});
+    for (; job.repeats > 0;
+         --job.repeats, job.input.data += job.input_step, job.output += job.output_step) {
+      int64_t first = 0;
+      for (; first + reduce_chains * lanes <= job.channels; first += reduce_chains * lanes) {
+        reduce_channels<reduce_chains>(job, first, reducer, Whole{});
+      }
+      if (first + 2 * lanes <= job.channels) {
+        reduce_channels<2>(job, first, reducer, Whole{});
+        first += 2 * lanes;
+      }
+      for_each_vector(job.channels - first, [&](int64_t c, auto access) {
+        reduce_channels<1>(job, first + c, reducer, access);
+      });
     }
-    for_each_vector(job.channels - first, [&](int64_t c, auto access) {
-      reduce_channels<1>(job, first + c, reducer, access);
-    });
   });
 }
 
@@ -113,35 +121,6 @@ TILEWISE_KERNEL float reduce_run(ReduceFunction function, const float* values, i
                                  float mean) {
   return with_reducer(function,
                       [&]<typename F>(F) { return reduce_values<F>(values, count, mean); });
-}
-
-/// A maximum that may miss a NaN, and is the quicker for it.
-struct LooseMax {
-  static Vector neutral() { return splat(-infinity); }
-  static Vector term(Vector x, Vector /*mean*/) { return x; }
-  static Vector merge(Vector a, Vector b) { return hn::Max(a, b); }
-  static float merge_lanes(Vector v) { return hn::GetLane(hn::MaxOfLanes(floats, v)); }
-};
-
-/// A NaN reaches every output through the sum. The powers are 2^32 times too large until the last
-/// product, so that a denormal result is right. A masked score gives a power of exactly 0.
-TILEWISE_KERNEL void softmax_row(const float* input, float* output, int64_t count) {
-  const Vector largest = splat(reduce_values<LooseMax>(input, count));
-  const auto power = [&](const auto& x) {
-    return decay<32>(each([&](Vector v) { return at_most(splat(110.2F), largest - v); }, x),
-                     [](Vector mantissa, Vector scale) { return mantissa * scale; });
-  };
-  int64_t done = 0;
-  for (; done + Batch::floats <= count; done += Batch::floats) {
-    store_batch(power(load_batch(input + done)), output + done);
-  }
-  for_each_vector(count - done, [&](int64_t i, auto access) {
-    access.store(power(access.load(input + done + i)), output + done + i);
-  });
-  const Vector scale = splat(1 / reduce_values<Reducer<ReduceFunction::sum>>(output, count));
-  for_each_vector(count, [&](int64_t i, auto access) {
-    access.store(access.load(output + i) * scale, output + i);
-  });
 }
 
 /// Divides by one number. As in a division, a quotient that is a float comes out exactly.

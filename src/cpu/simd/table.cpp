@@ -2,6 +2,7 @@
 #include "cpu/simd/attention.h"
 #include "cpu/simd/boxes.h"
 #include "cpu/simd/copy.h"
+#include "cpu/simd/correlation.h"
 #include "cpu/simd/depthwise.h"
 #include "cpu/simd/dot_products.h"
 #include "cpu/simd/gemm.h"
@@ -10,6 +11,7 @@
 #include "cpu/simd/recurrent.h"
 #include "cpu/simd/reduce.h"
 #include "cpu/simd/rotary.h"
+#include "cpu/simd/softmax.h"
 #include "cpu/simd/stream.h"
 #include "cpu/simd/winograd.h"
 
@@ -18,12 +20,14 @@ static_assert((HWY_TARGET & (TILEWISE_HIGHWAY_TARGETS)) != 0,
 
 namespace tilewise::cpu {
 
+extern const TypedKernels TILEWISE_TYPED_TABLE;
 extern const VisionKernels TILEWISE_VISION_TABLE;
 
 constinit const Kernels TILEWISE_TABLE{
     .lanes = lanes,
     .tile_rows = tile_rows,
     .panel_width = panel_width,
+    .typed = &TILEWISE_TYPED_TABLE,
     .vision = &TILEWISE_VISION_TABLE,
     .gemm = multiply_matrices,
     .dot_products = dot_products,
@@ -34,11 +38,13 @@ constinit const Kernels TILEWISE_TABLE{
     .exceeds_energy = exceeds_energy,
     .are_zeros = are_zeros,
     .depthwise = depthwise_row,
+    .correlate = correlate,
     .reduce = reduce_pixels,
     .reduce_run = reduce_run,
     .map = map_matrix,
     .interleave = interleave,
     .softmax = softmax_row,
+    .softmax_columns = softmax_columns,
     .layer_norm = layer_norm_row,
     .attend_panel = attend_panel<>,
     .attend_row = attend_row,

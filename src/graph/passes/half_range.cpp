@@ -68,8 +68,11 @@ Growth growth_of(const Program& program, const Step& step) {
   const auto [last, low, high] = last_function(step.op);
   if (last == clip && low >= -largest_half && high <= largest_half) return Growth::bounds;
   if (is_among(last, {exp, reciprocal, affine, scaled_tanh})) return Growth::enlarges;
-  if (is_among(last, {sigmoid, hard_sigmoid, tanh, erf, sin, cos, log, sqrt}))
+  if (is_among(last, {sigmoid, hard_sigmoid, tanh, erf, sin, cos, log, sqrt, asin, acos, atan}))
     return Growth::bounds;
+  if (const auto* softmax = std::get_if<Softmax>(&step.op);
+      softmax != nullptr && softmax->logarithm)
+    return Growth::enlarges;
   if (is(OperatorKind::normalization, step.op)) return Growth::bounds;
   if (const auto* binary = std::get_if<Binary>(&step.op)) {
     using enum Binary::Function;
@@ -90,7 +93,7 @@ bool tolerates_rounding(const Program& program, const Step& step, size_t input) 
   if (channel_axis(program, step)) return true;
   using enum Unary::Function;
   if (is_among(last_function(step.op).function,
-               {exp, reciprocal, sqrt, log, sin, cos, floor, ceil, round, threshold})) {
+               {exp, reciprocal, sqrt, log, sin, cos, floor, ceil, round, threshold, asin, acos})) {
     return false;
   }
   if (const auto* binary = std::get_if<Binary>(&step.op)) {

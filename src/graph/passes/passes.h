@@ -25,6 +25,10 @@ void fold_widening(Program& program, WeightCache& cache);
 /// Turns attention that is spelled out into one step.
 void recognize_attention(Program& program, const Backend& backend);
 
+/// Moves the elementwise steps after a 1-D convolution onto its 2-D output, so that it can fuse
+/// them.
+void lift_lines(Program& program, const Backend& backend);
+
 /// Moves arithmetic on 16-bit floats to float32, where the kernels are. What lies between two such
 /// steps stays wide, unless a discontinuous step or a Cast observes it.
 void widen_halves(Program& program, const Backend& backend, WeightCache& cache);

@@ -118,7 +118,8 @@ class AttentionMatcher {
     }
     const auto* softmax = made_.maker<Softmax>(weights);
     const int rank = shape(weights).size();
-    const bool is_last = softmax != nullptr && normalize_axis(softmax->axis, rank) == rank - 1;
+    const bool is_last = softmax != nullptr && !softmax->logarithm &&
+                         normalize_axis(softmax->axis, rank) == rank - 1;
     return is_last ? made_.inputs(weights)[0] : absent;
   }
 

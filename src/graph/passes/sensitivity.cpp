@@ -14,13 +14,13 @@ bool is_transcendental(const Operator& op) {
   using enum Unary::Function;
   return is_any<Softmax, Attention, InstanceNorm, LayerNorm, Recurrent>(op) ||
          is_among(last_function(op).function, {sigmoid, silu, tanh, gelu, gelu_tanh, erf, exp, sin,
-                                               cos, softplus, mish, scaled_tanh});
+                                               cos, softplus, mish, scaled_tanh, asin, acos, atan});
 }
 
-/// Whether its domain ends, or it has a pole, at an exact 0.
-bool is_singular_at_zero(const Operator& op) {
+/// Whether its domain ends, or it has a pole, at an exact 0 or 1.
+bool is_singular(const Operator& op) {
   using enum Unary::Function;
-  return is_among(last_function(op).function, {sqrt, log, reciprocal}) ||
+  return is_among(last_function(op).function, {sqrt, log, reciprocal, asin, acos}) ||
          is_binary(op, Binary::Function::power);
 }
 
@@ -41,7 +41,7 @@ Sensitivity of_inputs(const Program& program, const Step& step, Sensitivity of_o
     const bool quantizes = step.is_incidental || is_any<Quantize>(step.op);
     return quantizes ? Sensitivity::exact : Sensitivity::decisive;
   }
-  if (is_singular_at_zero(step.op)) return std::max(of_output, Sensitivity::exact);
+  if (is_singular(step.op)) return std::max(of_output, Sensitivity::exact);
   if (of_output == Sensitivity::none || !is_float(program[step.output].info.type) ||
       (of_output == Sensitivity::exact && is_transcendental(step.op)) ||
       hides_last_bits(program, step, of_output)) {

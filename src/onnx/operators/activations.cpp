@@ -44,6 +44,10 @@ Lowering shrink(NodeReader& node) {
   const float lambda = node.real("lambd", 0.5F);
   return [=](Tracer& t) {
     const DType type = t.input(0).type();
+    if (is_integer(type) && bias == 0 && lambda >= 0) {
+      const Term n = t.input(0);
+      return where(is_equal(n.then(Clip(-lambda, lambda)), n), n.number(0), n);
+    }
     const Term x = is_float(type) ? without_half(t.input(0)) : t.input(0).cast(DType::f64);
     const Term above = where(is_less(x.number(lambda), x), x - bias, x.number(0));
     return where(is_less(x, x.number(-lambda)), x + bias, above).cast(type);

@@ -161,8 +161,11 @@ Lowering dropout(NodeReader& node) {
 OperatorTable elementwise_operators() {
   static constexpr OperatorRow rows[] = {
       {"Abs", 1, 1, unary<U::abs>},
+      {"Acos", 1, 1, unary<U::acos>},
       {"Add", 2, 2, binary<B::add>},
       {"And", 2, 2, binary<B::bit_and>},
+      {"Asin", 1, 1, unary<U::asin>},
+      {"Atan", 1, 1, unary<U::atan>},
       {"BitwiseAnd", 2, 2, binary<B::bit_and>},
       {"BitwiseNot", 1, 1, invert},
       {"BitwiseOr", 2, 2, binary<B::bit_or>},

@@ -34,6 +34,12 @@ std::vector<T> elements_of(const Tensor& tensor) {
   using Wide = std::conditional_t<std::is_floating_point_v<T>, double, T>;
   std::vector<T> values = zeros_for<T>(tensor.shape());
   const Tensor row_major = tensor.to_host().clone();
+  if constexpr (std::is_floating_point_v<T>) {
+    if (tensor.type() == DType::f32) {
+      std::copy_n(row_major.data<float>(), values.size(), values.begin());
+      return values;
+    }
+  }
   const auto* next = static_cast<const std::byte*>(row_major.raw_data());
   for (T& value : values) {
     value = static_cast<T>(load_as<Wide>(tensor.type(), next));

@@ -199,8 +199,10 @@ Lowering triangle(NodeReader& node) {
     if (x.elements() == 0) return x;
     // All the diagonals beyond a corner act alike, and the nearest cannot overflow.
     const Clip to_corners(static_cast<double>(-x.size(-2)), static_cast<double>(x.size(-1)));
-    const Term diagonal = t.indices(x.size(-2)).unsqueeze(1) + k.reshape({}).then(to_corners);
-    const Term column = t.indices(x.size(-1));
+    const DType index = x.size(-2) + x.size(-1) < INT32_MAX / 2 ? DType::i32 : DType::i64;
+    const Term diagonal =
+        (t.indices(x.size(-2)).unsqueeze(1) + k.reshape({}).then(to_corners)).cast(index);
+    const Term column = t.indices(x.size(-1)).cast(index);
     const Term kept = upper ? is_at_most(diagonal, column) : is_at_most(column, diagonal);
     return where(kept, x, x.number(0));
   };

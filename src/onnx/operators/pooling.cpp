@@ -225,7 +225,7 @@ Lowering max_unpool(NodeReader& node) {
     } else {
       for (const Window& window : windows) shape.push_back(with_spread_output(window, 0).output);
     }
-    const Term zeros = t.emit(Fill{{x.type(), {TensorInfo{.shape = shape}.elements()}}}, {});
+    const Term zeros = x.number(0).expand({TensorInfo{.shape = shape}.elements()});
     const Dims flat{x.elements()};
     return t.emit(ScatterElements{}, {zeros, indices.reshape(flat), x.reshape(flat)})
         .reshape(shape);

@@ -159,6 +159,14 @@ Term quantized(Term steps, Term zero_point) {
 Term quantized(Term x, Term scale, Term zero_point) {
   if (const auto known = known_quantization(scale, zero_point); known && x.type() == DType::f32)
     return x.then(Quantize{zero_point.type(), *known}).then(Reinterpret{});
+  const std::optional<double> step = known_number(scale);
+  const std::optional<double> zero = known_number(zero_point);
+  const bool is_word = is_integer(zero_point.type()) && size_of(zero_point.type()) == 2;
+  if (is_word && x.type() == DType::f32 && step && zero && *step > 0 &&
+      std::isnormal(static_cast<float>(*step))) {
+    const Quantization known{static_cast<float>(*step), static_cast<int32_t>(*zero)};
+    return x.then(Quantize{zero_point.type(), known}).then(Reinterpret{});
+  }
   return quantized(x / scale.cast(x.type()), zero_point);
 }
 
@@ -176,8 +184,9 @@ Term dequantized(Term x, Term scale, Term zero_point, DType type) {
     return x.tracer().emit(Dequantize{},
                            {x.then(Reinterpret{Quantization{}}), scale.cast(type), zero_point});
   }
-  const Term steps = centred(x, zero_point, size_of(x.type()) <= 2 ? DType::f32 : DType::i64);
   const DType wide = is_half(type) ? DType::f32 : type;
+  const DType exact = size_of(x.type()) <= 2 ? DType::f32 : DType::i64;
+  const Term steps = centred(x, zero_point, known_number(zero_point) == 0 ? wide : exact);
   return (steps.cast(wide) * scale.cast(wide)).cast(type);
 }
 

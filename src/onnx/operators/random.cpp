@@ -30,15 +30,16 @@ class RandomStream {
   /// A multiple of 2^-bits in [0, 1).
   double uniform(int bits = 53) {
     state_ += golden_gamma;
-    return static_cast<double>(mixed_bits(state_) >> (64 - bits)) /
-           static_cast<double>(uint64_t{1} << bits);
+    const auto steps = static_cast<int64_t>(mixed_bits(state_) >> (64 - bits) << (53 - bits));
+    return static_cast<double>(steps) * 0x1p-53;
   }
 
   /// Box and Muller's transform, which makes two at a time of two uniform numbers.
+  template <typename T>
   double normal() {
     if (std::exchange(has_spare_, !has_spare_)) return spare_;
-    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
-    const double angle = 2 * std::numbers::pi * uniform();
+    const T radius = std::sqrt(-2 * std::log(static_cast<T>(1 - uniform())));
+    const auto angle = static_cast<T>(2 * std::numbers::pi * uniform());
     spare_ = radius * std::sin(angle);
     return radius * std::cos(angle);
   }
@@ -84,7 +85,9 @@ Sampler normal_sampler(NodeReader& node) {
   const double mean = node.real("mean", 0);
   const double scale = node.real("scale", 1);
   return [=](RandomStream stream, DType type, const Dims& shape) {
-    return generated(type, shape, [&](int64_t /*i*/) { return mean + scale * stream.normal(); });
+    return generated(type, shape, [&](int64_t /*i*/) {
+      return mean + scale * (type == DType::f64 ? stream.normal<double>() : stream.normal<float>());
+    });
   };
 }
 
@@ -129,8 +132,9 @@ Lowering bernoulli(NodeReader& node) {
     require(is_float(x.type()), "it takes floats, not {}", x.type());
     const std::vector<double> chances = elements_of<double>(x);
     RandomStream stream = source.reserve(x.shape());
-    return Data{generated(type.value_or(x.type()), x.shape(),
-                          [&](int64_t i) { return stream.uniform() < chances[i] ? 1.0 : 0.0; })};
+    return Data{generated(type.value_or(x.type()), x.shape(), [&](int64_t i) {
+      return static_cast<double>(stream.uniform() < chances[i]);
+    })};
   });
 }
 
@@ -142,7 +146,8 @@ void accumulate_weights(std::span<double> logits) {
   }
   double total = 0;
   for (double& logit : logits) {
-    if (std::isfinite(logit)) total += std::exp(logit - largest);
+    if (std::isfinite(logit))
+      total += std::exp(static_cast<float>(std::max(logit - largest, -200.0)));
     logit = total;
   }
   require(total > 0, "a row of its input has no finite logit");

@@ -40,7 +40,9 @@ Term logarithm_of_powers(Term x, const Reduce& op) {
   // Taking the largest away keeps exp in range. It must be finite: infinity less itself is NaN.
   const double limit = real.type() == DType::f64 ? DBL_MAX : FLT_MAX;
   const Term shift = reduced(R::max, real, op.axes).then(Clip(-limit, limit));
-  const Term shifted = logarithm((real - shift).then(U::exp), op);
+  // The result for integers is truncated, so float32 has all the digits that their powers need.
+  const Term gaps = (real - shift).cast(is_integer(x.type()) ? DType::f32 : real.type());
+  const Term shifted = logarithm(gaps.then(U::exp), op).cast(real.type());
   return shifted + shift.reshape(shifted.shape());
 }
 
@@ -89,20 +91,14 @@ Lowering global_lp_pool(NodeReader& node) {
 }
 
 Term softmax(Term x, int axis) { return x.then(Softmax{axis}); }
-
-/// The logarithm of a softmax would be -infinity wherever that underflows.
-Term log_softmax(Term x, int axis) {
-  const Term wide = without_half(x);
-  const Term shifted = wide - reduced(R::max, wide, {axis});
-  const Term total = reduced(R::sum, shifted.then(U::exp), {axis});
-  return (shifted - total.then(U::log)).cast(x.type());
-}
+Term log_softmax(Term x, int axis) { return x.then(Softmax{axis, /*logarithm=*/true}); }
 
 /// 1 at the first maximum, and 0 elsewhere.
 Term hardmax(Term x, int axis) {
   if (x.elements() == 0) return x;
   const Term places = lying_along(counted(x.tracer(), x.size(axis)), axis, x.rank());
-  return is_equal(x.then(TopIndices{axis}), places).cast(x.type());
+  return is_equal(x.then(TopIndices{axis}).cast(DType::i32), places.cast(DType::i32))
+      .cast(x.type());
 }
 
 template <Term (*Recipe)(Term, int)>
@@ -126,15 +122,16 @@ Lowering softmax_by(NodeReader& node) {
 
 Term reversed(Term x, int axis) { return x.slice(axis, -1, INT64_MIN, -1); }
 
-/// With a zero in front along an axis, and without the last element.
-Term delayed(Term x, int axis) {
-  Pad pad;
+/// With that value in front along an axis, and without the last element.
+Term delayed(Term x, int axis, int64_t first) {
+  Pad pad{.value = first};
   pad.amounts.resize(x.rank());
   pad.amounts[axis].before = 1;
   return x.then(pad).slice(axis, 0, x.size(axis));
 }
 
-Lowering cumulative_sum(NodeReader& node) {
+template <bool Multiplies>
+Lowering cumulative(NodeReader& node) {
   const IntegersParameter axis_input = node.parameter("axis", 1);
   const bool exclusive = node.flag("exclusive");
   const bool backwards = node.flag("reverse");
@@ -144,8 +141,8 @@ Lowering cumulative_sum(NodeReader& node) {
     require(given.size() == 1, "it takes one axis, not {}", given.size());
     const int axis = x.axis(given[0]);
     if (backwards) x = reversed(x, axis);
-    if (exclusive) x = delayed(x, axis);
-    const Term sums = x.then(CumulativeSum{axis});
+    if (exclusive) x = delayed(x, axis, Multiplies ? 1 : 0);
+    const Term sums = x.then(CumulativeSum{axis, Multiplies});
     return backwards ? reversed(sums, axis) : sums;
   };
 }
@@ -190,7 +187,8 @@ OperatorTable reduction_operators() {
   static constexpr OperatorRow rows[] = {
       {"ArgMax", 1, 1, index_of_best<true>},
       {"ArgMin", 1, 1, index_of_best<false>},
-      {"CumSum", 2, 2, cumulative_sum},
+      {"CumProd", 2, 2, cumulative<true>},
+      {"CumSum", 2, 2, cumulative<false>},
       {"GlobalAveragePool", 1, 1, global_pool<R::mean>},
       {"GlobalLpPool", 1, 1, global_lp_pool},
       {"GlobalMaxPool", 1, 1, global_pool<R::max>},

@@ -17,13 +17,18 @@ class BoxSide {
   BoxSide(float first, float last, int64_t cells, int64_t pixels)
       : first_(std::round(first)),
         cell_(std::max(std::round(last) - first_ + 1, 1.0F) / static_cast<float>(cells)),
+        cells_(cells),
         pixels_(pixels) {
     require(std::isfinite(first_) && std::isfinite(cell_), "the boxes must be finite");
   }
 
-  Range pixels_of(int64_t cell) const {
-    return {inside(std::floor(static_cast<float>(cell) * cell_)),
-            inside(std::ceil(static_cast<float>(cell + 1) * cell_))};
+  std::vector<Range> cells() const {
+    std::vector<Range> pixels;
+    for (int64_t cell = 0; cell < cells_; ++cell) {
+      pixels.push_back({inside(std::floor(static_cast<float>(cell) * cell_)),
+                        inside(std::ceil(static_cast<float>(cell + 1) * cell_))});
+    }
+    return pixels;
   }
 
  private:
@@ -33,6 +38,7 @@ class BoxSide {
 
   float first_;
   float cell_;
+  int64_t cells_;
   int64_t pixels_;
 };
 
@@ -41,11 +47,14 @@ template <typename T>
 T maximum_in(const T* plane, int64_t width, Range rows, Range columns) {
   if (rows.size() <= 0 || columns.size() <= 0) return 0;
   T best = plane[rows.begin * width + columns.begin];
+  bool has_nan = false;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    for (const T value : std::span(plane + row * width + columns.begin, columns.size()))
-      best = value > best || std::isnan(value) ? value : best;
+    for (const T value : std::span(plane + row * width + columns.begin, columns.size())) {
+      best = std::max(best, value);
+      has_nan |= std::isnan(value);
+    }
   }
-  return best;
+  return has_nan ? NAN : best;
 }
 
 template <typename T>
@@ -61,15 +70,16 @@ Tensor pool_boxes(const Tensor& x, const Tensor& boxes, Size2d cells, float scal
     const float* box = &numbers[5 * index];
     require(box[0] >= 0 && box[0] < static_cast<double>(input[0]),
             "box {} is in image {}, but there are {} images", index, box[0], input[0]);
-    const BoxSide across(box[1] * scale, box[3] * scale, cells.width, input[3]);
-    const BoxSide down(box[2] * scale, box[4] * scale, cells.height, input[2]);
+    const std::vector<Range> across =
+        BoxSide(box[1] * scale, box[3] * scale, cells.width, input[3]).cells();
+    const std::vector<Range> down =
+        BoxSide(box[2] * scale, box[4] * scale, cells.height, input[2]).cells();
     const int64_t first_plane = static_cast<int64_t>(box[0]) * input[1];
     for (int64_t plane = first_plane; plane < first_plane + input[1]; ++plane) {
-      for (int64_t row = 0; row < cells.height; ++row) {
-        for (int64_t column = 0; column < cells.width; ++column) {
-          *next++ = maximum_in(pixels.data() + plane * input[2] * input[3], input[3],
-                               down.pixels_of(row), across.pixels_of(column));
-        }
+      for (const Range& rows : down) {
+        for (const Range& columns : across)
+          *next++ =
+              maximum_in(pixels.data() + plane * input[2] * input[3], input[3], rows, columns);
       }
     }
   }

@@ -9,61 +9,23 @@
 namespace tilewise::onnx {
 namespace {
 
-struct ScanOrder {
-  int64_t axis;
-  bool exclusive = false;
-  bool backwards = false;
-};
-
-/// The running results of `join` along an axis.
-template <typename T, typename Join>
-Tensor prefix_scan(const Tensor& x, ScanOrder order, T identity, Join join) {
-  const Dims& shape = x.shape();
-  const int axis = normalize_axis(order.axis, shape.size());
-  if (x.info().elements() == 0) return x;
-  const int64_t length = shape[axis];
-  const int64_t inner = product(shape, axis + 1, shape.size());
-  std::vector<T> values = elements_of<T>(x);
-  std::vector<T> totals = zeros_for<T>({inner});
-  for (int64_t start = 0; start < std::ssize(values); start += length * inner) {
-    std::ranges::fill(totals, identity);
-    for (int64_t step = 0; step < length; ++step) {
-      T* row = &values[start + (order.backwards ? length - 1 - step : step) * inner];
-      for (int64_t i = 0; i < inner; ++i) {
-        const T before = std::exchange(totals[i], join(totals[i], row[i]));
-        row[i] = order.exclusive ? before : totals[i];
-      }
-    }
-  }
-  return tensor_with(x.type(), shape, values);
-}
-
-Lowering cumulative_product(NodeReader& node) {
-  const bool exclusive = node.flag("exclusive");
-  const bool backwards = node.flag("reverse");
-  return on_host(node, [=](const Data& inputs) {
-    const Tensor& x = tensor_at(inputs, 0);
-    const Tensor& axis = tensor_at(inputs, 1);
-    require(x.type() != DType::boolean, "it takes numbers, not {}", x.type());
-    require(is_integer(axis.type()) && axis.info().elements() == 1,
-            "\"axis\" must be one integer, not {}", axis.info());
-    const ScanOrder order{integers_of(axis)[0], exclusive, backwards};
-    // Unsigned products wrap around, and have the bits of the signed ones.
-    return Data{is_float(x.type()) ? prefix_scan(x, order, 1.0, std::multiplies{})
-                                   : prefix_scan(x, order, uint64_t{1}, std::multiplies{})};
-  });
-}
-
 double log_add_exp(double a, double b) {
   if (a == b) return a + std::log(2.0);  // The difference of equal infinities would be NaN.
   return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
 }
 
 Lowering log_cumulative_sum_exp(NodeReader& node) {
-  return on_host(node, [axis = node.axis(0)](const Data& inputs) {
+  return on_host(node, [given_axis = node.axis(0)](const Data& inputs) {
     const Tensor& x = tensor_at(inputs, 0);
     require(is_float(x.type()), "it takes floats, not {}", x.type());
-    return Data{prefix_scan(x, {axis}, -HUGE_VAL, log_add_exp)};
+    const Dims& shape = x.shape();
+    const int axis = normalize_axis(given_axis, shape.size());
+    const int64_t inner = product(shape, axis + 1, shape.size());
+    std::vector<double> values = elements_of<double>(x);
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      if (i / inner % shape[axis] > 0) values[i] = log_add_exp(values[i - inner], values[i]);
+    }
+    return Data{tensor_with(x.type(), shape, values)};
   });
 }
 
@@ -111,7 +73,6 @@ Lowering determinant(NodeReader& node) {
 
 OperatorTable sequential_operators() {
   static constexpr OperatorRow rows[] = {
-      {"CumProd", 2, 2, cumulative_product},
       {"Det", 1, 1, determinant},
       {"LogCumSumExp", 1, 1, log_cumulative_sum_exp},
   };

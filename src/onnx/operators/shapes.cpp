@@ -56,7 +56,8 @@ Lowering eye_like(NodeReader& node) {
     const Term x = t.input(0);
     require(x.rank() == 2, "the input must be a matrix, not {}", x.shape());
     const Term columns_of_ones = counted(t, x.size(0)).unsqueeze(1) + static_cast<double>(diagonal);
-    return is_equal(columns_of_ones, counted(t, x.size(1))).cast(code != 0 ? type : x.type());
+    return is_equal(columns_of_ones.cast(DType::i32), counted(t, x.size(1)).cast(DType::i32))
+        .cast(code != 0 ? type : x.type());
   };
 }
 

@@ -39,28 +39,6 @@ Term log1p_of(Term x) {
 
 Term tan_of(Term x) { return x.then(U::sin) / x.then(U::cos); }
 
-/// For |x| up to 1. A rational estimate is within 0.005, and each subtraction of
-/// tan(angle - atan(x)) cubes the error.
-Term small_atan(Term x) {
-  Term angle = x / (x * x * 0.28 + 1);
-  for (int round = 0; round < (x.type() == DType::f64 ? 2 : 1); ++round) {
-    const Term sine = angle.then(U::sin);
-    const Term cosine = angle.then(U::cos);
-    angle = angle - (sine - x * cosine) / (cosine + x * sine);
-  }
-  return angle;
-}
-
-Term atan_of(Term x) {
-  const Term is_steep = is_less(x.number(1), x.then(U::abs));
-  const Term angle = small_atan(where(is_steep, x.then(U::reciprocal), x));
-  const Term right_angle = x.then(Clip(-1, 1)) * (std::numbers::pi / 2);
-  return where(is_steep, right_angle - angle, angle);
-}
-
-Term asin_of(Term x) { return atan_of(x / ((x.number(1) - x) * (x + 1)).then(U::sqrt)); }
-Term acos_of(Term x) { return atan_of(((x.number(1) - x) / (x + 1)).then(U::sqrt)) * 2; }
-
 /// exp(x) / 2, which is still finite just after exp(x) overflows.
 Term half_exp(Term x) {
   const Term root = (x * 0.5).then(U::exp);
@@ -112,12 +90,10 @@ Lowering real_function(NodeReader& /*node*/) {
 
 OperatorTable transcendental_operators() {
   static constexpr OperatorRow rows[] = {
-      {"Acos", 1, 1, real_function<acos_of>},   {"Acosh", 1, 1, real_function<acosh_of>},
-      {"Asin", 1, 1, real_function<asin_of>},   {"Asinh", 1, 1, real_function<asinh_of>},
-      {"Atan", 1, 1, real_function<atan_of>},   {"Atanh", 1, 1, real_function<atanh_of>},
-      {"Cosh", 1, 1, real_function<cosh_of>},   {"Expm1", 1, 1, real_function<expm1_of>},
-      {"Log1p", 1, 1, real_function<log1p_of>}, {"Sinh", 1, 1, real_function<sinh_of>},
-      {"Tan", 1, 1, real_function<tan_of>},
+      {"Acosh", 1, 1, real_function<acosh_of>}, {"Asinh", 1, 1, real_function<asinh_of>},
+      {"Atanh", 1, 1, real_function<atanh_of>}, {"Cosh", 1, 1, real_function<cosh_of>},
+      {"Expm1", 1, 1, real_function<expm1_of>}, {"Log1p", 1, 1, real_function<log1p_of>},
+      {"Sinh", 1, 1, real_function<sinh_of>},   {"Tan", 1, 1, real_function<tan_of>},
   };
   return rows;
 }

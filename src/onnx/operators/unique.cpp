@@ -1,7 +1,7 @@
 // Unique: the distinct elements of a tensor, or its distinct slices along an axis.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <map>
 
 #include "core/fail.h"
 #include "onnx/operators/host.h"
@@ -10,10 +10,9 @@
 namespace tilewise::onnx {
 namespace {
 
-/// A run of equal slices, in a sorted list of their indices.
-struct EqualRun {
-  int64_t start;
-  int64_t count;
+struct Occurrences {
+  int64_t first;
+  int64_t count = 0;
 };
 
 /// NaN comes last, and equals itself.
@@ -32,39 +31,46 @@ Data distinct_slices(const Tensor& x, int axis, bool sorted) {
   const int64_t count = x.shape()[axis];
   const int64_t width = count == 0 ? 0 : std::ssize(values) / count;
   const auto comes_first = [&](int64_t a, int64_t b) {
+    if (width == 1) return sorts_before(values[a], values[b]);
     return std::ranges::lexicographical_compare(std::span(values).subspan(a * width, width),
                                                 std::span(values).subspan(b * width, width),
                                                 sorts_before<T>);
   };
-  std::vector<int64_t> order = zeros_for<int64_t>({count});
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), comes_first);
-
-  std::vector<EqualRun> runs;
-  for (int64_t i = 0; i < count; ++i) {
-    if (i == 0 || comes_first(order[i - 1], order[i])) runs.push_back({i, 0});
-    ++runs.back().count;
-  }
-  const auto first_index = [&](const EqualRun& run) { return order[run.start]; };
-  if (!sorted) std::ranges::sort(runs, {}, first_index);
-  const int64_t distinct = std::ssize(runs);
+  // From the first index of each distinct slice to its number, in the order of their appearance.
+  std::map<int64_t, int64_t, decltype(comes_first)> numbers(comes_first);
+  std::vector<Occurrences> found;
   std::vector<int64_t> inverse = zeros_for<int64_t>({count});
-  for (int64_t i = 0; i < distinct; ++i) {
-    for (const int64_t index : std::span(order).subspan(runs[i].start, runs[i].count))
-      inverse[index] = i;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto [entry, is_new] = numbers.try_emplace(i, std::ssize(found));
+    if (is_new) found.push_back({i});
+    constexpr int64_t bytes_per_entry = 80;
+    if (is_new && found.size() % 4096 == 0)
+      MemoryLimit::expect_room(std::ssize(found) * bytes_per_entry);
+    ++found[inverse[i] = entry->second].count;
+  }
+  const int64_t distinct = std::ssize(found);
+  if (sorted) {
+    std::vector<Occurrences> in_order;
+    std::vector<int64_t> places(distinct);
+    for (const auto& [first, number] : numbers) {
+      places[number] = std::ssize(in_order);
+      in_order.push_back(found[number]);
+    }
+    for (int64_t& number : inverse) number = places[number];
+    found = std::move(in_order);
   }
 
   Dims shape = x.shape();
   shape[axis] = distinct;
   const int64_t inner = product(shape, axis + 1, shape.size());
   const auto element = [&](int64_t i) {
-    const int64_t slice = first_index(runs[i / inner % distinct]);
+    const int64_t slice = found[i / inner % distinct].first;
     return values[slice * width + i / inner / distinct * inner + i % inner];
   };
   return {generated(x.type(), shape, element),
-          generated(DType::i64, {distinct}, [&](int64_t i) { return first_index(runs[i]); }),
+          generated(DType::i64, {distinct}, [&](int64_t i) { return found[i].first; }),
           Tensor::from({count}, inverse),
-          generated(DType::i64, {distinct}, [&](int64_t i) { return runs[i].count; })};
+          generated(DType::i64, {distinct}, [&](int64_t i) { return found[i].count; })};
 }
 
 Lowering unique(NodeReader& node) {

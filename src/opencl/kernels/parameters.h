@@ -78,6 +78,9 @@ enum {
   unary_scaled_tanh,
   unary_softsign,
   unary_threshold,
+  unary_asin,
+  unary_acos,
+  unary_atan,
 };
 
 /// As Binary::Function.

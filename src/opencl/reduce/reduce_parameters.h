@@ -63,6 +63,7 @@ typedef struct {
   float epsilon;
   int has_shift;
   int is_rms;
+  int is_logarithm;
   int has_quads;  ///< each run is vectors of all four tensors, at most held_quads for a member
 } RunParameters;
 

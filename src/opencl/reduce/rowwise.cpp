@@ -23,11 +23,14 @@ void add_runs(Launches& launches, const std::string& kernel, const Runs& runs, a
 }
 
 void build_softmax(Launches& launches, const Request& request) {
+  const auto& op = std::get<Softmax>(request.op);
   const TensorInfo& input = request.input(0);
   Dims starts = input.shape;
-  starts[normalize_axis(std::get<Softmax>(request.op).axis, input.rank())] = 1;
+  starts[normalize_axis(op.axis, input.rank())] = 1;
   const Runs runs = runs_of(input.shape, starts, {input.strides, request.output().strides});
-  add_runs(launches, "softmax", runs, {}, {Slot::input(0), Slot::output()});
+  abi::RunParameters p{};
+  p.is_logarithm = op.logarithm;
+  add_runs(launches, "softmax", runs, p, {Slot::input(0), Slot::output()});
 }
 
 void build_layer_norm(Launches& launches, const Request& request) {

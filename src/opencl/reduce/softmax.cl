@@ -25,6 +25,7 @@ kernel void softmax(const RunParameters p, IN(input), OUT(output) OVERFLOW_FLAG)
 
   if (team.is_spare) return;
   for (int i = team.member; i < p.within.count; i += team.size) {
-    store(to, i * steps[1], divide(exp(load(from, i * steps[0]) - largest), sum));
+    const float shifted = load(from, i * steps[0]) - largest;
+    store(to, i * steps[1], p.is_logarithm ? shifted - log(sum) : divide(exp(shifted), sum));
   }
 }

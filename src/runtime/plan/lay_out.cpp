@@ -14,10 +14,12 @@ namespace tilewise {
 namespace {
 
 /// Strides for a copy of `input` that has a view of the output's shape, and keeps the input's
-/// innermost axis as far in as it can. So a channel shuffle stays channels-last.
+/// innermost long axis as far in as it can. So a channel shuffle stays channels-last.
 TensorInfo reshapeable_copy(const TensorInfo& input, const TensorInfo& output) {
   Dims order = memory_order(input);
-  while (input.shape[static_cast<int>(order.back())] == 1) order.erase(order.size() - 1);
+  // A copy whose rows are only a few elements long is slow.
+  const int64_t shortest = std::min<int64_t>(std::ranges::max(input.shape), 5);
+  while (input.shape[static_cast<int>(order.back())] < shortest) order.erase(order.size() - 1);
   const int innermost = static_cast<int>(order.back());
   TensorInfo best = dense(input);
   for (int axis = 0; axis < output.rank(); ++axis) {

@@ -234,7 +234,12 @@ std::vector<Tensor> Interpreter::outputs_for(const Plan& plan, std::span<const T
     };
     const bool is_direct = destination != nullptr && can_write_to(*destination) &&
                            std::ranges::none_of(request_->kept, is_this);
-    outputs.push_back(is_direct ? *destination : allocate_on(info, where));
+    if (is_direct || where != nullptr) {
+      outputs.push_back(is_direct ? *destination : allocate_on(info, where));
+      continue;
+    }
+    const std::shared_ptr<std::byte> memory = context_->outputs.allocate(bytes_of(info));
+    outputs.push_back(Tensor::borrow(info, memory.get(), memory));
   }
   return outputs;
 }

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "core/fork.h"
+#include "core/recycler.h"
 #include "runtime/run/fault_buffer.h"
 
 namespace tilewise {
@@ -16,6 +17,7 @@ struct RunContext {
 
   std::shared_ptr<std::byte> memory;  ///< the host's arena, and then its scratch
   int64_t bytes = 0;
+  Recycler outputs;                 ///< for those on the host
   std::vector<DeviceBlock> blocks;  ///< the accelerator's scratch, and then its arena
   FaultBuffer faults;  ///< known to hold zeros: a run that may have left it otherwise drops it
   /// The accelerator's pace as last measured, in the units of Plan::Action::work. The first guess

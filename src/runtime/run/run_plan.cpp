@@ -173,7 +173,11 @@ MemoryCharge Plan::reserve(RunContext& context) const {
   MemoryCharge charge = MemoryLimit::charge(bytes);
   // What is too small goes first, so that it and its successor are never held at once.
   if (context.bytes < bytes) {
-    const int64_t ample = with_headroom(bytes, std::exchange(context.bytes, 0));
+    const int64_t held = std::exchange(context.bytes, 0);
+    // Pages cost nothing until they are touched, while a new block must fault all of its own in.
+    const int64_t ample =
+        held > 0 ? std::max(with_headroom(bytes, held), std::min<int64_t>(4 * bytes, 256 << 20))
+                 : bytes;
     const int64_t taken = MemoryLimit::has_room(ample - bytes) ? ample : bytes;
     context.memory.reset();
     context.memory = MemoryLimit::lifted([&] { return allocate_resident(taken); });

@@ -1,4 +1,4 @@
-// Softmax and LayerNorm: a kernel for each contiguous row.
+// LayerNorm: a kernel for each contiguous row.
 #include <cmath>
 
 #include "cpu/offers.h"
@@ -6,21 +6,6 @@
 
 namespace tilewise::cpu {
 namespace {
-
-/// A row is the axes [first, last). It calls `kernel(call, input, output, length)`.
-template <typename Kernel>
-Routine map_rows(const Machine& machine, const Request& request, int first, int last,
-                 Kernel kernel) {
-  const Dims& shape = request.output().shape;
-  return for_each_row(
-      machine, shape, first, last, {request.output().strides, request.input(0).strides},
-      [kernel, length = product(shape, first, last)](const Call& call, const Offsets& start) {
-        kernel(call, call.input(0) + start[1], call.output() + start[0], length);
-      });
-}
-
-/// The kernels sum in float, which beyond this many terms is too coarse.
-constexpr int64_t longest_float_row = 1 << 20;
 
 /// As Kernels::reduce_run for a sum, of which short runs are added up in double.
 double sum_long_row(const Kernels& kernels, ReduceFunction function, std::span<const float> row,
@@ -35,16 +20,6 @@ double sum_long_row(const Kernels& kernels, ReduceFunction function, std::span<c
 }
 
 Map::Operand everywhere(const float& value) { return {.data = &value, .broadcast = true}; }
-
-/// The kernel's results are off by the error of its sum, so they are divided by their own.
-void rescale_long_softmax(const Kernels& kernels, std::span<float> row) {
-  const auto total = static_cast<float>(sum_long_row(kernels, ReduceFunction::sum, row));
-  kernels.map({.function = MapFunction::divide,
-               .rows = 1,
-               .columns = std::ssize(row),
-               .operands = {{row.data()}, everywhere(total)},
-               .output = row.data()});
-}
 
 void normalize_long_row(const Kernels& kernels, const LayerNormRow& row) {
   const std::span<const float> input(row.input, row.count);
@@ -66,35 +41,24 @@ void normalize_long_row(const Kernels& kernels, const LayerNormRow& row) {
   if (row.shift != nullptr) apply(MapFunction::add, row.output, {row.shift});
 }
 
-Routine configure_softmax(const Machine& machine, const Request& request) {
-  const int axis = normalize_axis(std::get<Softmax>(request.op).axis, request.output().rank());
-  const auto kernel = [&machine](const Call&, const float* input, float* output, int64_t length) {
-    machine.kernels.softmax(input, output, length);
-    if (length > longest_float_row)
-      rescale_long_softmax(machine.kernels, {output, output + length});
-  };
-  return map_rows(machine, request, axis, axis + 1, kernel);
-}
-
 Routine configure_layer_norm(const Machine& machine, const Request& request) {
   const auto op = std::get<LayerNorm>(request.op);
-  const int rank = request.output().rank();
-  const auto kernel = [&machine, op](const Call& call, const float* input, float* output,
-                                     int64_t length) {
+  const TensorInfo& y = request.output();
+  const int axis = normalize_axis(op.axis, y.rank());
+  const auto kernel = [&machine, op, length = product(y.shape, axis, y.rank())](
+                          const Call& call, const Offsets& start) {
+    const float* input = call.input(0) + start[1];
+    float* output = call.output() + start[0];
     const float* shift = call.inputs.size() > 2 ? call.input(2) : nullptr;
     const LayerNormRow row{length, input, call.input(1), shift, op.epsilon, output, op.rms};
     if (length > longest_float_row) return normalize_long_row(machine.kernels, row);
     machine.kernels.layer_norm(row);
   };
-  return map_rows(machine, request, normalize_axis(op.axis, rank), rank, kernel);
+  return for_each_row(machine, y.shape, axis, y.rank(), {y.strides, request.input(0).strides},
+                      kernel);
 }
 
 }  // namespace
-
-Offers offers(const Machine& machine, const Softmax& op, const Request& request) {
-  const Layout rows = Layout::innermost(normalize_axis(op.axis, request.output().rank()));
-  return sole_offer(machine, "rows", {rows}, rows, configure_softmax);
-}
 
 Offers offers(const Machine& machine, const LayerNorm& op, const Request& request) {
   const int last = request.output().rank() - 1;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "backend/backend.h"
+#include "cpu/machine.h"
+
+namespace tilewise::cpu {
+
+/// A Deconv2d with few output channels, as one convolution that has a channel for each phase of
+/// each output, and then a pixel shuffle. Nothing, where that does not apply.
+std::optional<Offer> subpixel_deconv_offer(const Machine& machine, const Deconv2d& op,
+                                           const Request& request);
+
+}  // namespace tilewise::cpu
