@@ -89,9 +89,10 @@ void add_model_options(CLI::App& command, std::string& model, Options& options) 
       ->check(at_least(0))
       ->capture_default_str();
   command
-      .add_option_function<std::string>("--precision", store_precision,
-                                        "f16 is for GPUs; strict is plain multiply-adds alone")
-      ->check(CLI::IsMember({"f32", "f16", "strict"}))
+      .add_option_function<std::string>(
+          "--precision", store_precision,
+          "bf16 is for CPUs, f16 for GPUs; strict is plain multiply-adds alone")
+      ->check(CLI::IsMember({"f32", "bf16", "f16", "strict"}))
       ->default_str("f32");
   command.add_flag_callback(
       "--no-winograd", [&options] { options.winograd = false; }, "Convolve directly throughout");

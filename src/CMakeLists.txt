@@ -51,26 +51,34 @@ function(tilewise_kernel_options target highway_targets)
                              "TILEWISE_HIGHWAY_TARGETS=${highway_targets}")
 endfunction()
 
+# Compiles a list of sources with those options, into the library.
+function(tilewise_add_kernel_objects target sources highway_targets)
+  add_library(${target} OBJECT ${sources})
+  tilewise_kernel_options(${target} ${highway_targets} ${ARGN})
+  target_sources(tilewise PRIVATE $<TARGET_OBJECTS:${target}>)
+  set_property(TARGET tilewise APPEND PROPERTY KERNEL_OBJECTS $<TARGET_OBJECTS:${target}>)
+endfunction()
+
 # Compiles the microkernels for one instruction set.
 # An instruction set that adds only a product of bytes names that as GEMM, and has no other kernels.
 function(tilewise_add_kernels isa highway_targets)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" GEMM "")
   set(target tilewise_${isa})
-  add_library(${target} OBJECT cpu/simd/integer/table.cpp cpu/simd/narrow/table.cpp)
+  tilewise_add_kernel_objects(${target} "cpu/simd/integer/table.cpp;cpu/simd/narrow/table.cpp"
+                              ${highway_targets} ${arg_UNPARSED_ARGUMENTS})
   if(arg_GEMM)
     target_compile_definitions(${target} PRIVATE TILEWISE_ONLY_GEMM)
   else()
     set(arg_GEMM gemm)
     target_sources(${target} PRIVATE cpu/simd/table.cpp cpu/simd/vision/table.cpp)
   endif()
-  tilewise_kernel_options(${target} ${highway_targets} ${arg_UNPARSED_ARGUMENTS})
   target_compile_definitions(${target} PRIVATE TILEWISE_TABLE=${isa}_kernels
                              TILEWISE_VISION_TABLE=${isa}_vision_kernels
                              TILEWISE_INTEGER_TABLE=${isa}_integer_kernels
                              TILEWISE_NARROW_TABLE=${isa}_narrow_kernels
+                             TILEWISE_GEMM=${isa}_gemm TILEWISE_DOT_GEMM=${isa}_dot_gemm
+                             TILEWISE_INTEGER_PRODUCT=${isa}_integer_gemm
                              TILEWISE_INTEGER_GEMM="${arg_GEMM}")
-  target_sources(tilewise PRIVATE $<TARGET_OBJECTS:${target}>)
-  set_property(TARGET tilewise APPEND PROPERTY KERNEL_OBJECTS $<TARGET_OBJECTS:${target}>)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
@@ -82,6 +90,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   tilewise_add_kernels(amx HWY_AVX3 -march=x86-64-v4 -mavx512vnni -mamx-tile -mamx-int8 GEMM gemm_amx)
   target_sources(tilewise_amx PRIVATE cpu/simd/split/table.cpp)
+  tilewise_add_kernel_objects(tilewise_bfloat cpu/simd/bfloat/table.cpp HWY_AVX3 -march=x86-64-v4
+                              -mavx512bf16 -mamx-tile -mamx-bf16)
   tilewise_add_kernels(vnni HWY_AVX3 -march=x86-64-v4 -mavx512vnni GEMM gemm_vnni)
   tilewise_add_kernels(avx512 HWY_AVX3 -march=x86-64-v4)
   tilewise_add_kernels(avx2 HWY_AVX2 -march=x86-64-v3)

@@ -5,7 +5,7 @@
 foreach(object IN LISTS OBJECTS)
   execute_process(COMMAND ${NM} --defined-only --demangle ${object} OUTPUT_VARIABLE symbols
                   COMMAND_ERROR_IS_FATAL ANY)
-  if(NOT symbols MATCHES " [DR] tilewise::cpu::[a-z0-9_]+_kernels")
+  if(NOT symbols MATCHES " [DR] tilewise::cpu::[a-z0-9_]+_(kernels|gemm)")
     message(FATAL_ERROR "${object} has no table of kernels")
   endif()
   string(REGEX MATCHALL "[^\n]*( [TW] |_GLOBAL__sub_I)[^\n]*" shared "${symbols}")

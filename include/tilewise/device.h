@@ -25,6 +25,9 @@ enum class Precision : uint8_t {
   f32,
   f16,     ///< lets a GPU store and multiply in half precision; a CPU computes in f32 regardless
   strict,  ///< plain float32 multiply-adds alone
+  /// Lets a CPU with AMX or AVX512-BF16 multiply by trained weights in bfloat16, with sums in
+  /// float32, and store the tensors between such layers so. Other devices compute in f32.
+  bf16,
 };
 
 /// By the name of its enumerator. Throws Error for any other.

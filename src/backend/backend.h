@@ -179,6 +179,11 @@ class detail::Backend {
   virtual Offers offers(const Request& request) const = 0;
   /// Whether to fuse into this operator. If so, it has an offer for any Fusion that is added.
   virtual bool fuses(const Request& request) const = 0;
+  /// Whether the precision lets tensors be stored as bfloat16, and some operators gain by that.
+  virtual bool stores_bfloats() const { return false; }
+  /// Whether this is such an operator. If so, it has an offer when its first input, its residual
+  /// and its output are bfloat16 in any mixture. The answer does not depend on the sizes of those.
+  virtual bool takes_bfloats(const Request& /*request*/) const { return false; }
   /// One routine for several requests, of which each is the first input of the next and is needed
   /// by nothing else. Their strides are final. Its inputs are theirs in order, less those that it
   /// hands on itself. Its cost is negative if it is faster than they are one by one.

@@ -1,6 +1,7 @@
 #include "cpu/backend.h"
 
 #include "backend/narrow_weights.h"
+#include "cpu/bfloat_storage.h"
 #include "cpu/conv/prologue.h"
 #include "cpu/conv/strips.h"
 #include "cpu/offers.h"
@@ -20,7 +21,7 @@ bool takes_activation(const Operator& op) {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(DeviceInfo info, const Kernels* kernels, const Options& options,
-             const SplitKernels* stand_in)
+             const GemmKernel* stand_in)
       : info_(std::move(info)) {
     if (kernels != nullptr) machine_.emplace(*kernels, info_.threads, options, stand_in);
   }
@@ -49,15 +50,27 @@ class CpuBackend final : public Backend {
 
   bool fuses(const Request& request) const override {
     if (!machine_) return false;
+    if (is_product_of_bfloats(request)) return !float_offers(request).empty();
     if (!request.has_inputs_of({DType::f32})) return NarrowWeights::of(request).has_value();
     // A convolution always has offers, and they are slow to make.
     if (std::holds_alternative<Conv2d>(request.op)) return true;
     return takes_activation(request.op) && !float_offers(request).empty();
   }
 
+  bool stores_bfloats() const override {
+    return machine_ && machine_->precision == Precision::bf16 &&
+           !machine_->staged_kernels().empty();
+  }
+
+  bool takes_bfloats(const Request& request) const override {
+    return stores_bfloats() && fuses(request) && gains_by_bfloats(*machine_, request);
+  }
+
  private:
   Offers float_offers(const Request& request) const {
-    if (!request.has_inputs_of({DType::f32})) return {};
+    const bool has_kernels =
+        is_product_of_bfloats(request) ? stores_bfloats() : request.has_inputs_of({DType::f32});
+    if (!has_kernels) return {};
     const auto for_operator = [&](const auto& op) {
       if constexpr (requires { cpu::offers(*machine_, op, request); }) {
         return cpu::offers(*machine_, op, request);
@@ -75,7 +88,7 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::shared_ptr<const Backend> open(std::string_view variant, const Options& options,
-                                    const SplitKernels* stand_in) {
+                                    const GemmKernel* stand_in) {
   DeviceInfo info;
   info.name = variant.empty() ? "cpu" : fmt::format("cpu:{}", variant);
   info.description = this_processor().name;

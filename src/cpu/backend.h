@@ -7,11 +7,11 @@
 
 namespace tilewise::cpu {
 
-struct SplitKernels;
+struct GemmKernel;
 
 /// An empty variant is the fastest. Throws if this machine has no such variant. `stand_in` is as in
 /// Machine.
 std::shared_ptr<const Backend> open(std::string_view variant, const Options& options,
-                                    const SplitKernels* stand_in = nullptr);
+                                    const GemmKernel* stand_in = nullptr);
 
 }  // namespace tilewise::cpu

@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.h"
 #include "core/memory.h"
+#include "cpu/gemm/kernel_list.h"
 #include "cpu/processor.h"
 #include "cpu/simd/kernels.h"
 #include "cpu/thread_pool.h"
@@ -12,29 +13,32 @@ namespace tilewise::cpu {
 
 /// All that an implementation may know of where it runs.
 struct Machine {
-  /// `stand_in` is for tests, and takes the place of the CPU's own split products.
+  /// `stand_in` is for tests, and takes the place of the CPU's own staged kernels.
   Machine(const Kernels& table, int thread_count, const Options& options,
-          const SplitKernels* stand_in = nullptr)
+          const GemmKernel* stand_in = nullptr)
       : kernels(table),
         pool(thread_count, options.executor),
-        is_strict(options.precision == Precision::strict),
-        winograd(options.winograd && !is_strict),
-        split_stand_in(stand_in) {}
+        precision(options.precision),
+        winograd(options.winograd && precision != Precision::strict),
+        staged_stand_in(stand_in) {}
 
   const Kernels& kernels;
+  const GemmKernel& float_gemm = *gemm_kernels(kernels, {GemmFormat::f32})[0];
   const IntegerKernels& integer_kernels = plain_integer_kernels(kernels);
   const NarrowKernels& narrow_kernels = plain_narrow_kernels(kernels);
   const Processor& processor = this_processor();
   ThreadPool pool;
-  bool is_strict;
+  Precision precision;
   bool winograd;
-  const SplitKernels* split_stand_in;
+  const GemmKernel* staged_stand_in;
 
   int64_t threads() const { return pool.threads(); }
-  /// Null if there are none. The first call asks the system for AMX.
-  const SplitKernels* split_kernels() const {
-    if (is_strict) return nullptr;
-    return split_stand_in != nullptr ? split_stand_in : split_kernels_beside(kernels);
+  /// Those that the precision allows for products of floats with trained weights.
+  GemmKernels staged_kernels() const {
+    if (precision == Precision::strict) return {};
+    if (staged_stand_in != nullptr) return {staged_stand_in};
+    return gemm_kernels(kernels,
+                        {precision == Precision::bf16 ? GemmFormat::bf16 : GemmFormat::split});
   }
 };
 

@@ -34,6 +34,7 @@ Processor detect() {
   if (core.l2_bytes > 0) processor.l2 = std::clamp<int64_t>(core.l2_bytes, 128 << 10, 2 << 20);
   if (core.l3_bytes > 0) processor.l3 = std::max(core.l3_bytes, processor.l2);
   if (core.splits_vectors) processor.issue_rate = 1;
+  processor.has_fast_bfloat_dot = core.has_fast_bfloat_dot;
   return processor;
 }
 
@@ -63,20 +64,6 @@ const IntegerKernels& plain_integer_kernels([[maybe_unused]] const Kernels& kern
 #endif
 }
 
-std::vector<const IntegerKernels*> integer_products(const Kernels& kernels) {
-  std::vector<const IntegerKernels*> tables;
-#ifdef __aarch64__
-  if (cpu_features().arm_dot_product) tables.push_back(&dot_integer_kernels);
-#else
-  if (&kernels == &avx512_kernels && cpu_features().avx512_vnni) {
-    if (request_amx()) tables.push_back(&amx_integer_kernels);
-    tables.push_back(&vnni_integer_kernels);
-  }
-#endif
-  tables.push_back(&plain_integer_kernels(kernels));
-  return tables;
-}
-
 const NarrowKernels& plain_narrow_kernels([[maybe_unused]] const Kernels& kernels) {
 #ifdef __aarch64__
   return neon_narrow_kernels;
@@ -99,14 +86,6 @@ std::vector<const NarrowKernels*> narrow_products(const Kernels& kernels,
 #endif
   tables.push_back(&plain_narrow_kernels(kernels));
   return tables;
-}
-
-const SplitKernels* split_kernels_beside([[maybe_unused]] const Kernels& kernels) {
-#ifndef __aarch64__
-  if (&kernels == &avx512_kernels && cpu_features().amx_bf16 && made_once<request_amx>())
-    return &amx_split_kernels;
-#endif
-  return nullptr;
 }
 
 const Processor& this_processor() { return made_once<detect>(); }

@@ -7,7 +7,6 @@
 #include "cpu/simd/integer/kernels.h"
 #include "cpu/simd/kernels.h"
 #include "cpu/simd/narrow/kernels.h"
-#include "cpu/simd/split/kernels.h"
 
 namespace tilewise::cpu {
 
@@ -20,15 +19,11 @@ struct InstructionSet {
 /// Throws if TILEWISE_ISA names none.
 std::vector<InstructionSet> usable_instruction_sets();
 
-/// The table for integers that needs no more than that one for floats does.
+/// The tables for integers and for narrow weights that need no more than that one for floats does.
 const IntegerKernels& plain_integer_kernels(const Kernels& kernels);
-/// That one and those with faster products, as far as the CPU can run them, fastest first.
-std::vector<const IntegerKernels*> integer_products(const Kernels& kernels);
-/// The same two for narrow weights.
 const NarrowKernels& plain_narrow_kernels(const Kernels& kernels);
+/// The latter and those with faster products, as far as the CPU can run them, fastest first.
 std::vector<const NarrowKernels*> narrow_products(const Kernels& kernels, bool may_use_tiles);
-/// Null, unless the CPU has a matrix engine for bfloat16 that goes with that table.
-const SplitKernels* split_kernels_beside(const Kernels& kernels);
 
 struct Processor {
   std::string name = "CPU";
@@ -37,6 +32,7 @@ struct Processor {
   int64_t l3 = 4 << 20;
   /// The vector multiply-adds that a core starts in a cycle.
   double issue_rate = 2;
+  bool has_fast_bfloat_dot = false;  ///< as in CpuCore
 };
 
 const Processor& this_processor();

@@ -106,8 +106,17 @@ CpuFeatures detect_features() {
                   has_bits(structured.ebx,
                            bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL);
   constexpr unsigned amx_bf16 = 1U << 22;
-  return {v2, v3, v4, v4 && has_bits(structured.ecx, bit_AVX512VNNI),
-          v4 && has_bits(structured.edx, amx_bf16)};
+  constexpr unsigned avx_vnni = 1U << 4;
+  constexpr unsigned avx512_bf16 = 1U << 5;
+  const unsigned extended = structured.eax >= 1 ? cpuid(7, 1).eax : 0;
+  const bool has_bfloat_dot = v4 && has_bits(extended, avx512_bf16);
+  return {.x86_64_v2 = v2,
+          .x86_64_v3 = v3,
+          .x86_64_v4 = v4,
+          .avx_vnni = v3 && has_bits(extended, avx_vnni),
+          .avx512_vnni = v4 && has_bits(structured.ecx, bit_AVX512VNNI),
+          .avx512_bf16 = has_bfloat_dot,
+          .amx_bf16 = has_bfloat_dot && has_bits(structured.edx, amx_bf16)};
 }
 
 std::string brand_name() {
@@ -126,7 +135,9 @@ bool is_first_zen() {
 }
 
 CpuCore identify_core(const std::string& /*folder*/) {
-  CpuCore core{.name = brand_name(), .splits_vectors = is_first_zen()};
+  CpuCore core{.name = brand_name(),
+               .splits_vectors = is_first_zen(),
+               .has_fast_bfloat_dot = cpuid(0).ebx == signature_AMD_ebx};
   // Intel and AMD list their caches in one form, each in a leaf that the other leaves empty.
   for (const unsigned leaf : {4U, 0x8000001DU}) {
     for (unsigned index = 0; index < most_caches; ++index) {

@@ -11,7 +11,9 @@ struct CpuFeatures {
   bool x86_64_v2 = false;
   bool x86_64_v3 = false;
   bool x86_64_v4 = false;
+  bool avx_vnni = false;
   bool avx512_vnni = false;
+  bool avx512_bf16 = false;
   bool amx_bf16 = false;  ///< once request_amx() has succeeded
   bool arm_dot_product = false;
 };
@@ -29,6 +31,8 @@ struct CpuCore {
   int64_t l3_bytes = 0;
   /// Whether it executes a vector instruction in two halves.
   bool splits_vectors = false;
+  /// Whether it starts dot products of bfloat16 as often as multiply-adds. Intel's cores do not.
+  bool has_fast_bfloat_dot = false;
 };
 
 /// The first of the machine's fastest cores, whichever core the caller runs on.

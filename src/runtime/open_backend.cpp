@@ -61,7 +61,9 @@ std::shared_ptr<const Backend> open_backend(const Options& options) {
 Precision precision_named(std::string_view name) {
   if (name == "f32") return Precision::f32;
   if (name == "f16") return Precision::f16;
-  require(name == "strict", R"(the precision must be "f32", "f16" or "strict", not "{}")", name);
+  if (name == "bf16") return Precision::bf16;
+  require(name == "strict", R"(the precision must be "f32", "bf16", "f16" or "strict", not "{}")",
+          name);
   return Precision::strict;
 }
 

@@ -1,7 +1,11 @@
-// Which tensors a model stores as float16 on OpenCL. Nothing here compiles a kernel.
+// Which tensors a model stores as float16 on OpenCL, and as bfloat16 on the CPU. Nothing here
+// compiles a kernel.
+#include <deque>
+
 #include "core/strides.h"
 #include "graph/passes/passes.h"
 #include "harness/devices.h"
+#include "harness/differential.h"
 #include "harness/expect.h"
 #include "harness/random.h"
 #include "runtime/open_backend.h"
@@ -12,7 +16,8 @@ namespace {
 using testing::Each;
 using testing::ElementsAre;
 
-class StoreHalves : public OnOpencl {
+template <typename Base>
+class WithProgram : public Base {
  protected:
   static constexpr DType f16 = DType::f16;
   static constexpr DType f32 = DType::f32;
@@ -58,6 +63,55 @@ class StoreHalves : public OnOpencl {
   Program program;
   WeightCache cache;
 };
+
+using StoreHalves = WithProgram<OnOpencl>;
+
+class StoreBfloats : public WithProgram<testing::Test> {
+ protected:
+  static constexpr DType bf16 = DType::bf16;
+
+  TensorId trained(const Dims& shape) {
+    const TensorId id = program.add_constant(weights.emplace_back(random.floats(shape)));
+    program[id].whole = &weights.back();
+    return id;
+  }
+
+  TensorId layer(TensorId x) { return add(MatMul{}, {x, trained({64, 64})}); }
+
+  void optimize_on_tiles(TensorId output, Precision precision = Precision::bf16) {
+    program.outputs.push_back(output);
+    optimize(program, *open_with_plain_tiles(1, precision), cache);
+  }
+
+  Random random{0};
+  std::deque<Tensor> weights;
+};
+
+TEST_F(StoreBfloats, BetweenProductsAndThroughCopiesAndResiduals) {
+  const TensorId first = add(Relu{}, {layer(input(f32, {4, 64}))});
+  const TensorId sum = add(Binary{}, {layer(first), first});
+  optimize_on_tiles(layer(add(Concat{0}, {sum, constant(2, {1, 64})})));
+  EXPECT_THAT(types_of_steps(), ElementsAre(bf16, bf16, bf16, f32));
+  EXPECT_THAT(types(program.steps[2].inputs), Each(bf16));
+}
+
+TEST_F(StoreBfloats, NotWhatASoftmaxOrAProductOfRoundWeightsReads) {
+  const TensorId scores = layer(input(f32, {4, 64}));
+  const TensorId counted = layer(add(Softmax{}, {scores}));
+  optimize_on_tiles(add(MatMul{}, {counted, constant(1, {64, 64})}));
+  EXPECT_THAT(types_of_steps(), Each(f32));
+}
+
+TEST_F(StoreBfloats, NotAComputedBias) {
+  const TensorId bias = add(Reshape{{64}}, {layer(input(f32, {1, 64}))});
+  optimize_on_tiles(add(MatMul{}, {input(f32, {4, 64}), trained({64, 64}), bias}));
+  EXPECT_THAT(types_of_steps(), Each(f32));
+}
+
+TEST_F(StoreBfloats, NothingUnlessItIsAskedFor) {
+  optimize_on_tiles(layer(layer(input(f32, {4, 64}))), Precision::f32);
+  EXPECT_THAT(types_of_steps(), Each(f32));
+}
 
 TEST_F(StoreHalves, AllBetweenTheFirstProductAndTheLast) {
   const TensorId first = add(Relu{}, {product(input(f32))});

@@ -1,6 +1,7 @@
 #include "harness/differential.h"
 
 #include "backend/trained_weights.h"
+#include "core/element.h"
 #include "core/fail.h"
 #include "core/strides.h"
 #include "cpu/backend.h"
@@ -18,23 +19,27 @@ namespace tilewise::test {
 namespace {
 
 bool is_split(const Offer& offer) { return offer.algorithm.find("split") != std::string::npos; }
+bool is_bfloat(const Offer& offer) { return offer.algorithm.find("bf16") != std::string::npos; }
 
 struct Variant {
   std::shared_ptr<const Backend> serial;
   std::shared_ptr<const Backend> threaded;
-  bool has_stand_in = false;  ///< for the split products, which are then all that it adds
+  bool has_stand_in = false;  ///< for AMX, whose products are then all that it adds
 };
 
-const std::vector<Variant>& variants() {
-  static const std::vector<Variant> all = [] {
-    std::vector<Variant> opened;
-    for (const std::string& name : cpu_variants()) {
-      opened.push_back({open_backend({name, 1}), open_backend({name, 3})});
-    }
-    opened.insert(opened.begin(), {open_with_plain_tiles(1), open_with_plain_tiles(3), true});
-    return opened;
-  }();
-  return all;
+std::vector<Variant> open_variants(Precision precision) {
+  std::vector<Variant> opened{
+      {open_with_plain_tiles(1, precision), open_with_plain_tiles(3, precision), true}};
+  for (const std::string& name : cpu_variants()) {
+    opened.push_back({open_backend({name, 1, precision}), open_backend({name, 3, precision})});
+  }
+  return opened;
+}
+
+const std::vector<Variant>& variants_for(Precision precision) {
+  static const std::vector<Variant> for_floats = open_variants(Precision::f32);
+  static const std::vector<Variant> for_bfloats = open_variants(Precision::bf16);
+  return precision == Precision::bf16 ? for_bfloats : for_floats;
 }
 
 TensorInfo output_of(const Operator& op, const std::vector<Tensor>& inputs) {
@@ -78,11 +83,16 @@ Tensor expected_output(Case test) {
   return evaluate(activation, {y});
 }
 
-/// Where float16 is involved, the reference computes in float32, and rounds once at the end.
+/// Where a 16-bit float is involved, the reference computes in float32, and rounds once at the end.
 Tensor rounded_once(Case test) {
+  if (test.precision == Precision::bf16) {
+    for (const int factor : {0, 1})
+      test.inputs[factor] = evaluate(Cast{DType::bf16}, {test.inputs[factor]});
+    test.output_type = test.output_type.value_or(DType::f32);
+  }
   if (!test.output_type) return expected_output(test);
   for (Tensor& input : test.inputs) {
-    if (input.type() == DType::f16) input = evaluate(Cast{DType::f32}, {input});
+    if (is_half(input.type())) input = evaluate(Cast{DType::f32}, {input});
   }
   return evaluate(Cast{*test.output_type}, {expected_output(test)});
 }
@@ -166,11 +176,12 @@ std::string describe(const Request& request) {
 
 }  // namespace
 
-std::shared_ptr<const Backend> open_with_plain_tiles(int threads) {
+std::shared_ptr<const Backend> open_with_plain_tiles(int threads, Precision precision) {
   const std::vector<std::string> names = cpu_variants();
   const std::string& plainest = names[std::max<size_t>(names.size(), 2) - 2];
-  return cpu::open(plainest.substr(plainest.find(':') + 1), {.threads = threads},
-                   &plain_split_kernels);
+  return cpu::open(plainest.substr(plainest.find(':') + 1),
+                   {.threads = threads, .precision = precision},
+                   precision == Precision::bf16 ? &plain_bfloat_gemm : &plain_split_gemm);
 }
 
 Algorithms check(Random& random, const Case& test) {
@@ -214,15 +225,17 @@ Algorithms check(Random& random, const Case& test) {
   };
 
   Algorithms names;
-  for (const Variant& variant : variants()) {
-    if (test.output_type) break;
+  const bool wants_bfloats = test.precision == Precision::bf16;
+  const std::vector<Variant>& variants = variants_for(test.precision);
+  for (const Variant& variant : variants) {
+    if (test.output_type && !wants_bfloats) break;
     const Offers offers = ranked_offers(*variant.serial, request);
     const Offers threaded_offers = ranked_offers(*variant.threaded, request);
     for (size_t index = 0; index < offers.size(); ++index) {
       const Offer& offer = offers[index];
-      if (variant.has_stand_in && !is_split(offer)) continue;
+      if (wants_bfloats ? !is_bfloat(offer) : variant.has_stand_in && !is_split(offer)) continue;
       // The reference runs once, to show that strides make no difference to it.
-      if (offer.algorithm == reference::algorithm && &variant != &variants().back()) continue;
+      if (offer.algorithm == reference::algorithm && &variant != &variants.back()) continue;
       hold_to_reference(*variant.serial, offer, [&](const Request& placed, const auto& inputs) {
         return std::pair(run(offer, placed, inputs),
                          run(threaded_offers.at(index), placed, inputs));
@@ -231,7 +244,7 @@ Algorithms check(Random& random, const Case& test) {
     }
   }
 
-  if (!tests_opencl()) return names;
+  if (wants_bfloats || !tests_opencl()) return names;
   const Random as_without_opencl = random;  // so that a seed gives the same cases everywhere
   const std::shared_ptr<const Backend> opencl = open_backend({"opencl"});
   for (const Offer& offer : next_variants(ranked_offers(*opencl, request), test.opencl_variants)) {

@@ -28,10 +28,14 @@ struct Case {
   /// How many variants of each OpenCL algorithm to run. Successive cases take successive ones. 0
   /// saves the compiling of a program that would show nothing new.
   size_t opencl_variants = 1;
-  /// Makes it a case for OpenCL alone, which takes float16 and float32 in any mixture.
+  /// With Precision::f32, makes it a case for OpenCL alone, which takes float16 and float32 in any
+  /// mixture.
   std::optional<DType> output_type{};
   /// Holds each output to the tolerance times its own scale: see agrees_locally().
   std::optional<Tensor> error_scales{};
+  /// With bf16, it is a case for the CPU's products in that format alone, which take bfloat16 and
+  /// float32 in any mixture. The reference gets the two factors rounded.
+  Precision precision = Precision::f32;
 };
 
 using Algorithms = std::set<std::string>;
@@ -42,8 +46,9 @@ using Algorithms = std::set<std::string>;
 /// "opencl " before those of OpenCL.
 Algorithms check(Random& random, const Case& test);
 
-/// The CPU with its plainest vectors, and a stand-in for AMX under the split products.
-std::shared_ptr<const Backend> open_with_plain_tiles(int threads);
+/// The CPU with its plainest vectors, and a stand-in for AMX under its products of floats.
+std::shared_ptr<const Backend> open_with_plain_tiles(int threads,
+                                                     Precision precision = Precision::f32);
 
 /// Matches what check() returns, if the algorithm ran on the CPU and, where that is tested, on
 /// OpenCL.

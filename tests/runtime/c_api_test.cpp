@@ -124,7 +124,7 @@ TEST_F(CApi, AFailedLoadNamesItsCause) {
   EXPECT_THAT(load({"threads"}), HasSubstr("name=value"));
   EXPECT_THAT(load({"threads=2x"}), HasSubstr("\"threads=2x\": its value must be a whole number"));
   EXPECT_THAT(load({"thread=2"}), HasSubstr("the options are device, threads"));
-  EXPECT_THAT(load({"precision=f8"}), HasSubstr(R"("f32", "f16" or "strict")"));
+  EXPECT_THAT(load({"precision=f8"}), HasSubstr(R"("f32", "bf16", "f16" or "strict")"));
   EXPECT_THAT(load({"winograd=no"}), HasSubstr("0 or 1"));
   EXPECT_THAT(load({"device=tpu"}), HasSubstr("there is no device \"tpu\""));
   EXPECT_THAT(load({"memory_limit=-1"}), HasSubstr("must be a number of bytes"));

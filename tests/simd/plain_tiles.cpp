@@ -1,8 +1,9 @@
-// A stand-in for cpu/simd/amx.h, so that any CPU can test the split products. It is compiled as the
-// microkernels are.
+// A stand-in for cpu/simd/amx.h, so that any CPU can test its products of floats. It is compiled as
+// the microkernels are.
 #include "simd/plain_tiles.h"
 
-#include "cpu/simd/split/halves.h"
+#include "core/float_mode.h"
+#include "cpu/simd/chunks.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -60,7 +61,13 @@ class TileUnit {
 }  // namespace
 }  // namespace tilewise::cpu
 
+#include "cpu/simd/bfloat/tile_engine.h"
 #include "cpu/simd/split/gemm.h"
 
-constinit const tilewise::cpu::SplitKernels tilewise::test::plain_split_kernels =
-    tilewise::cpu::split_kernels(/*least_gain_cycles=*/0);
+namespace tilewise::test {
+
+constinit const cpu::GemmKernel plain_split_gemm = cpu::split_gemm_kernel;
+constinit const cpu::GemmKernel plain_bfloat_gemm =
+    cpu::bfloat_gemm_kernel<cpu::TileEngine>("bf16_amx");
+
+}  // namespace tilewise::test

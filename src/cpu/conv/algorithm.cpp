@@ -9,12 +9,12 @@ namespace {
 /// share its matrix engine, and when both are busy they lose by a fifth or more.
 void prefer_winograd(ConvAlgorithms& algorithms) {
   const auto cost_in_floats = [](const ConvAlgorithm& each) {
-    return each.is_split ? HUGE_VAL : each.cost;
+    return each.format == GemmFormat::split ? HUGE_VAL : each.cost;
   };
   const ConvAlgorithm& best = *std::ranges::min_element(algorithms, {}, cost_in_floats);
   if (best.family != ConvAlgorithm::Family::winograd) return;
   for (ConvAlgorithm& each : algorithms) {
-    if (each.is_split) each.cost = std::max(each.cost, best.cost + 1);
+    if (each.format == GemmFormat::split) each.cost = std::max(each.cost, best.cost + 1);
   }
 }
 
@@ -44,10 +44,11 @@ ConvRoutine ConvSequence::routine() && {
   for (const auto& [part, start] : parts_) {
     whole.workspace_bytes = std::max(whole.workspace_bytes, part.workspace_bytes);
   }
-  whole.run = [parts = std::move(parts_)](const ConvData& data) {
+  whole.run = [types = types_, parts = std::move(parts_)](const ConvData& data) {
     for (const auto& [part, start] : parts) {
-      part.run({data.input + start.input, data.bias, data.residual + start.residual,
-                data.output + start.output, data.workspace});
+      part.run({advanced(data.input, start.input, types.a), data.bias,
+                advanced(data.residual, start.residual, types.addend),
+                advanced(data.output, start.output, types.c), data.workspace});
     }
   };
   return whole;
@@ -57,6 +58,7 @@ ConvAlgorithms conv_algorithms(const Machine& machine, const ConvShape& shape) {
   ConvAlgorithms algorithms;
   add_gemm(machine, shape, algorithms);
   add_shifted(machine, shape, algorithms);
+  if (has_bfloats(shape.types)) return algorithms;
   add_depthwise(machine, shape, algorithms);
   if (machine.winograd) add_winograd(machine, shape, algorithms);
   prefer_winograd(algorithms);

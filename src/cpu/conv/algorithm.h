@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/weight_cache.h"
+#include "cpu/gemm/gemm_shape.h"
 #include "cpu/gemm/panels.h"
 #include "cpu/machine.h"
 #include "ops/window.h"
@@ -21,6 +22,7 @@ struct ConvShape {
   Window y{};
   Window x{};
   bool has_trained_weights = false;  ///< as in Request
+  GemmTypes types{};                 ///< of the input, the residual and the output
 
   int64_t pixels() const { return batch * y.output * x.output; }
   int64_t taps() const { return y.kernel * x.kernel; }
@@ -68,6 +70,7 @@ struct ConvWeights {
   TapMatrix matrix(int64_t group) const;
 };
 
+/// The pointers lead to elements of ConvShape::types.
 struct ConvData {
   const float* input = nullptr;
   const float* bias = nullptr;
@@ -90,21 +93,24 @@ class ConvSequence {
     int64_t output = 0;
   };
 
+  explicit ConvSequence(const GemmTypes& types) : types_(types) {}
+
   void add(ConvRoutine part, const Start& start) { parts_.emplace_back(std::move(part), start); }
   ConvRoutine routine() &&;
 
  private:
+  GemmTypes types_;
   std::vector<std::pair<ConvRoutine, Start>> parts_;
 };
 
 struct ConvAlgorithm {
-  enum class Family : uint8_t { gemm, padded_gemm, depthwise, winograd, split };
+  enum class Family : uint8_t { gemm, padded_gemm, depthwise, winograd, staged };
 
   Family family = Family::gemm;
   std::string name;
   double cost = 0;
   std::function<ConvRoutine(const Convolution&, const ConvWeights&, WeightCache&)> configure;
-  bool is_split = false;
+  GemmFormat format = GemmFormat::f32;
 
   /// The others need channels-last input. All write channels-last output.
   bool takes_any_input() const { return family == Family::padded_gemm; }
@@ -112,7 +118,7 @@ struct ConvAlgorithm {
 
 using ConvAlgorithms = std::vector<ConvAlgorithm>;
 
-/// All that apply. The first is the indirect GEMM, which always does.
+/// All that apply. The first is an indirect GEMM, which always does if all tensors are float32.
 ConvAlgorithms conv_algorithms(const Machine& machine, const ConvShape& shape);
 
 // Each adds those of its algorithms that apply.

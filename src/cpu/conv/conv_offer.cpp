@@ -34,7 +34,7 @@ Routine configure_routine(const ConvConfigure& configure, const Request& request
 }  // namespace
 
 bool is_packed_convolution(const Request& request) {
-  return std::holds_alternative<Conv2d>(request.op) && request.output().type == DType::f32 &&
+  return std::holds_alternative<Conv2d>(request.op) && request.input(1).type == DType::f32 &&
          request.inputs[1].constant;
 }
 
@@ -42,9 +42,14 @@ ConvShape shape_of(const Request& request) {
   const auto& op = std::get<Conv2d>(request.op);
   const Dims& weights = request.input(1).shape;
   const Window2d window = window_of(op, request.input(0).shape, weights);
-  return {request.input(0).shape[0],  op.groups, weights[1],
-          weights[0] / op.groups,     window.y,  window.x,
-          request.has_trained_weights};
+  return {request.input(0).shape[0],
+          op.groups,
+          weights[1],
+          weights[0] / op.groups,
+          window.y,
+          window.x,
+          request.has_trained_weights,
+          gemm_types_of(request)};
 }
 
 ConvWeights weights_of(const Request& request, const Tensor& weights) {

@@ -29,7 +29,7 @@ int64_t narrow(ImageStrides& strides, const Part& part) {
 ConvRoutine configure_phases(const std::vector<Part>& parts, const Request& request,
                              const Tensor& weights, WeightCache& cache) {
   const auto& op = std::get<Deconv2d>(request.op);
-  ConvSequence phases;
+  ConvSequence phases(gemm_types_of(request));
   for (const Part& part : parts) {
     Convolution conv = convolution_of(part.shape, request, op.activation);
     const ConvSequence::Start start{.residual = conv.residual ? narrow(*conv.residual, part) : 0,
@@ -65,10 +65,11 @@ Offers offers(const Machine& machine, const Deconv2d& op, const Request& request
     double cost = 0;
     bool applies = false;
   };
-  Choice choices[] = {{Family::gemm, "phases_gemm"},
-                      {Family::depthwise, "phases_depthwise"},
-                      {Family::winograd, "phases_winograd"},
-                      {Family::split, "phases_split"}};
+  Choice choices[] = {
+      {Family::gemm, "phases_gemm"},
+      {Family::depthwise, "phases_depthwise"},
+      {Family::winograd, "phases_winograd"},
+      {Family::staged, machine.precision == Precision::bf16 ? "phases_bf16" : "phases_split"}};
   for (int64_t row = 0; row < phase_count(window.y); ++row) {
     const Phase y = phase_of(window.y, row);
     for (int64_t column = 0; column < phase_count(window.x); ++column) {
@@ -79,7 +80,8 @@ Offers offers(const Machine& machine, const Deconv2d& op, const Request& request
                             weights[1],
                             y.window,
                             x.window,
-                            request.has_trained_weights};
+                            request.has_trained_weights,
+                            gemm_types_of(request)};
       const ConvAlgorithms algorithms = conv_algorithms(machine, shape);
       for (Choice& choice : choices) {
         const ConvAlgorithm& best = best_of(algorithms, choice.family);
@@ -91,8 +93,8 @@ Offers offers(const Machine& machine, const Deconv2d& op, const Request& request
   }
 
   Offers result;
-  if (auto planar = planar_deconv_offer(machine, op, request, choices[0].cost))
-    result.push_back(std::move(*planar));
+  std::optional<Offer> planar = planar_deconv_offer(machine, op, request, choices[0].cost);
+  if (planar && !has_bfloats(gemm_types_of(request))) result.push_back(std::move(*planar));
   for (Choice& choice : choices) {
     if (!choice.applies) continue;
     if (choice.family == Family::winograd && has_exact_sums(request.inputs[1]))

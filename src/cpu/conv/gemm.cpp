@@ -6,23 +6,26 @@
 #include <utility>
 
 #include "core/strides.h"
+#include "cpu/gemm/packed_matrices.h"
 #include "cpu/movement/assembly.h"
 
 namespace tilewise::cpu {
 namespace {
 
-GemmShape gemm_shape(const ConvShape& conv, GemmKernel kernel) {
-  return {conv.groups, conv.pixels(), conv.group_outputs, conv.taps(), conv.group_inputs, kernel};
+GemmShape gemm_shape(const ConvShape& conv, const GemmKernel& kernel) {
+  return {conv.groups,       conv.pixels(), conv.group_outputs, conv.taps(),
+          conv.group_inputs, &kernel,       conv.types};
 }
 
-double cost_of(const Machine& machine, const ConvShape& conv, GemmKernel kernel) {
+double cost_of(const Machine& machine, const ConvShape& conv, const GemmKernel& kernel) {
   return gemm_cost(machine, gemm_shape(conv, kernel));
 }
 
 void locate_inputs(const Convolution& conv, const ConvData& data, const float* zeros,
                    const PixelRun& run, GemmBlock& block) {
   const auto [image, y, x, count, row] = run;
-  const float* input = data.input + block.matrix * conv.group_inputs;
+  const DType type = conv.types.a;
+  const float* input = advanced(data.input, block.matrix * conv.group_inputs, type);
   const int64_t leap = conv.x.stride * conv.input.pixel;
   const float** table = block.a + row;
   for (int64_t tap_y = 0; tap_y < conv.y.kernel; ++tap_y) {
@@ -36,7 +39,7 @@ void locate_inputs(const Convolution& conv, const ConvData& data, const float* z
       while (first < end && !is_inside(first)) table[first++] = zeros;
       while (first < end && !is_inside(end - 1)) table[--end] = zeros;
       const int64_t start = conv.input.offset(image, input_y, conv.x.position(x, tap_x));
-      for (int64_t i = first; i < end; ++i) table[i] = input + (start + i * leap);
+      for (int64_t i = first; i < end; ++i) table[i] = advanced(input, start + i * leap, type);
     }
   }
 }
@@ -44,23 +47,13 @@ void locate_inputs(const Convolution& conv, const ConvData& data, const float* z
 /// A guess that the next block goes on through the input as this one does.
 std::span<const float> input_ahead(const Convolution& conv, const GemmBlock& block) {
   if (conv.taps() != 1 || conv.input.pixel != conv.group_inputs || conv.x.stride != 1) return {};
-  return {block.a[block.rows - 1] + conv.input.pixel,
-          static_cast<size_t>(block.rows * conv.input.pixel)};
+  return {advanced(block.a[block.rows - 1], conv.input.pixel, conv.types.a),
+          static_cast<size_t>(block.rows * conv.input.pixel * size_of(conv.types.a) / 4)};
 }
 
-/// Column after column, for dot products.
-void pack_by_column(const Machine& machine, int64_t groups, const ConvWeights& weights,
-                    float* target) {
-  for (int64_t group = 0; group < groups; ++group) {
-    const TapMatrix matrix = weights.matrix(group);
-    for (int64_t column = 0; column < matrix.columns; ++column, target += matrix.rows()) {
-      pack_columns(machine.kernels, matrix, column, 1, 1, target);
-    }
-  }
-}
-
-ConvRoutine configure_indirect(const Machine& machine, GemmKernel kernel, const Convolution& conv,
-                               const ConvWeights& weights, WeightCache& cache) {
+ConvRoutine configure_indirect(const Machine& machine, const GemmKernel& kernel,
+                               const Convolution& conv, const ConvWeights& weights,
+                               WeightCache& cache) {
   const GemmWeights packed(machine, weights, cache, kernel);
   WorkspaceLayout workspace;
   const BlockedGemm gemm(machine, gemm_shape(conv, kernel), conv.activation,
@@ -97,15 +90,17 @@ ConvShape with_merged_taps(ConvShape conv) {
   return conv;
 }
 
-ConvRoutine configure_strip(const Machine& machine, GemmKernel kernel, const Convolution& conv,
-                            const ConvWeights& weights, WeightCache& cache) {
+ConvRoutine configure_strip(const Machine& machine, const GemmKernel& kernel,
+                            const Convolution& conv, const ConvWeights& weights,
+                            WeightCache& cache) {
   Convolution merged = conv;
   static_cast<ConvShape&>(merged) = with_merged_taps(conv);
   const TensorInfo input{
+      .type = conv.types.a,
       .shape = {conv.batch, conv.group_inputs, conv.y.input, conv.x.input},
       .strides = {conv.input.image, conv.input.channel, conv.input.row, conv.input.pixel}};
   const TensorInfo padded =
-      channels_last({.shape = {conv.batch, conv.group_inputs, merged.y.input, merged.x.input}});
+      channels_last({input.type, {conv.batch, conv.group_inputs, merged.y.input, merged.x.input}});
   merged.input = ImageStrides(padded.strides);
 
   const Pad pad{{{conv.y.pad_before, merged.y.input - conv.y.input - conv.y.pad_before},
@@ -148,10 +143,11 @@ bool has_few_strips(const ConvShape& conv) {
   return ceil_div(conv.batch, images) * ceil_div(conv.y.output, rows) <= 1 << 13;
 }
 
-ConvRoutine configure_padded(const Machine& machine, GemmKernel kernel, const Convolution& conv,
-                             const ConvWeights& weights, WeightCache& cache) {
+ConvRoutine configure_padded(const Machine& machine, const GemmKernel& kernel,
+                             const Convolution& conv, const ConvWeights& weights,
+                             WeightCache& cache) {
   const auto [images, rows] = strip_size(conv);
-  ConvSequence strips;
+  ConvSequence strips(conv.types);
   for (int64_t image = 0; image < conv.batch; image += images) {
     for (int64_t row = 0; row < conv.y.output; row += rows) {
       Convolution strip = conv;
@@ -170,32 +166,24 @@ ConvRoutine configure_padded(const Machine& machine, GemmKernel kernel, const Co
 }  // namespace
 
 GemmWeights::GemmWeights(const Machine& machine, const ConvWeights& weights, WeightCache& cache,
-                         GemmKernel kernel) {
+                         const GemmKernel& kernel) {
   const int64_t groups = weights.tensor.shape()[0];
   const auto matrix = [&](int64_t group) { return weights.matrix(group); };
-  const auto get = [&](const char* format, int64_t group_floats, FunctionRef<void(float*)> pack) {
-    floats = checked_multiply(groups, group_floats);
-    panels = cache.get(weights.tensor, weights.scale, format, floats, pack);
-  };
-  if (kernel == GemmKernel::outer) {
-    get("gemm", packed_size(machine.kernels, matrix(0)),
-        [&](float* target) { pack_panels(machine, groups, matrix, target); });
-  } else if (kernel == GemmKernel::dot) {
-    get("dot", matrix(0).rows() * matrix(0).columns,
-        [&](float* target) { pack_by_column(machine, groups, weights, target); });
-  } else {
-    get(weights.has_merged_rows ? "split rows" : "split", split_packed_size(matrix(0)),
-        [&](float* target) { pack_split_panels(machine, groups, matrix, target); });
-  }
+  floats = checked_multiply(groups, packed_floats(kernel, matrix(0)));
+  panels =
+      cache.get(weights.tensor, weights.scale, packing_name(kernel, matrix(0)), floats,
+                [&](float* target) { pack_matrices(machine, kernel, groups, matrix, target); });
 }
 
 SparseConvolution::SparseConvolution(const Machine& machine, const Convolution& conv,
                                      const ConvWeights& weights, WeightCache& cache,
                                      int64_t most_pixels, WorkspaceLayout& workspace)
     : conv_(conv),
-      weights_(machine, weights, cache),
-      gemm_(machine, {1, most_pixels, conv.group_outputs, conv.taps(), conv.group_inputs},
-            conv.activation, conv.residual.has_value(), workspace),
+      weights_(machine, weights, cache, machine.float_gemm),
+      gemm_(
+          machine,
+          {1, most_pixels, conv.group_outputs, conv.taps(), conv.group_inputs, &machine.float_gemm},
+          conv.activation, conv.residual.has_value(), workspace),
       zeros_(conv.group_inputs) {}
 
 void SparseConvolution::run(const ConvData& data, int64_t group,
@@ -226,17 +214,16 @@ bool is_pointwise(const ConvShape& conv) {
          conv.group_outputs > most_dot_columns;
 }
 
-bool may_split(const Machine& machine, const ConvShape& conv) {
+GemmKernels conv_gemm_kernels(const Machine& machine, const ConvShape& conv) {
   // A depthwise convolution is no matrix product to speak of.
-  return conv.has_trained_weights && conv.taps() > 0 &&
-         (conv.groups == 1 || conv.group_inputs > 1) && machine.split_kernels() != nullptr;
+  const bool is_product = conv.taps() > 0 && (conv.groups == 1 || conv.group_inputs > 1);
+  return float_gemm_kernels(machine, conv.types,
+                            conv.has_trained_weights && (is_product || has_bfloats(conv.types)));
 }
 
-GemmKernel pointwise_kernel(const Machine& machine, const ConvShape& conv) {
-  using enum GemmKernel;
-  return may_split(machine, conv) && cost_of(machine, conv, split) < cost_of(machine, conv, outer)
-             ? split
-             : outer;
+const GemmKernel& pointwise_kernel(const Machine& machine, const ConvShape& conv) {
+  const auto cost = [&](const GemmKernel* kernel) { return cost_of(machine, conv, *kernel); };
+  return *std::ranges::min(conv_gemm_kernels(machine, conv), {}, cost);
 }
 
 void for_each_pixel_run(const ConvShape& conv, const GemmBlock& block,
@@ -255,37 +242,41 @@ void locate_outputs(const Convolution& conv, const ConvData& data, const PixelRu
   const auto [image, y, x, count, row] = run;
   const int64_t channel = block.matrix * conv.group_outputs;
   for (int64_t i = 0; i < count; ++i) {
-    block.c[row + i] = data.output + conv.output.offset(image, y, x + i) + channel;
+    block.c[row + i] =
+        advanced(data.output, conv.output.offset(image, y, x + i) + channel, conv.types.c);
   }
   for (int64_t i = 0; conv.residual && i < count; ++i) {
-    block.residual[row + i] = data.residual + conv.residual->offset(image, y, x + i) + channel;
+    block.residual[row + i] = advanced(
+        data.residual, conv.residual->offset(image, y, x + i) + channel, conv.types.addend);
   }
 }
 
 void add_gemm(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms) {
   using Family = ConvAlgorithm::Family;
-  const auto add_indirect = [&](Family family, const char* name, GemmKernel kernel) {
-    algorithms.push_back({family, name, cost_of(machine, shape, kernel),
-                          std::bind_front(configure_indirect, std::cref(machine), kernel),
-                          kernel == GemmKernel::split});
+  const auto add_indirect = [&](std::string name, const GemmKernel& kernel) {
+    algorithms.push_back(
+        {is_staged(kernel) ? Family::staged : Family::gemm, std::move(name),
+         cost_of(machine, shape, kernel),
+         std::bind_front(configure_indirect, std::cref(machine), std::cref(kernel)),
+         kernel.format});
   };
-  add_indirect(Family::gemm, "gemm", GemmKernel::outer);
-  if (shape.group_outputs <= most_dot_columns && shape.group_inputs > 1)
-    add_indirect(Family::gemm, "dot", GemmKernel::dot);
-  if (may_split(machine, shape)) add_indirect(Family::split, "split_gemm", GemmKernel::split);
+  const GemmKernels kernels = conv_gemm_kernels(machine, shape);
+  for (const GemmKernel* kernel : kernels) add_indirect(algorithm_name(*kernel, "gemm"), *kernel);
+  if (shape.group_outputs <= most_dot_columns && shape.group_inputs > 1 &&
+      !has_bfloats(shape.types))
+    add_indirect("dot", *gemm_kernels(machine.kernels, {GemmFormat::f32_dot})[0]);
 
   if (shape.groups > 1 || shape.x.dilation > 1 || shape.x.kernel < 2 || shape.y.kernel < 1) return;
   if (!has_few_strips(shape)) return;
   const ConvShape merged = with_merged_taps(shape);
   const double copied = static_cast<double>(shape.batch * shape.group_inputs) *
                         static_cast<double>(merged.y.input) * static_cast<double>(merged.x.input);
-  const auto add_padded = [&](const char* name, GemmKernel kernel) {
-    algorithms.push_back({Family::padded_gemm, name, cost_of(machine, merged, kernel) + copied,
-                          std::bind_front(configure_padded, std::cref(machine), kernel),
-                          kernel == GemmKernel::split});
-  };
-  add_padded("padded_gemm", GemmKernel::outer);
-  if (may_split(machine, shape)) add_padded("split_padded_gemm", GemmKernel::split);
+  for (const GemmKernel* kernel : kernels) {
+    algorithms.push_back({Family::padded_gemm, algorithm_name(*kernel, "padded_gemm"),
+                          cost_of(machine, merged, *kernel) + copied,
+                          std::bind_front(configure_padded, std::cref(machine), std::cref(*kernel)),
+                          kernel->format});
+  }
 }
 
 }  // namespace tilewise::cpu

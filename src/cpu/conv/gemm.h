@@ -9,7 +9,7 @@ namespace tilewise::cpu {
 /// The panels of each group, one group after another.
 struct GemmWeights {
   GemmWeights(const Machine& machine, const ConvWeights& weights, WeightCache& cache,
-              GemmKernel kernel = GemmKernel::outer);
+              const GemmKernel& kernel);
 
   int64_t floats;
   WeightCache::Packed panels;
@@ -35,10 +35,11 @@ class SparseConvolution {
 /// Whether it is a plain product of pixels and weights, with too many outputs for dot products.
 bool is_pointwise(const ConvShape& conv);
 
-bool may_split(const Machine& machine, const ConvShape& conv);
+/// As float_gemm_kernels().
+GemmKernels conv_gemm_kernels(const Machine& machine, const ConvShape& conv);
 /// The kernel that such a convolution gets on its own. A step that includes it must take the same,
 /// since whether steps are joined depends on the number of threads, and the bits may not.
-GemmKernel pointwise_kernel(const Machine& machine, const ConvShape& conv);
+const GemmKernel& pointwise_kernel(const Machine& machine, const ConvShape& conv);
 
 /// `count` pixels of one output row, which are a block's from `row` on.
 struct PixelRun {

@@ -23,7 +23,8 @@ class PrologueGemm {
               {.rows = conv_.pixels(),
                .columns = conv_.group_outputs,
                .depth = conv_.group_inputs,
-               .kernel = pointwise_kernel(machine, conv_)},
+               .kernel = &pointwise_kernel(machine, conv_),
+               .types = conv_.types},
               conv_.activation, conv_.residual.has_value(), workspace_),
         mapped_pixel_(round_up(conv_.group_inputs, machine.kernels.lanes)),
         mapped_(workspace_.add<float>(gemm_.block_rows() * mapped_pixel_, machine.threads())) {

@@ -1,4 +1,4 @@
-// A convolution of stride 1 as a split product whose inputs are split only once. The padded image
+// A convolution of stride 1 as a staged product whose inputs are staged only once. The padded image
 // is taken as one list of pixels, line after line. Each tap then reads that list from another
 // start. The positions that fall into the padding are computed too, and thrown away.
 #include <algorithm>
@@ -20,8 +20,9 @@ int64_t pitch_of(const Window& window) {
 /// A wide image is cut into bands, since a block also reads the lines below it.
 class PixelList {
  public:
-  explicit PixelList(const ConvShape& conv)
+  PixelList(const ConvShape& conv, const GemmKernel& kernel)
       : conv_(conv),
+        kernel_(&kernel),
         band_width_(even_part(conv.x.output, std::max<int64_t>(128, 8 * conv.x.extent()))),
         bands_(ceil_div(conv.x.output, band_width_)),
         pitch_(bands_ == 1 ? pitch_of(conv.x) : band_width_ + conv.x.extent() - 1),
@@ -34,7 +35,8 @@ class PixelList {
             conv_.group_outputs,
             conv_.taps(),
             conv_.group_inputs,
-            GemmKernel::split,
+            kernel_,
+            conv_.types,
             TapShifts{conv_.x.kernel, conv_.y.dilation * pitch_, conv_.x.dilation}};
   }
 
@@ -59,6 +61,7 @@ class PixelList {
 
  private:
   ConvShape conv_;
+  const GemmKernel* kernel_;
   int64_t band_width_;
   int64_t bands_;
   int64_t pitch_;
@@ -67,11 +70,11 @@ class PixelList {
 
 class ShiftedConvolution {
  public:
-  ShiftedConvolution(const Machine& machine, const Convolution& conv, const ConvWeights& weights,
-                     WeightCache& cache)
+  ShiftedConvolution(const Machine& machine, const GemmKernel& kernel, const Convolution& conv,
+                     const ConvWeights& weights, WeightCache& cache)
       : conv_(conv),
-        pixels_(conv),
-        weights_(machine, weights, cache, GemmKernel::split),
+        pixels_(conv, kernel),
+        weights_(machine, weights, cache, kernel),
         gemm_(machine, pixels_.gemm_shape(), conv.activation, conv.residual.has_value(),
               workspace_),
         discarded_(workspace_.add<float>(conv.group_outputs, machine.threads())),
@@ -93,14 +96,15 @@ class ShiftedConvolution {
     const GemmShape shape = pixels_.gemm_shape();
     block.upcoming = std::min(block.rows, shape.rows - block.first_row - block.rows);
     const int64_t count = shape.inputs_of(block.rows) + block.upcoming;
-    const float* input = data.input + block.matrix * conv_.group_inputs;
+    const DType type = conv_.types.a;
+    const float* input = advanced(data.input, block.matrix * conv_.group_inputs, type);
     pixels_.for_each_run(block.first_row, count, [&](const PixelRun& run) {
       const int64_t y = conv_.y.position(run.y);
       const bool has_line = run.image < conv_.batch && conv_.y.contains(y);
       for (int64_t i = 0; i < run.count; ++i) {
         const int64_t x = conv_.x.position(run.x + i);
         block.a[run.row + i] = has_line && conv_.x.contains(x)
-                                   ? input + conv_.input.offset(run.image, y, x)
+                                   ? advanced(input, conv_.input.offset(run.image, y, x), type)
                                    : zeros_.data();
       }
     });
@@ -129,19 +133,21 @@ class ShiftedConvolution {
 }  // namespace
 
 void add_shifted(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms) {
-  if (!may_split(machine, shape) || shape.taps() < 2 || shape.y.stride > 1 || shape.x.stride > 1)
-    return;
+  if (shape.taps() < 2 || shape.y.stride > 1 || shape.x.stride > 1) return;
   // The padding of a widely dilated kernel would be most of the work.
   const auto is_compact = [](const Window& window) { return window.extent() <= 64; };
   if (!is_compact(shape.y) || !is_compact(shape.x)) return;
-  const auto configure = [&machine](const Convolution& conv, const ConvWeights& weights,
-                                    WeightCache& cache) {
-    const ShiftedConvolution convolution(machine, conv, weights, cache);
-    return ConvRoutine{convolution, convolution.workspace_bytes()};
-  };
-  algorithms.push_back({ConvAlgorithm::Family::split, "split_shifted",
-                        gemm_cost(machine, PixelList(shape).gemm_shape()), configure,
-                        /*is_split=*/true});
+  for (const GemmKernel* kernel : conv_gemm_kernels(machine, shape)) {
+    if (!is_staged(*kernel)) continue;
+    const auto configure = [&machine, kernel](const Convolution& conv, const ConvWeights& weights,
+                                              WeightCache& cache) {
+      const ShiftedConvolution convolution(machine, *kernel, conv, weights, cache);
+      return ConvRoutine{convolution, convolution.workspace_bytes()};
+    };
+    algorithms.push_back({ConvAlgorithm::Family::staged, algorithm_name(*kernel, "shifted"),
+                          gemm_cost(machine, PixelList(shape, *kernel).gemm_shape()), configure,
+                          kernel->format});
+  }
 }
 
 }  // namespace tilewise::cpu

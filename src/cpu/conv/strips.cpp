@@ -63,6 +63,12 @@ std::optional<Layers> layers_of(const Machine& machine, std::span<const Request>
                 projects ? std::optional(layers.back()) : std::nullopt};
 }
 
+template <typename Float>
+Pixels<Float> line_of(const ImageStrides& strides, Float* data, DType type, int64_t image,
+                      int64_t y) {
+  return {advanced(data, strides.offset(image, y, 0), type), strides.row, strides.pixel};
+}
+
 /// A 1x1 convolution of one row of pixels.
 class PointwiseRow {
  public:
@@ -74,9 +80,12 @@ class PointwiseRow {
         inputs_(workspace.add<const float*>(2 * layer.conv.x.output, machine.threads())),
         outputs_(workspace.add<float*>(layer.conv.x.output, machine.threads())) {
     const Convolution& conv = layer.conv;
-    if (pointwise_kernel(machine, conv) == GemmKernel::split)
-      split_.emplace(machine, GemmShape{.depth = conv.group_inputs}, conv.x.output,
-                     /*revisits=*/false, workspace);
+    const GemmKernel& kernel = pointwise_kernel(machine, conv);
+    if (is_staged(kernel))
+      staged_.emplace(machine,
+                      GemmShape{.depth = conv.group_inputs, .kernel = &kernel, .types = conv.types},
+                      conv.x.output,
+                      /*revisits=*/false, workspace);
   }
 
   /// It prefetches the next row of an input that has a row stride.
@@ -87,9 +96,9 @@ class PointwiseRow {
     const float** addend = a + conv.x.output;
     float** c = outputs_.in(call.workspace, worker);
     for (int64_t x = 0; x < conv.x.output; ++x) {
-      a[x] = input.data + x * input.pixel_stride;
-      addend[x] = residual.data + x * residual.pixel_stride;
-      c[x] = output.data + x * output.pixel_stride;
+      a[x] = advanced(input.data, x * input.pixel_stride, conv.types.a);
+      addend[x] = advanced(residual.data, x * residual.pixel_stride, conv.types.addend);
+      c[x] = advanced(output.data, x * output.pixel_stride, conv.types.c);
     }
     const Gemm gemm{.rows = conv.x.output,
                     .columns = conv.group_outputs,
@@ -97,13 +106,15 @@ class PointwiseRow {
                     .a = a,
                     .b = weights_.panels.get(),
                     .b_rows = conv.group_inputs,
-                    .ahead = input.row_stride != 0 ? input.data + input.row_stride : nullptr,
-                    .ahead_count = conv.x.output * conv.group_inputs,
+                    .ahead = input.row_stride != 0
+                                 ? advanced(input.data, input.row_stride, conv.types.a)
+                                 : nullptr,
+                    .ahead_count = conv.x.output * conv.group_inputs * size_of(conv.types.a) / 4,
                     .c = c,
                     .addend = residual.data != nullptr ? addend : nullptr,
                     .bias = layer_.bias(call),
                     .activation = conv.activation};
-    split_ ? split_->multiply(gemm, {call.workspace, worker}) : kernels_->gemm(gemm);
+    staged_ ? staged_->multiply(gemm, {call.workspace, worker}) : kernels_->gemm(gemm);
   }
 
  private:
@@ -112,7 +123,7 @@ class PointwiseRow {
   GemmWeights weights_;
   Scratch<const float*> inputs_;  // and then the residuals
   Scratch<float*> outputs_;
-  std::optional<SplitProduct> split_;
+  std::optional<StagedProduct> staged_;
 };
 
 /// The expanded rows that two neighbouring bands both need, and so both compute.
@@ -185,7 +196,7 @@ class Strips {
   void run_row(const Call& call, int worker, int64_t image, int64_t y, int64_t& expanded) const {
     const int64_t pixel = middle_.padded_channels();
     const auto input = [&](int64_t row) {
-      return first_.input.pixels(call.input(0), image, row, 0);
+      return line_of(first_.input, call.input(0), first_.types.a, image, row);
     };
     const auto slot = [&](int64_t row) {
       return ring_.in(call.workspace, worker) + row % ring_rows_ * ring_row_floats_;
@@ -198,10 +209,11 @@ class Strips {
       }
     }
     const auto wide = [&](int64_t row) { return expand_ ? slot(row) : input(row).data; };
-    const Pixels<float> output = last_.output.pixels(call.output(), image, y, 0);
+    const Pixels<float> output = line_of(last_.output, call.output(), last_.types.c, image, y);
     Pixels<const float> residual;
     if (last_.residual)
-      residual = last_.residual->pixels(call.input(call.inputs.size() - 1), image, y, 0);
+      residual = line_of(*last_.residual, call.input(call.inputs.size() - 1), last_.types.addend,
+                         image, y);
     if (!project_) {
       return depthwise_.run({y, wide, middle_.bias(call), residual, output}, call.workspace,
                             worker);

@@ -4,20 +4,27 @@
 #include <utility>
 
 #include "core/small_vector.h"
-#include "cpu/gemm/panels.h"
+#include "cpu/gemm/packed_matrices.h"
 
 namespace tilewise::cpu {
+
+std::span<const float> rows_after(const GemmBlock& block, int64_t depth, DType type) {
+  const float* end = advanced(block.a[block.rows - 1], depth, type);
+  if (end != advanced(block.a[0], block.rows * depth, type)) return {};
+  return {end, static_cast<size_t>(block.rows * depth * size_of(type) / 4)};
+}
 
 BlockedGemm::BlockedGemm(const Machine& machine, const GemmShape& shape,
                          const Activation& activation, bool residual, WorkspaceLayout& workspace)
     : machine_(&machine), shape_(shape), activation_(activation), residual_(residual) {
-  grid_ = grid_for(shape.rows, is_split() ? plan_split_passes() : plan_passes());
+  grid_ = grid_for(shape.rows, is_staged(*shape.kernel) ? plan_staged_blocks() : plan_passes());
   const int64_t table_rows = block_tiles() * tile_rows();
   a_table_ = workspace.add<const float*>(
       shape.inputs_of(shape.shifts ? 2 * table_rows : table_rows), machine.threads());
   c_table_ = workspace.add<float*>(table_rows, machine.threads());
   residual_table_ = workspace.add<const float*>(table_rows, machine.threads());
-  if (is_split()) split_.emplace(machine, shape, table_rows, grid_.across > 1, workspace);
+  if (is_staged(*shape.kernel))
+    staged_.emplace(machine, shape, std::min(table_rows, shape.rows), grid_.across > 1, workspace);
 }
 
 int64_t BlockedGemm::plan_passes() {
@@ -39,25 +46,21 @@ int64_t BlockedGemm::plan_passes() {
 }
 
 /// Likewise, but a block of shifted taps must be much higher than what it reads beyond its rows.
-int64_t BlockedGemm::plan_split_passes() {
-  const int64_t half_l2 = machine_->processor.l2 / 2 / 4;
-  weights_stay_cached_ = split_rows(shape_.taps, shape_.depth) * shape_.columns <= half_l2 / 2;
+int64_t BlockedGemm::plan_staged_blocks() {
+  const int64_t half_l2 = machine_->processor.l2 / 2;
+  const int64_t column_bytes = 4 * packed_column_floats(*shape_.kernel, shape_.taps, shape_.depth);
+  weights_stay_cached_ = column_bytes * shape_.columns <= half_l2 / 2;
   const int64_t overlap = shape_.inputs_of(0);
-  const int64_t tile_inputs = shape_.inputs_of(split_side) - overlap;
-  const int64_t cached_tiles = (half_l2 / SplitProduct::pass_depth(shape_) - overlap) / tile_inputs;
-  const int64_t wanted = weights_stay_cached_ ? 2 + 4 * overlap / split_side : 32;
-  return std::max<int64_t>(std::min(wanted, cached_tiles), 2);
+  const int64_t row_inputs = std::max<int64_t>(shape_.inputs_of(1) - overlap, 1);
+  const int64_t cached_rows = (half_l2 / StagedProduct::input_bytes(shape_) - overlap) / row_inputs;
+  const int64_t wanted_rows = weights_stay_cached_ ? 64 + 4 * overlap : 1024;
+  return std::max<int64_t>(std::min(wanted_rows, cached_rows), 64) / tile_rows();
 }
 
 GemmGrid BlockedGemm::grid_for(int64_t rows, int64_t most_tiles) const {
-  GemmGrid::Outline outline{
-      shape_.matrices, rows, shape_.columns, tile_rows(), machine_->kernels.panel_width,
-      most_tiles};
-  if (is_split()) {
-    outline.panel_width = split_side;
-    outline.reuses_rows = true;
-  }
-  return {*machine_, outline};
+  return {*machine_,
+          {shape_.matrices, rows, shape_.columns, tile_rows(), shape_.kernel->panel_width,
+           most_tiles, /*reuses_rows=*/is_staged(*shape_.kernel)}};
 }
 
 void BlockedGemm::run(std::byte* workspace, FunctionRef<void(GemmBlock&)> locate) const {
@@ -76,7 +79,7 @@ void BlockedGemm::run(std::byte* workspace, int64_t rows, const GemmGrid& grid,
   const auto start_of = [&](int64_t index) {
     return std::min(rows, row_step() * block_start(index, ceil_div(rows, row_step()), down));
   };
-  SmallVector<int64_t, 16> last_rows(split_ ? machine_->threads() : 0, -1);  // of each worker
+  SmallVector<int64_t, 16> last_rows(staged_ ? machine_->threads() : 0, -1);  // of each worker
   machine_->pool.parallel_for(shape_.matrices * down * across, [&](int64_t task, int worker) {
     const int64_t index = task / across % down;
     const int64_t first_row = start_of(index);
@@ -90,16 +93,15 @@ void BlockedGemm::run(std::byte* workspace, int64_t rows, const GemmGrid& grid,
     locate(block);
     const int64_t first_column = task % across * grid.block_columns;
     const bool is_revisit =
-        split_ && across > 1 && std::exchange(last_rows[worker], task / across) == task / across;
+        staged_ && across > 1 && std::exchange(last_rows[worker], task / across) == task / across;
     multiply(block, first_column, std::min(grid.block_columns, shape_.columns - first_column),
              {workspace, worker, is_revisit, block.upcoming});
   });
 }
 
 void BlockedGemm::multiply(const GemmBlock& block, int64_t first_column, int64_t columns,
-                           const SplitProduct::Task& task) const {
-  const int64_t b_rows = is_split() ? split_header_rows + split_rows(shape_.taps, shape_.depth)
-                                    : shape_.taps * shape_.depth;
+                           const StagedProduct::Task& task) const {
+  const int64_t b_rows = packed_column_floats(*shape_.kernel, shape_.taps, shape_.depth);
   Gemm gemm{.rows = block.rows,
             .columns = columns,
             .b = block.b + first_column * b_rows,
@@ -113,20 +115,20 @@ void BlockedGemm::multiply(const GemmBlock& block, int64_t first_column, int64_t
   const bool prefetches_b = !weights_stay_cached_ || block.first_row == 0;
   const float* following =
       first_column + columns < shape_.columns ? gemm.b + columns * b_rows : block.b;
-  if (split_) {
+  if (staged_) {
     gemm.a = block.a;
     gemm.next_b = prefetches_b ? following : nullptr;
     gemm.activation = activation_;
-    return split_->multiply(gemm, task);
+    return staged_->multiply(gemm, task);
   }
-  if (shape_.kernel == GemmKernel::dot) {
+  if (shape_.kernel->format == GemmFormat::f32_dot) {
     gemm.taps = shape_.taps;
     gemm.depth = shape_.depth;
     gemm.a = block.a;
     gemm.activation = activation_;
-    return machine_->kernels.dot_products(gemm);
+    return shape_.kernel->floats.multiply(gemm);
   }
-  const int64_t panel_width = machine_->kernels.panel_width;
+  const int64_t panel_width = shape_.kernel->panel_width;
   do {
     const int64_t tap = gemm.b_first_row / shape_.depth;
     gemm.a = block.a + tap * block.rows;
@@ -138,7 +140,7 @@ void BlockedGemm::multiply(const GemmBlock& block, int64_t first_column, int64_t
     if (last) gemm.activation = activation_;
     if (prefetches_b)
       gemm.next_b = last ? following : gemm.b + next_row * std::min(panel_width, columns);
-    machine_->kernels.gemm(gemm);
+    shape_.kernel->floats.multiply(gemm);
     gemm.addend = block.c;
     gemm.bias = nullptr;
     gemm.b_first_row = next_row;

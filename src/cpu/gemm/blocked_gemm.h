@@ -5,11 +5,12 @@
 #include <span>
 
 #include "cpu/gemm/gemm_grid.h"
-#include "cpu/gemm/split_product.h"
+#include "cpu/gemm/staged_product.h"
 
 namespace tilewise::cpu {
 
-/// Some rows of one matrix. The caller fills in the tables and all that follows them.
+/// Some rows of one matrix. The caller fills in the tables and all that follows them. The tables
+/// lead to elements of GemmShape::types.
 struct GemmBlock {
   int64_t matrix;
   int64_t first_row;
@@ -26,6 +27,10 @@ struct GemmBlock {
   int64_t upcoming = 0;
 };
 
+/// For GemmBlock::ahead: a guess that the next block goes on as this one does, if its rows of
+/// `depth` elements have no gaps.
+std::span<const float> rows_after(const GemmBlock& block, int64_t depth, DType type);
+
 class BlockedGemm {
  public:
   BlockedGemm(const Machine& machine, const GemmShape& shape, const Activation& activation,
@@ -35,23 +40,22 @@ class BlockedGemm {
   int64_t blocks_across() const { return grid_.across; }
 
   void run(std::byte* workspace, FunctionRef<void(GemmBlock&)> locate) const;
-  /// For any number of rows but 0, in place of the shape's.
+  /// For any number of rows but 0, in place of the shape's. The kernel must not be staged.
   void run(std::byte* workspace, int64_t rows, FunctionRef<void(GemmBlock&)> locate) const;
 
  private:
-  bool is_split() const { return shape_.kernel == GemmKernel::split; }
-  int64_t tile_rows() const { return is_split() ? split_side : machine_->kernels.tile_rows; }
+  int64_t tile_rows() const { return shape_.kernel->tile_rows; }
   /// Blocks begin at its multiples. The other kernels have tiles of every height.
-  int64_t row_step() const { return is_split() ? split_side : 1; }
+  int64_t row_step() const { return shape_.kernel->uses_tile_unit ? tile_rows() : 1; }
   int64_t block_tiles() const { return ceil_div(block_rows(), tile_rows()); }
   /// The most tiles down a block.
   int64_t plan_passes();
-  int64_t plan_split_passes();
+  int64_t plan_staged_blocks();
   GemmGrid grid_for(int64_t rows, int64_t most_tiles) const;
   void run(std::byte* workspace, int64_t rows, const GemmGrid& grid,
            FunctionRef<void(GemmBlock&)> locate) const;
   void multiply(const GemmBlock& block, int64_t first_column, int64_t columns,
-                const SplitProduct::Task& task) const;
+                const StagedProduct::Task& task) const;
 
   const Machine* machine_;
   GemmShape shape_;
@@ -62,7 +66,7 @@ class BlockedGemm {
   /// A long sum goes in passes of so many taps, or of so much of one tap.
   int64_t pass_taps_ = 0;
   int64_t pass_depth_ = 0;
-  std::optional<SplitProduct> split_;
+  std::optional<StagedProduct> staged_;
   Scratch<const float*> a_table_;
   Scratch<float*> c_table_;
   Scratch<const float*> residual_table_;

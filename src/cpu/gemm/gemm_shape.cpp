@@ -2,20 +2,45 @@
 
 #include <algorithm>
 
-#include "cpu/gemm/split_product.h"
+#include "cpu/gemm/staged_product.h"
 
 namespace tilewise::cpu {
+namespace {
+
+/// Each vector of a is loaded for only a few products, and each sum ends by adding up its lanes.
+double dot_products_cost(const Machine& machine, const GemmShape& shape) {
+  const int64_t vectors = shape.taps * ceil_div(shape.depth, machine.kernels.lanes);
+  const double per_row =
+      static_cast<double>(vectors * (shape.columns + 1)) / machine.processor.issue_rate +
+      static_cast<double>(shape.taps + 6 * shape.columns);
+  return static_cast<double>(shape.matrices * shape.rows) * per_row;
+}
+
+}  // namespace
+
+GemmTypes gemm_types_of(const Request& request) {
+  return {.a = request.input(0).type,
+          .addend = request.fusion.residual ? request.inputs.back().info.type : DType::f32,
+          .c = request.output().type};
+}
+
+GemmKernels float_gemm_kernels(const Machine& machine, const GemmTypes& types,
+                               bool has_trained_weights) {
+  GemmKernels kernels;
+  if (!has_bfloats(types)) kernels.push_back(&machine.float_gemm);
+  if (!has_trained_weights) return kernels;
+  for (const GemmKernel* staged : machine.staged_kernels()) {
+    if (!has_bfloats(types) || staged->format == GemmFormat::bf16) kernels.push_back(staged);
+  }
+  return kernels;
+}
+
+std::string algorithm_name(const GemmKernel& kernel, std::string_view algorithm) {
+  return (is_staged(kernel) ? std::string(kernel.name) + "_" : "").append(algorithm);
+}
 
 double gemm_compute_cost(const Machine& machine, const GemmShape& shape) {
   const Kernels& kernels = machine.kernels;
-  if (shape.kernel == GemmKernel::dot) {
-    // Each vector of a is loaded for only a few products, and each sum ends by adding up its lanes.
-    const int64_t vectors = shape.taps * ceil_div(shape.depth, kernels.lanes);
-    const double per_row =
-        static_cast<double>(vectors * (shape.columns + 1)) / machine.processor.issue_rate +
-        static_cast<double>(shape.taps + 6 * shape.columns);
-    return static_cast<double>(shape.matrices * shape.rows) * per_row;
-  }
   const auto tiles = static_cast<double>(ceil_div(shape.rows, kernels.tile_rows));
   const auto panels = static_cast<double>(ceil_div(shape.columns, kernels.panel_width));
   const auto sums =
@@ -38,10 +63,13 @@ double overlapped_cost(double compute, double bytes) {
 double gemm_cost(const Machine& machine, const GemmShape& shape) {
   const auto matrices = static_cast<double>(shape.matrices);
   const double pointers = 2 * matrices * static_cast<double>(shape.inputs_of(shape.rows));
-  if (shape.kernel == GemmKernel::split) return split_cost(machine, shape) + pointers;
+  if (is_staged(*shape.kernel)) return staged_cost(machine, shape) + pointers;
   const double weight_bytes =
       4 * matrices * static_cast<double>(shape.taps * shape.depth * shape.columns);
-  return overlapped_cost(gemm_compute_cost(machine, shape), weight_bytes) + pointers;
+  const double compute = shape.kernel->format == GemmFormat::f32_dot
+                             ? dot_products_cost(machine, shape)
+                             : gemm_compute_cost(machine, shape);
+  return overlapped_cost(compute, weight_bytes) + pointers;
 }
 
 }  // namespace tilewise::cpu

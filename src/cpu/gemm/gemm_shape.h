@@ -1,16 +1,25 @@
 // The sizes of a matrix product, the kernel that computes it, and what that costs.
 #pragma once
 
+#include "backend/backend.h"
 #include "cpu/machine.h"
 
 namespace tilewise::cpu {
 
-/// Each has its own way of packing b.
-enum class GemmKernel : uint8_t {
-  outer,  ///< Kernels::gemm
-  dot,    ///< Kernels::dot_products
-  split,  ///< SplitKernels::gemm
-};
+/// `count` elements on, where a pointer to float stands for one to elements of that type.
+template <typename Float>
+Float* advanced(Float* pointer, int64_t count, DType type) {
+  using Byte = std::conditional_t<std::is_const_v<Float>, const std::byte, std::byte>;
+  return reinterpret_cast<Float*>(reinterpret_cast<Byte*>(pointer) +
+                                  count * (type == DType::bf16 ? 2 : 4));
+}
+
+inline bool has_bfloats(const GemmTypes& types) {
+  return types.a == DType::bf16 || types.addend == DType::bf16 || types.c == DType::bf16;
+}
+
+/// For a convolution, deconvolution or MatMul.
+GemmTypes gemm_types_of(const Request& request);
 
 struct GemmShape {
   int64_t matrices = 1;
@@ -18,8 +27,9 @@ struct GemmShape {
   int64_t columns = 0;
   int64_t taps = 1;
   int64_t depth = 0;
-  GemmKernel kernel = GemmKernel::outer;
-  /// For a split product whose taps read one list of inputs, each from another start.
+  const GemmKernel* kernel = nullptr;
+  GemmTypes types{};
+  /// For a staged product whose taps read one list of inputs, each from another start.
   std::optional<TapShifts> shifts{};
 
   /// The length of the table of inputs for so many rows.
@@ -30,8 +40,16 @@ struct GemmShape {
   }
 };
 
-/// The cycles that Kernels::gemm or Kernels::dot_products computes for, on one core, with all its
-/// data in the cache.
+/// The kernels that apply to a product of floats, but for dot products. The plain one is first,
+/// unless some tensor is bfloat16.
+GemmKernels float_gemm_kernels(const Machine& machine, const GemmTypes& types,
+                               bool has_trained_weights);
+
+/// The name of an algorithm, such as "gemm", when it runs on that kernel.
+std::string algorithm_name(const GemmKernel& kernel, std::string_view algorithm);
+
+/// The cycles that Kernels::gemm computes for, on one core, with all its data in the cache. The
+/// shape needs no kernel.
 double gemm_compute_cost(const Machine& machine, const GemmShape& shape);
 
 /// The cycles for computing while that many bytes of weights arrive from memory.

@@ -160,7 +160,7 @@ Offers narrow_offers(const Machine& machine, const Request& request) {
   const int64_t rows = request.output().elements() / weights->columns;
   using enum BlockMatMul::Input;
   const BlockMatMul::Input input = op != nullptr ? op->input : exact;
-  const bool may_round = input == blocks && !machine.is_strict &&
+  const bool may_round = input == blocks && machine.precision != Precision::strict &&
                          weights->has_integer_zero_points &&
                          weights->block_size <= deepest_dynamic_product;
   if (input == dynamic || may_round) {

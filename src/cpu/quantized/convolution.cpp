@@ -1,7 +1,7 @@
 #include "cpu/quantized/convolution.h"
 
 #include "cpu/offers.h"
-#include "cpu/quantized/formats.h"
+#include "cpu/quantized/product.h"
 #include "ops/phases.h"
 
 namespace tilewise::cpu {
@@ -81,9 +81,9 @@ Offers convolution_offers(const Machine& machine, const Request& request, const 
                       Layout::channels_last(), std::bind_front(configure_parts, configure), cost});
   };
   if (parts.empty()) return offers;
-  for (const IntegerKernels* kernels : integer_products(machine.kernels)) {
-    add(kernels->gemm_name, std::bind_front(unfolded_cost, std::cref(machine), std::cref(*kernels)),
-        std::bind_front(configure_unfolded, std::cref(machine), std::cref(*kernels)));
+  for (const GemmKernel* kernel : integer_gemm_kernels(machine)) {
+    add(kernel->name, std::bind_front(unfolded_cost, std::cref(machine), std::cref(*kernel)),
+        std::bind_front(configure_unfolded, std::cref(machine), std::cref(*kernel)));
   }
   if (request.inputs[1].constant) {
     add("winograd_f2x2_3x3", std::bind_front(integer_winograd_cost, std::cref(machine)),

@@ -16,8 +16,8 @@ struct IntegerConvolution : ConvShape {
   Unary activation{};
 };
 
-double unfolded_cost(const Machine& machine, const IntegerKernels& kernels, const ConvShape& shape);
-Routine configure_unfolded(const Machine& machine, const IntegerKernels& kernels,
+double unfolded_cost(const Machine& machine, const GemmKernel& kernel, const ConvShape& shape);
+Routine configure_unfolded(const Machine& machine, const GemmKernel& kernel,
                            const IntegerConvolution& conv, const Request& request,
                            WeightCache& cache);
 

@@ -10,14 +10,14 @@ ProductShape matmul_shape(const Request& request, const ProductRows& rows) {
           request.input(0).shape.back()};
 }
 
-Routine configure_matmul(const Machine& machine, const IntegerKernels& kernels,
-                         const Request& request, WeightCache& cache) {
+Routine configure_matmul(const Machine& machine, const GemmKernel& kernel, const Request& request,
+                         WeightCache& cache) {
   const ProductRows rows(request);
   const ProductShape shape = matmul_shape(request, rows);
   const auto weights = [rows, b = request.input(1)](const std::byte* data, int64_t matrix) {
     return rows.matrix_of(b, data, matrix);
   };
-  const IntegerProduct product(machine, kernels, shape, request,
+  const IntegerProduct product(machine, kernel, shape, request,
                                std::get<Quantized<MatMul>>(request.op).op.activation, weights,
                                "matmul", cache);
   const auto run = [=, size = size_of(request.output().type)](const Call& call) {
@@ -40,12 +40,12 @@ Offers typed_offers(const Machine& machine, const Quantized<MatMul>& /*op*/,
   if (request.input(0).elements() == 0) return {};
   const ProductShape shape = matmul_shape(request, ProductRows(request));
   Offers offers;
-  for (const IntegerKernels* kernels : integer_products(machine.kernels)) {
-    offers.push_back({kernels->gemm_name,
+  for (const GemmKernel* kernel : integer_gemm_kernels(machine)) {
+    offers.push_back({kernel->name,
                       product_layouts(request, Layout::innermost(request.input(0).rank() - 1)),
                       Layout::innermost(request.output().rank() - 1),
-                      std::bind_front(configure_matmul, std::cref(machine), std::cref(*kernels)),
-                      integer_product_cost(machine, *kernels, shape)});
+                      std::bind_front(configure_matmul, std::cref(machine), std::cref(*kernel)),
+                      integer_product_cost(machine, *kernel, shape)});
   }
   return offers;
 }

@@ -10,6 +10,8 @@
 namespace tilewise::cpu {
 namespace {
 
+bool takes_signed_a(const GemmKernel& kernel) { return kernel.format == GemmFormat::i8_i8; }
+
 /// a - b * c, wrapping around as the sums do.
 int32_t less_product(int32_t a, int64_t b, int64_t c) { return static_cast<int32_t>(a - b * c); }
 
@@ -45,33 +47,37 @@ int64_t sum_of(const int32_t* words, int64_t count) {
 
 }  // namespace
 
-double integer_product_cost(const Machine& machine, const IntegerKernels& kernels,
-                            const ProductShape& shape) {
-  const auto vectors = static_cast<double>(shape.matrices * ceil_div(shape.columns, kernels.lanes));
-  const auto words = static_cast<double>(words_for(kernels, shape.depth));
-  const double per_sum = words * static_cast<double>(kernels.word_values) /
-                         static_cast<double>(kernels.speed) / machine.processor.issue_rate;
-  const double staged = static_cast<double>(shape.matrices) * (4 + words / 4);
-  return overlapped_cost(static_cast<double>(shape.rows) * (vectors * (per_sum + 4) + staged),
-                         4 * words * vectors * static_cast<double>(kernels.lanes));
+GemmKernels integer_gemm_kernels(const Machine& machine) {
+  return gemm_kernels(machine.kernels, {GemmFormat::u8_i8, GemmFormat::i8_i8, GemmFormat::i16});
 }
 
-IntegerProduct::IntegerProduct(const Machine& machine, const IntegerKernels& kernels,
+double integer_product_cost(const Machine& machine, const GemmKernel& kernel,
+                            const ProductShape& shape) {
+  const auto vectors = static_cast<double>(shape.matrices * ceil_div(shape.columns, kernel.lanes));
+  const auto words = static_cast<double>(words_for(kernel, shape.depth));
+  const double per_sum = words * static_cast<double>(word_values_of(kernel.format)) /
+                         static_cast<double>(kernel.speed) / machine.processor.issue_rate;
+  const double staged = static_cast<double>(shape.matrices) * (4 + words / 4);
+  return overlapped_cost(static_cast<double>(shape.rows) * (vectors * (per_sum + 4) + staged),
+                         4 * words * vectors * static_cast<double>(kernel.lanes));
+}
+
+IntegerProduct::IntegerProduct(const Machine& machine, const GemmKernel& kernel,
                                const ProductShape& shape, const Request& request,
                                const Unary& activation, Weights weights, const std::string& part,
                                WeightCache& cache)
     : machine_(&machine),
-      kernels_(&kernels),
+      kernel_(&kernel),
       shape_(shape),
       channels_(request, activation),
       weights_(std::move(weights)),
-      words_(words_for(kernels, shape.depth)),
+      words_(words_for(kernel, shape.depth)),
       // Rows that are a large power of two apart would fall into a few sets of the cache.
       row_words_(words_ % 128 == 0 ? words_ + 16 : words_),
-      width_(round_up(shape.columns, kernels.lanes)),
-      a_flip_(byte_format(request.input(0)).flip ^ (kernels.takes_signed_a ? 0x80 : 0)),
+      width_(round_up(shape.columns, kernel.lanes)),
+      a_flip_(byte_format(request.input(0)).flip ^ (takes_signed_a(kernel) ? 0x80 : 0)),
       b_flip_(byte_format(request.input(1)).flip ^ 0x80),
-      a_zero_(byte_format(request.input(0)).zero - (kernels.takes_signed_a ? 128 : 0)),
+      a_zero_(byte_format(request.input(0)).zero - (takes_signed_a(kernel) ? 128 : 0)),
       b_zero_(byte_format(request.input(1)).zero - 128),
       zero_points_(allocate(shape.depth)),
       weights_stay_cached_(4 * matrix_words() <= machine.processor.l2 / 2) {
@@ -81,19 +87,19 @@ IntegerProduct::IntegerProduct(const Machine& machine, const IntegerKernels& ker
   // As with floats, a block is low if the weights cost nothing to revisit.
   const int64_t cached_rows = machine.processor.l2 / 2 / (4 * row_words_);
   const int64_t most_rows = weights_stay_cached_ ? 96 : std::clamp<int64_t>(cached_rows, 64, 288);
-  grid_ = GemmGrid(machine, {shape.matrices, shape.rows, shape.columns, kernels.tile_rows,
-                             kernels.panel_width, ceil_div(most_rows, kernels.tile_rows)});
+  grid_ = GemmGrid(machine, {shape.matrices, shape.rows, shape.columns, kernel.tile_rows,
+                             kernel.panel_width, ceil_div(most_rows, kernel.tile_rows)});
 
   const int64_t all_words = checked_multiply(shape.matrices, matrix_words());
   if (const std::optional<Tensor>& constant = request.inputs[1].constant) {
     const auto pack_constant = [&](float* target) {
       pack(static_cast<const std::byte*>(constant->raw_data()), reinterpret_cast<int32_t*>(target));
     };
-    packed_ = cache.get(*constant, {}, fmt::format("{} {}", kernels.gemm_name, part), all_words,
-                        pack_constant);
+    packed_ =
+        cache.get(*constant, {}, fmt::format("{} {}", kernel.name, part), all_words, pack_constant);
   }
   const int64_t block_rows =
-      ceil_div(ceil_div(shape.rows, kernels.tile_rows), grid_.down) * kernels.tile_rows;
+      ceil_div(ceil_div(shape.rows, kernel.tile_rows), grid_.down) * kernel.tile_rows;
   packed_now_ = workspace_.add<int32_t>(packed_ ? 0 : all_words);
   offsets_ = workspace_.add<int32_t>(width_, shape.matrices);
   factors_ = workspace_.add<float>(width_, shape.matrices);
@@ -103,12 +109,13 @@ IntegerProduct::IntegerProduct(const Machine& machine, const IntegerKernels& ker
 }
 
 void IntegerProduct::pack(const std::byte* weights, int32_t* target) const {
-  const int64_t panels = ceil_div(shape_.columns, kernels_->panel_width);
-  const auto pack_one = kernels_->word_values == 4 ? pack_column<int8_t> : pack_column<int16_t>;
+  const int64_t panels = ceil_div(shape_.columns, kernel_->panel_width);
+  const auto pack_one =
+      word_values_of(kernel_->format) == 4 ? pack_column<int8_t> : pack_column<int16_t>;
   machine_->pool.parallel_for(shape_.matrices * panels, [&](int64_t task, int /*worker*/) {
     const TapMatrix matrix = weights_(weights, task / panels);
-    const int64_t first = task % panels * kernels_->panel_width;
-    const int64_t width = std::min(kernels_->panel_width, width_ - first);
+    const int64_t first = task % panels * kernel_->panel_width;
+    const int64_t width = std::min(kernel_->panel_width, width_ - first);
     int32_t* packed = target + task / panels * matrix_words();
     int32_t* panel = packed + first * words_;
     int32_t* sums = packed + width_ * words_;
@@ -132,9 +139,9 @@ void IntegerProduct::prepare_columns(const Call& call, const int32_t* packed) co
 }
 
 void IntegerProduct::find_row_offsets(const Block& block, int32_t* offsets) const {
-  const auto sum = kernels_->word_values == 2 ? sum_of<int16_t>
-                   : kernels_->takes_signed_a ? sum_of<int8_t>
-                                              : sum_of<uint8_t>;
+  const auto sum = word_values_of(kernel_->format) == 2 ? sum_of<int16_t>
+                   : takes_signed_a(*kernel_)           ? sum_of<int8_t>
+                                                        : sum_of<uint8_t>;
   for (int64_t row = 0; row < block.rows; ++row) {
     const int64_t total = sum(block.staged + row * row_words_, shape_.depth);
     offsets[row] = less_product(0, b_zero_, total - shape_.depth * a_zero_);
@@ -143,8 +150,8 @@ void IntegerProduct::find_row_offsets(const Block& block, int32_t* offsets) cons
 
 void IntegerProduct::Block::stage(int64_t row, int64_t count, int64_t depth, int64_t length,
                                   const std::byte* source, int64_t source_stride) const {
-  const IntegerKernels& kernels = *product->kernels_;
-  const int64_t value_bytes = kernels.word_values == 4 ? 1 : 2;
+  const GemmKernel& kernel = *product->kernel_;
+  const int64_t value_bytes = word_values_of(kernel.format) == 4 ? 1 : 2;
   const int64_t row_bytes = 4 * product->row_words_;
   StageRuns runs{
       .runs = count,
@@ -156,7 +163,7 @@ void IntegerProduct::Block::stage(int64_t row, int64_t count, int64_t depth, int
       .target_stride = row_bytes};
   if (runs.source_stride == length && row_bytes == length * value_bytes)
     runs.length *= std::exchange(runs.runs, 1);
-  if (count > 0 && length > 0) kernels.stage(runs);
+  if (count > 0 && length > 0) kernel.integers.stage(runs);
 }
 
 void IntegerProduct::run(const Call& call, FunctionRef<void(const Block&)> locate) const {
@@ -165,9 +172,9 @@ void IntegerProduct::run(const Call& call, FunctionRef<void(const Block&)> locat
       packed_ ? reinterpret_cast<const int32_t*>(packed_.get()) : packed_now_.in(call.workspace);
   prepare_columns(call, packed);
 
-  const int64_t tiles = ceil_div(shape_.rows, kernels_->tile_rows);
+  const int64_t tiles = ceil_div(shape_.rows, kernel_->tile_rows);
   const auto start_of = [&](int64_t block) {
-    return std::min(block_start(block, tiles, grid_.down) * kernels_->tile_rows, shape_.rows);
+    return std::min(block_start(block, tiles, grid_.down) * kernel_->tile_rows, shape_.rows);
   };
   const int64_t tasks = shape_.matrices * grid_.down * grid_.across;
   machine_->pool.parallel_for(tasks, [&](int64_t task, int worker) {
@@ -182,7 +189,7 @@ void IntegerProduct::run(const Call& call, FunctionRef<void(const Block&)> locat
     locate(block);
     int32_t* row_offsets = b_zero_ != 0 ? row_offsets_.in(call.workspace, worker) : nullptr;
     if (row_offsets != nullptr) find_row_offsets(block, row_offsets);
-    kernels_->gemm(
+    kernel_->integers.multiply(
         {.rows = block.rows,
          .columns = std::min(grid_.block_columns, shape_.columns - column),
          .words = words_,

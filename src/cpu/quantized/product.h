@@ -22,12 +22,15 @@ struct ProductShape {
   bool is_grouped = false;
 };
 
-inline int64_t words_for(const IntegerKernels& kernels, int64_t depth) {
-  return round_up(ceil_div(depth, kernels.word_values), kernels.word_step);
+/// Those that multiply bytes, fastest first.
+GemmKernels integer_gemm_kernels(const Machine& machine);
+
+inline int64_t words_for(const GemmKernel& kernel, int64_t depth) {
+  return round_up(depth, kernel.depth_step) / word_values_of(kernel.format);
 }
 
 /// In cycles, for one core.
-double integer_product_cost(const Machine& machine, const IntegerKernels& kernels,
+double integer_product_cost(const Machine& machine, const GemmKernel& kernel,
                             const ProductShape& shape);
 
 class IntegerProduct {
@@ -36,7 +39,7 @@ class IntegerProduct {
   using Weights = std::function<TapMatrix(const std::byte* weights, int64_t matrix)>;
 
   /// `part` tells apart the products that use one tensor of weights in different ways.
-  IntegerProduct(const Machine& machine, const IntegerKernels& kernels, const ProductShape& shape,
+  IntegerProduct(const Machine& machine, const GemmKernel& kernel, const ProductShape& shape,
                  const Request& request, const Unary& activation, Weights weights,
                  const std::string& part, WeightCache& cache);
 
@@ -68,7 +71,7 @@ class IntegerProduct {
   void find_row_offsets(const Block& block, int32_t* offsets) const;
 
   const Machine* machine_;
-  const IntegerKernels* kernels_;
+  const GemmKernel* kernel_;
   ProductShape shape_;
   ChannelFormat channels_;
   Weights weights_;

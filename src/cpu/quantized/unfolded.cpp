@@ -74,12 +74,11 @@ IntegerConvolution with_joined_rows(IntegerConvolution conv) {
 
 }  // namespace
 
-double unfolded_cost(const Machine& machine, const IntegerKernels& kernels,
-                     const ConvShape& shape) {
-  return integer_product_cost(machine, kernels, unfolded_shape(shape));
+double unfolded_cost(const Machine& machine, const GemmKernel& kernel, const ConvShape& shape) {
+  return integer_product_cost(machine, kernel, unfolded_shape(shape));
 }
 
-Routine configure_unfolded(const Machine& machine, const IntegerKernels& kernels,
+Routine configure_unfolded(const Machine& machine, const GemmKernel& kernel,
                            const IntegerConvolution& given, const Request& request,
                            WeightCache& cache) {
   const IntegerConvolution conv = with_joined_rows(given);
@@ -95,7 +94,7 @@ Routine configure_unfolded(const Machine& machine, const IntegerKernels& kernels
   };
   const std::string part = fmt::format("{} {} {}", conv.weights.offset, conv.weights.info.shape,
                                        conv.weights.info.strides);
-  const IntegerProduct product(machine, kernels, unfolded_shape(conv), request, conv.activation,
+  const IntegerProduct product(machine, kernel, unfolded_shape(conv), request, conv.activation,
                                weights, part, cache);
   const int64_t group_bytes = conv.group_outputs * size_of(request.output().type);
 

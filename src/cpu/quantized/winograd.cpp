@@ -29,19 +29,20 @@ class IntegerWinograd {
                   WeightCache& cache)
       : machine_(&machine),
         kernels_(&machine.integer_kernels),
+        gemm_(kernels_->product),
         conv_(conv),
         input_format_(byte_format(request.input(0))),
         channels_(request, conv.activation),
         element_size_(size_of(request.output().type)),
         zero_points_(conv.group_inputs,
                      static_cast<std::byte>(request.input(0).quantization->zero_point)),
-        words_(words_for(*kernels_, conv.group_inputs)),
-        width_(round_up(conv.group_outputs, kernels_->lanes)) {
+        words_(words_for(*gemm_, conv.group_inputs)),
+        width_(round_up(conv.group_outputs, gemm_->lanes)) {
     const int64_t tiles = tile_count(conv);
     const int64_t tile_bytes = 4 * points * (words_ + chunk);
     const int64_t most_tiles = std::clamp<int64_t>(machine.processor.l2 / 2 / tile_bytes, 36, 72);
-    grid_ = GemmGrid(machine, {1, tiles, conv.group_outputs, kernels_->tile_rows, chunk,
-                               ceil_div(most_tiles, kernels_->tile_rows)});
+    grid_ = GemmGrid(machine, {1, tiles, conv.group_outputs, gemm_->tile_rows, chunk,
+                               ceil_div(most_tiles, gemm_->tile_rows)});
     const int64_t block_tiles = ceil_div(tiles, grid_.down);
     // An odd number of lines apart, so that the points do not fall into one set of the cache.
     point_words_ = round_up(block_tiles * words_, 32) + 16;
@@ -103,7 +104,7 @@ class IntegerWinograd {
   void pack(const Tensor& weights, int32_t* target) const {
     const ByteFormat format = byte_format(weights.info());
     const Dims& strides = weights.strides();
-    const int64_t panel_width = kernels_->panel_width;
+    const int64_t panel_width = gemm_->panel_width;
     std::fill_n(target, packed_bytes() / 4, 0);
     machine_->pool.parallel_for(ceil_div(width_, panel_width), [&](int64_t panel, int /*worker*/) {
       const int64_t first = panel * panel_width;
@@ -160,9 +161,9 @@ class IntegerWinograd {
       rows[tile] =
           reinterpret_cast<std::byte*>(products_.in(call.workspace, worker) + tile * tile_products);
     for (int64_t point = 0; point < points; ++point) {
-      kernels_->gemm(
+      gemm_->integers.multiply(
           {.rows = tiles,
-           .columns = round_up(columns.size(), kernels_->lanes),
+           .columns = round_up(columns.size(), gemm_->lanes),
            .words = words_,
            .a = transformed_.in(call.workspace, worker) + point * point_words_,
            .a_stride = words_,
@@ -196,6 +197,7 @@ class IntegerWinograd {
 
   const Machine* machine_;
   const IntegerKernels* kernels_;
+  const GemmKernel* gemm_;
   IntegerConvolution conv_;
   ByteFormat input_format_;
   ChannelFormat channels_;
@@ -218,16 +220,16 @@ class IntegerWinograd {
 }  // namespace
 
 std::optional<double> integer_winograd_cost(const Machine& machine, const ConvShape& shape) {
-  const IntegerKernels& kernels = machine.integer_kernels;
+  const GemmKernel& kernel = *machine.integer_kernels.product;
   const auto fits = [](const Window& w) {
     return w.kernel == 3 && w.stride == 1 && w.dilation == 1;
   };
   if (!machine.winograd || !fits(shape.y) || !fits(shape.x) || shape.groups > 1 ||
-      shape.group_inputs < 2 * kernels.lanes || shape.group_inputs > most_input_channels) {
+      shape.group_inputs < 2 * kernel.lanes || shape.group_inputs > most_input_channels) {
     return std::nullopt;
   }
   // What a product pays for staging and for storing is about what the transforms cost.
-  return integer_product_cost(machine, kernels,
+  return integer_product_cost(machine, kernel,
                               {points, tile_count(shape), shape.group_outputs, shape.group_inputs});
 }
 

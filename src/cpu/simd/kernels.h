@@ -26,6 +26,15 @@ struct Activation {
   float beta = 0;
 };
 
+/// The elements that the pointers of a Gemm lead to. Only GemmFormat::bf16 takes bfloat16.
+struct GemmTypes {
+  DType a = DType::f32;
+  DType addend = DType::f32;
+  DType c = DType::f32;
+};
+
+struct StagedInputs;
+
 /// c = activation(bias + a b + addend). Rows of a, c and the addend are found through tables of
 /// pointers, which is what lets one kernel serve any convolution, with no copy of its input.
 struct Gemm {
@@ -54,6 +63,8 @@ struct Gemm {
   const float* const* addend = nullptr;
   const float* bias = nullptr;
   Activation activation{};
+  GemmTypes types{};
+  const StagedInputs* staged = nullptr;  ///< for the kernels that stage a
 };
 
 inline constexpr int most_dot_columns = 4;
@@ -323,9 +334,8 @@ struct Kernels {
   int64_t panel_width;  ///< the columns of that tile
   const VisionKernels* vision;
 
+  /// That of the GemmKernel for plain floats, for those who pack their own panels.
   void (*gemm)(const Gemm&);
-  /// The same product for up to `most_dot_columns`, where b is whole, and column after column.
-  void (*dot_products)(const Gemm&);
   /// Applies the activation's function to the rows of c, after a kernel that has only clamped.
   void (*finish_rows)(const Gemm&);
   /// Returns the tile's energy: the sum of its squares, each times the gain of its channel.

@@ -5,6 +5,7 @@
 #include "cpu/simd/depthwise.h"
 #include "cpu/simd/dot_products.h"
 #include "cpu/simd/gemm.h"
+#include "cpu/simd/gemm_kernel.h"
 #include "cpu/simd/halves.h"
 #include "cpu/simd/map.h"
 #include "cpu/simd/recurrent.h"
@@ -20,13 +21,30 @@ namespace tilewise::cpu {
 
 extern const VisionKernels TILEWISE_VISION_TABLE;
 
+constinit const GemmKernel TILEWISE_GEMM{.name = "gemm",
+                                         .format = GemmFormat::f32,
+                                         .lanes = lanes,
+                                         .tile_rows = tile_rows,
+                                         .panel_width = panel_width,
+                                         .depth_step = 1,
+                                         .speed = 1,
+                                         .floats = {.multiply = multiply_matrices}};
+
+constinit const GemmKernel TILEWISE_DOT_GEMM{.name = "dot",
+                                             .format = GemmFormat::f32_dot,
+                                             .lanes = lanes,
+                                             .tile_rows = tile_rows,
+                                             .panel_width = panel_width,
+                                             .depth_step = 1,
+                                             .speed = 1,
+                                             .floats = {.multiply = dot_products}};
+
 constinit const Kernels TILEWISE_TABLE{
     .lanes = lanes,
     .tile_rows = tile_rows,
     .panel_width = panel_width,
     .vision = &TILEWISE_VISION_TABLE,
     .gemm = multiply_matrices,
-    .dot_products = dot_products,
     .finish_rows = finish_rows,
     .winograd_input = transform_input_tile,
     .winograd_output = transform_output_tile,

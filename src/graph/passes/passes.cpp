@@ -43,10 +43,10 @@ void optimize(Program& program, const Backend& backend, WeightCache& cache, Half
   }
   fuse_gates(program, backend);
   remove_dead_steps(program);
+  mark_trained_weights(program, first_added);
   if (storage == HalfStorage::narrow) store_halves(program, backend, cache, first_widened);
   fuse_chains(program, backend);
   remove_dead_steps(program);
-  mark_trained_weights(program, first_added);
 }
 
 }  // namespace tilewise

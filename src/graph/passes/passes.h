@@ -54,7 +54,8 @@ void fuse_epilogue(Program& program, const Backend& backend, const Sensitivities
 void fuse_gates(Program& program, const Backend& backend);
 
 /// On an accelerator, stores float32 tensors as float16 wherever that is safe: those from
-/// `first_widened` on, which the model has as float16, or all if that precision was asked for.
+/// `first_widened` on, which the model has as float16, or all if that precision was asked for. On
+/// a CPU with Precision::bf16, it stores them as bfloat16.
 void store_halves(Program& program, const Backend& backend, WeightCache& cache,
                   TensorId first_widened);
 

@@ -10,6 +10,8 @@
 //
 // Any other tensor may still overflow, as a product does before the scale that follows it. So in a
 // float16 model the kernels report that, and the runtime then runs the segment in float32.
+//
+// A CPU stores bfloat16 by the same rules, less those on range: it has the range of float32.
 #include <algorithm>
 #include <utility>
 
@@ -26,20 +28,26 @@ namespace {
 constexpr size_t first_mask_input = 3;
 
 /// It is shared among plans, so that its copy on the accelerator is too.
+template <DType Type>
 Tensor narrowed(const Tensor& constant, WeightCache& cache) {
-  const TensorInfo info{DType::f16, constant.shape()};
+  const TensorInfo info{Type, constant.shape()};
   const auto convert = [&](float* target) {
     reference::write(reference::read(constant), Tensor::borrow(info, target));
   };
   const WeightCache::Packed halves =
-      cache.get(constant, {}, "narrowed", (info.elements() + 1) / 2, convert);
+      cache.get(constant, {}, to_string(Type), (info.elements() + 1) / 2, convert);
   return Tensor::borrow(info, halves.get(), halves);
 }
 
 class Narrower {
  public:
-  Narrower(Program& program, const Backend& backend, WeightCache& cache, TensorId first_candidate)
-      : program_(&program), backend_(&backend), cache_(&cache), notes_(program.tensors.size()) {
+  Narrower(Program& program, const Backend& backend, WeightCache& cache, DType half,
+           TensorId first_candidate)
+      : program_(&program),
+        backend_(&backend),
+        cache_(&cache),
+        half_(half),
+        notes_(program.tensors.size()) {
     for (TensorId id = 0; id < std::ssize(notes_); ++id) {
       if (type_of(id) != DType::f32 || (id < first_candidate && !is_constant(id))) keep(id);
     }
@@ -49,7 +57,7 @@ class Narrower {
 
   void run() {
     for (const Step& step : program_->steps) {
-      study_range(step);
+      if (half_ == DType::f16) study_range(step);
       study_rounding(step);
     }
     while (!unspread_.empty()) {
@@ -59,8 +67,8 @@ class Narrower {
     }
     for (Step& step : program_->steps) {
       if (!notes_[step.output].is_kept) narrow_output(step);
-      if (std::holds_alternative<Cast>(step.op) && type_of(step.inputs[0]) == DType::f16 &&
-          type_of(step.output) == DType::f16) {
+      if (std::holds_alternative<Cast>(step.op) && type_of(step.inputs[0]) == half_ &&
+          type_of(step.output) == half_) {
         step.op = Transpose{all_axes((*program_)[step.output].info.rank())};  // a mere view
       }
     }
@@ -76,7 +84,12 @@ class Narrower {
 
   DType type_of(TensorId id) const { return (*program_)[id].info.type; }
   bool is_constant(TensorId id) const { return (*program_)[id].constant.has_value(); }
-  bool is_real(TensorId id) const { return type_of(id) == DType::f16 || type_of(id) == DType::f32; }
+  bool is_real(TensorId id) const { return type_of(id) == half_ || type_of(id) == DType::f32; }
+
+  bool takes_halves(const Step& step) const {
+    const Request request = program_->request_of(step);
+    return half_ == DType::bf16 ? backend_->takes_bfloats(request) : backend_->fuses(request);
+  }
 
   void keep(TensorId id) {
     if (!std::exchange(notes_[id].is_kept, true)) unspread_.push_back(id);
@@ -123,9 +136,12 @@ class Narrower {
     if (is_any<Attention>(step.op)) return study_attention(step);
     const auto real = [&](TensorId id) { return is_real(id); };
     if (!std::all_of(step.inputs.begin(), step.inputs.end(), real) || !real(step.output) ||
-        !backend_->fuses(program_->request_of(step))) {
+        !takes_halves(step)) {
       return keep_all(step);
     }
+    // The CPU reads a bias as float32.
+    if (half_ == DType::bf16 && step.inputs.size() > (step.fusion.residual ? 3 : 2))
+      keep(step.inputs[2]);
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       const TensorId input = step.inputs[i];
       if (is_constant(input) || notes_[input].is_exact) continue;
@@ -139,14 +155,14 @@ class Narrower {
   /// As in a product, the queries, keys and values may be rounded whatever the output is. The mask
   /// may not, since it is added to exponents.
   void study_attention(const Step& step) {
-    if (!backend_->fuses(program_->request_of(step))) return keep_all(step);
+    if (!takes_halves(step)) return keep_all(step);
     for (size_t i = first_mask_input; i < step.inputs.size(); ++i) keep(step.inputs[i]);
   }
 
   void study_cast(const Step& step) {
     Note& output = notes_[step.output];
-    output.is_exact = type_of(step.inputs[0]) == DType::f16;
-    if (type_of(step.output) == DType::f16) {
+    output.is_exact = type_of(step.inputs[0]) == half_;
+    if (type_of(step.output) == half_) {
       output.is_large = false;
     } else if (!output.is_exact) {
       keep_all(step);
@@ -162,16 +178,18 @@ class Narrower {
   }
 
   void narrow_output(Step& step) {
-    (*program_)[step.output].info.type = DType::f16;
+    (*program_)[step.output].info.type = half_;
     if (!is_view_or_copy(step.op)) return;
+    const auto conversion = half_ == DType::f16 ? narrowed<DType::f16> : narrowed<DType::bf16>;
     for (TensorId& input : step.inputs) {
-      if (is_constant(input)) input = program_->add_converted(input, narrowed, *cache_);
+      if (is_constant(input)) input = program_->add_converted(input, conversion, *cache_);
     }
   }
 
   Program* program_;
   const Backend* backend_;
   WeightCache* cache_;
+  DType half_;
   std::vector<Note> notes_;
   std::vector<TensorId> unspread_;  // kept, but their followers not yet
 };
@@ -180,14 +198,15 @@ class Narrower {
 
 void store_halves(Program& program, const Backend& backend, WeightCache& cache,
                   TensorId first_widened) {
+  if (backend.stores_bfloats()) return Narrower(program, backend, cache, DType::bf16, 0).run();
   const Accelerator* accelerator = backend.accelerator();
   if (accelerator == nullptr) return;
   const auto was_widened = [&](const Step& step) { return step.output >= first_widened; };
   program.may_overflow = std::any_of(program.steps.begin(), program.steps.end(), was_widened);
   if (accelerator->precision() == Precision::f16) {
-    Narrower(program, backend, cache, 0).run();
+    Narrower(program, backend, cache, DType::f16, 0).run();
   } else if (program.may_overflow) {
-    Narrower(program, backend, cache, first_widened).run();
+    Narrower(program, backend, cache, DType::f16, first_widened).run();
   }
 }
 

@@ -140,6 +140,15 @@ def test_a_wrong_output_name_raises_with_the_cause(names, cause):
 
 
 @pytest.mark.parametrize("device", ["cpu", "opencl"])
+def test_bfloat16_precision_keeps_the_types_and_two_digits(device):
+    feed = {"x": random(1, 32, 24, 24)}
+    (expected,) = tilewise.Model(models.convnet(), "cpu:reference").run(None, feed)
+    (actual,) = tilewise.Model(models.convnet(), device, precision="bf16").run(None, feed)
+    assert actual.dtype == np.float32
+    assert np.linalg.norm(actual - expected) < 1e-2 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("device", ["cpu", "opencl"])
 def test_strict_precision_is_as_close_as_plain_floats(device):
     feed = {"x": random(1, 32, 24, 24)}
     (expected,) = tilewise.Model(models.convnet(), "cpu:reference").run(None, feed)

@@ -1,8 +1,8 @@
-// The microkernels for 8-bit integers, under the rules of ../kernels.h. There is a table for each
-// way of multiplying bytes, and all of them give the same bits.
+// The microkernels for 8-bit integers, under the rules of ../kernels.h. There is a GemmKernel for
+// each way of multiplying bytes, and all of them give the same bits.
 #pragma once
 
-#include "cpu/simd/kernels.h"
+#include "cpu/simd/gemm_kernel.h"
 #include "ops/quantized.h"
 
 namespace tilewise::cpu {
@@ -33,7 +33,7 @@ struct SumFormat {
   Store store{};
 };
 
-/// The product of a and b, whose words each hold IntegerKernels::word_values along the depth.
+/// The product of a and b, whose words each hold word_values_of() its format along the depth.
 struct IntegerGemm {
   int64_t rows = 0;
   int64_t columns = 0;
@@ -112,43 +112,31 @@ struct CombineBytes {
   std::byte* output = nullptr;
 };
 
+/// The values along the depth that a word of that format holds: four of 8 bits, or two of 16.
+constexpr int64_t word_values_of(GemmFormat format) { return format == GemmFormat::i16 ? 2 : 4; }
+
 struct IntegerKernels {
-  const char* gemm_name;
-  int64_t lanes;
-  int64_t tile_rows;
-  int64_t panel_width;
-  int64_t word_values;  ///< four of 8 bits, or two of 16
-  int64_t word_step;    ///< a depth is padded to a multiple of so many words, with zeros in b
-  bool takes_signed_a;
-  /// Multiply-adds for each lane, in the time of one for floats.
-  int64_t speed;
+  const GemmKernel* product;  ///< the one of 16-bit numbers, which needs no further instructions
 
-  void (*stage)(const StageRuns&);
-  void (*gemm)(const IntegerGemm&);
-
-  // A table that is only there for its product has none of these.
-  void (*winograd_input)(const ByteTile&){};
-  void (*winograd_output)(const SumTile&){};
-  void (*centre)(const CentrePixels&){};
-  void (*store)(const StorePixels&){};
-  void (*pool)(const PoolBytes&){};
-  void (*combine)(const CombineBytes&){};
+  void (*winograd_input)(const ByteTile&);
+  void (*winograd_output)(const SumTile&);
+  void (*centre)(const CentrePixels&);
+  void (*store)(const StorePixels&);
+  void (*pool)(const PoolBytes&);
+  void (*combine)(const CombineBytes&);
   void (*quantize)(const float* input, float scale, const Store& store, std::byte* output,
-                   int64_t count){};
+                   int64_t count);
   /// `scales` is optional.
   void (*dequantize)(const std::byte* input, ByteFormat format, float scale, const float* scales,
-                     float* output, int64_t count){};
+                     float* output, int64_t count);
 };
 
 #ifdef __aarch64__
 extern const IntegerKernels neon_integer_kernels;
-extern const IntegerKernels dot_integer_kernels;
 #else
 extern const IntegerKernels baseline_integer_kernels;
 extern const IntegerKernels avx2_integer_kernels;
 extern const IntegerKernels avx512_integer_kernels;
-extern const IntegerKernels vnni_integer_kernels;
-extern const IntegerKernels amx_integer_kernels;
 #endif
 
 }  // namespace tilewise::cpu

@@ -8,18 +8,19 @@
 
 namespace tilewise::cpu {
 
-constinit const IntegerKernels TILEWISE_INTEGER_TABLE{
-    .gemm_name = TILEWISE_INTEGER_GEMM,
-    .lanes = lanes,
-    .tile_rows = tile_rows,
-    .panel_width = panel_width,
-    .word_values = word_values,
-    .word_step = word_step,
-    .takes_signed_a = takes_signed_a,
-    .speed = speed,
-    .stage = stage_runs,
-    .gemm = multiply_integers,
+constinit const GemmKernel TILEWISE_INTEGER_PRODUCT{.name = TILEWISE_INTEGER_GEMM,
+                                                    .format = integer_format,
+                                                    .lanes = lanes,
+                                                    .tile_rows = tile_rows,
+                                                    .panel_width = panel_width,
+                                                    .depth_step = word_step * word_values,
+                                                    .speed = speed,
+                                                    .uses_tile_unit = uses_tile_unit,
+                                                    .integers = {stage_runs, multiply_integers}};
+
 #ifndef TILEWISE_ONLY_GEMM
+constinit const IntegerKernels TILEWISE_INTEGER_TABLE{
+    .product = &TILEWISE_INTEGER_PRODUCT,
     .winograd_input = transform_byte_tile,
     .winograd_output = store_sum_tile,
     .centre = centre_pixels,
@@ -28,7 +29,7 @@ constinit const IntegerKernels TILEWISE_INTEGER_TABLE{
     .combine = combine_bytes,
     .quantize = quantize_floats,
     .dequantize = dequantize_bytes,
-#endif
 };
+#endif
 
 }  // namespace tilewise::cpu

@@ -8,12 +8,14 @@
 namespace tilewise::cpu {
 namespace {
 
-#if defined(__AVX512VNNI__) || defined(__ARM_FEATURE_DOTPROD)
-constexpr int word_values = 4;
+#if defined(__AVX512VNNI__)
+constexpr GemmFormat integer_format = GemmFormat::u8_i8;
+#elif defined(__ARM_FEATURE_DOTPROD)
+constexpr GemmFormat integer_format = GemmFormat::i8_i8;
 #else
-constexpr int word_values = 2;
+constexpr GemmFormat integer_format = GemmFormat::i16;
 #endif
-constexpr bool takes_signed_a = HWY_ARCH_ARM && word_values == 4;
+constexpr int word_values = word_values_of(integer_format);
 
 // add_products<Word>() multiplies the first or second word of a Pair from a by Weights from b. It
 // is in assembly for the same reason as accumulate().

@@ -7,37 +7,6 @@
 namespace tilewise::cpu {
 namespace {
 
-HWY_INLINE int64_t parts_in(int64_t size, int64_t part) { return (size + part - 1) / part; }
-
-/// Fetches runs of floats into the second cache, a few lines with each chunk.
-class Prefetcher {
- public:
-  /// It is done after so many chunks, unless that would take too many lines with each.
-  Prefetcher(const float* const* runs, int64_t count, int64_t length, int64_t chunks)
-      : runs_(runs),
-        end_(runs + count),
-        length_(length),
-        lines_(smaller(chunk_words / line_words,
-                       parts_in(count * parts_in(length, line_floats), chunks))) {}
-
-  void advance() {
-    for (int64_t i = 0; i < lines_ && runs_ != end_; ++i) {
-      __builtin_prefetch(*runs_ + offset_, 0, 2);
-      offset_ += line_floats;
-      if (offset_ < length_) continue;
-      offset_ = 0;
-      ++runs_;
-    }
-  }
-
- private:
-  const float* const* runs_;
-  const float* const* end_;
-  int64_t length_;
-  int64_t lines_;
-  int64_t offset_ = 0;
-};
-
 /// Two registers of a against two of b, or only the first of either. Each register is loaded just
 /// before its first product, and is free again as early as can be.
 template <bool Tall, bool Wide>
@@ -68,7 +37,7 @@ HWY_INLINE void add_chunk(TileUnit& unit, const uint32_t* a_high, const uint32_t
 }
 
 template <bool Tall, bool Wide>
-HWY_INLINE void sum_tile(TileUnit& unit, const Gemm& gemm, const SplitInputs& inputs,
+HWY_INLINE void sum_tile(TileUnit& unit, const Gemm& gemm, const StagedInputs& inputs,
                          const SumTile& tile, Prefetcher& prefetcher) {
   unit.zero<0>();
   if constexpr (Wide) unit.zero<1>();
@@ -84,11 +53,11 @@ HWY_INLINE void sum_tile(TileUnit& unit, const Gemm& gemm, const SplitInputs& in
     prefetcher.advance();
   });
   float* sums = tile.sums;
-  float* lower = sums + line_words * split_side;
-  unit.store<0>(sums, split_side);
-  if constexpr (Wide) unit.store<1>(sums + line_words, split_side);
-  if constexpr (Tall) unit.store<2>(lower, split_side);
-  if constexpr (Tall && Wide) unit.store<3>(lower + line_words, split_side);
+  float* lower = sums + line_words * chunk_side;
+  unit.store<0>(sums, chunk_side);
+  if constexpr (Wide) unit.store<1>(sums + line_words, chunk_side);
+  if constexpr (Tall) unit.store<2>(lower, chunk_side);
+  if constexpr (Tall && Wide) unit.store<3>(lower + line_words, chunk_side);
 }
 
 HWY_INLINE void prefetch_rows(const float* const* rows, int64_t offset, const SumTile& tile) {
@@ -99,31 +68,32 @@ HWY_INLINE void prefetch_rows(const float* const* rows, int64_t offset, const Su
 }
 
 /// Each tile is stored while the engine is still finishing the next.
-TILEWISE_KERNEL void multiply_split(const Gemm& gemm, const SplitInputs& inputs) {
-  const int64_t tile_chunks = gemm.taps * parts_in(gemm.depth, split_side);
-  const int64_t panel_chunks = parts_in(gemm.rows, split_side) * tile_chunks;
-  const int64_t all_chunks = parts_in(gemm.columns, split_side) * panel_chunks;
+TILEWISE_KERNEL void multiply_split(const Gemm& gemm) {
+  const StagedInputs& inputs = *gemm.staged;
+  const int64_t tile_chunks = gemm.taps * parts_in(gemm.depth, chunk_side);
+  const int64_t panel_chunks = parts_in(gemm.rows, chunk_side) * tile_chunks;
+  const int64_t all_chunks = parts_in(gemm.columns, chunk_side) * panel_chunks;
   Prefetcher prefetcher =
       inputs.upcoming > 0
           ? Prefetcher(gemm.a + inputs.count, inputs.upcoming, gemm.depth, all_chunks)
           : Prefetcher(&gemm.ahead, 1, gemm.ahead_count, all_chunks);
 
   TileUnit unit;
-  alignas(64) float sums[2][split_side * split_side];
-  const int64_t panel_floats = (split_header_rows + gemm.b_rows) * split_side;
+  alignas(64) float sums[2][chunk_side * chunk_side];
+  const int64_t panel_floats = (split_header_rows + gemm.b_rows) * chunk_side;
   const float* next_panel = nullptr;
   SumTile tile{sums[0], gemm.b, 0, 0, 0, 0};
   SumTile previous = tile;
-  for (; tile.column < gemm.columns; tile.column += split_side, tile.panel += panel_floats) {
-    tile.columns = smaller(split_side, gemm.columns - tile.column);
+  for (; tile.column < gemm.columns; tile.column += chunk_side, tile.panel += panel_floats) {
+    tile.columns = smaller(chunk_side, gemm.columns - tile.column);
     if (gemm.next_b != nullptr) {
       const uint32_t* beside = first_chunk(gemm, tile.panel + panel_floats);
-      const bool is_last = tile.column + split_side >= gemm.columns;
+      const bool is_last = tile.column + chunk_side >= gemm.columns;
       next_panel = is_last ? gemm.next_b : reinterpret_cast<const float*>(beside);
       prefetcher = {&next_panel, 1, tile_chunks * chunk_words, panel_chunks};
     }
-    for (tile.row = 0; tile.row < gemm.rows; tile.row += split_side) {
-      tile.rows = smaller(split_side, gemm.rows - tile.row);
+    for (tile.row = 0; tile.row < gemm.rows; tile.row += chunk_side) {
+      tile.rows = smaller(chunk_side, gemm.rows - tile.row);
       prefetch_rows(gemm.c, gemm.c_offset, tile);
       if (gemm.addend != nullptr && gemm.addend != gemm.c)
         prefetch_rows(gemm.addend, gemm.c_offset, tile);
@@ -140,9 +110,15 @@ TILEWISE_KERNEL void multiply_split(const Gemm& gemm, const SplitInputs& inputs)
   store_tile(gemm, inputs.shifts, previous);
 }
 
-constexpr SplitKernels split_kernels(int64_t least_gain_cycles) {
-  return {least_gain_cycles, pack_split_panel, split_inputs, multiply_split};
-}
+constexpr GemmKernel split_gemm_kernel{.name = "split",
+                                       .format = GemmFormat::split,
+                                       .lanes = line_words,
+                                       .tile_rows = chunk_side,
+                                       .panel_width = chunk_side,
+                                       .depth_step = chunk_side,
+                                       .speed = 5,
+                                       .uses_tile_unit = true,
+                                       .floats = {pack_split_panel, split_inputs, multiply_split}};
 
 }  // namespace
 }  // namespace tilewise::cpu

@@ -3,24 +3,13 @@
 #pragma once
 
 #include "core/float_mode.h"
-#include "cpu/simd/split/kernels.h"
-#include "cpu/simd/vector.h"
+#include "cpu/simd/chunks.h"
 
 namespace tilewise::cpu {
 namespace {
 
-constexpr hn::RebindToUnsigned<Floats> naturals;
-using Bits = hn::Vec<decltype(naturals)>;
-
-constexpr int64_t line_words = split_side / 2;
-constexpr int64_t tile_words = line_words * line_words;
 /// Of b: two tiles of high halves, and then two of low ones.
 constexpr int64_t chunk_words = 4 * tile_words;
-
-HWY_INLINE Bits bits_of(Vector x) { return hn::BitCast(naturals, x); }
-HWY_INLINE Bits upper_half(Bits bits) { return bits & hn::Set(naturals, 0xFFFF0000); }
-HWY_INLINE Vector first_of_pair(Bits pair) { return hn::BitCast(floats, hn::ShiftLeft<16>(pair)); }
-HWY_INLINE Vector second_of_pair(Bits pair) { return hn::BitCast(floats, upper_half(pair)); }
 
 struct Halves {
   Bits high;
@@ -45,7 +34,8 @@ HWY_INLINE Vector load_up_to(const float* source, int64_t count) {
   return count > 0 ? Part{count}.load(source) : hn::Zero(floats);
 }
 
-TILEWISE_KERNEL void split_inputs(const Gemm& gemm, const SplitInputs& inputs) {
+TILEWISE_KERNEL void split_inputs(const Gemm& gemm) {
+  const StagedInputs& inputs = *gemm.staged;
   const FloatMode mode(Denormals::flush);
   const int64_t plane = inputs.plane_words;
   const int64_t depth = gemm.depth;
@@ -58,7 +48,7 @@ TILEWISE_KERNEL void split_inputs(const Gemm& gemm, const SplitInputs& inputs) {
       }
     };
     int64_t k = 0;
-    for (; k + split_side <= depth; k += split_side, high += 2 * plane)
+    for (; k + chunk_side <= depth; k += chunk_side, high += 2 * plane)
       split_chunk([&](int64_t i) { return Whole::load(a + k + i); });
     if (k < depth) split_chunk([&](int64_t i) { return load_up_to(a + k + i, depth - k - i); });
   }
@@ -70,31 +60,31 @@ TILEWISE_KERNEL void split_inputs(const Gemm& gemm, const SplitInputs& inputs) {
 HWY_INLINE Vector write_header(const float* rows, int64_t count, float* header) {
   Vector largest = splat(smallest_normal);
   for (int64_t row = 0; row < count; ++row) {
-    const Vector magnitude = hn::Abs(Whole::load(rows + row * split_side));
+    const Vector magnitude = hn::Abs(Whole::load(rows + row * chunk_side));
     largest = hn::Max(largest, hn::IfThenElseZero(magnitude < splat(infinity), magnitude));
   }
   const Vector power = largest & splat(infinity);
   const Vector scaled_power = clamp(power, splat(1), splat(0x1p95F));
   Whole::store(power / scaled_power, header);
-  Whole::store(scaled_power * splat(0x1p-80F), header + split_side);
+  Whole::store(scaled_power * splat(0x1p-80F), header + chunk_side);
   return scaled_power / power;
 }
 
 void pack_split_panel(const float* rows, int64_t taps, int64_t depth, float* panel) {
   const FloatMode mode(Denormals::flush);
-  for (int64_t column = 0; column < split_side; column += lanes) {
+  for (int64_t column = 0; column < chunk_side; column += lanes) {
     const Vector scale = write_header(rows + column, taps * depth, panel + column);
     const auto halves_at = [&](int64_t tap, int64_t k) -> Halves {
       if (k >= depth) return {hn::Zero(naturals), hn::Zero(naturals)};
-      const Vector weight = scale * Whole::load(rows + (tap * depth + k) * split_side + column);
+      const Vector weight = scale * Whole::load(rows + (tap * depth + k) * chunk_side + column);
       const auto is_finite = hn::RebindMask(naturals, hn::Abs(weight) < splat(infinity));
       const Halves halves = split(weight);
       return {hn::IfThenElse(is_finite, halves.high, bits_of(weight)),
               hn::IfThenElseZero(is_finite, halves.low)};
     };
-    uint32_t* chunk = reinterpret_cast<uint32_t*>(panel + split_header_rows * split_side) +
+    uint32_t* chunk = reinterpret_cast<uint32_t*>(panel + split_header_rows * chunk_side) +
                       column / line_words * tile_words + column % line_words;
-    for (int64_t first = 0; first < depth; first += split_side) {
+    for (int64_t first = 0; first < depth; first += chunk_side) {
       for (int64_t tap = 0; tap < taps; ++tap, chunk += chunk_words) {
         for (int64_t i = 0; i < line_words; ++i) {
           store_pairs(halves_at(tap, first + i), halves_at(tap, first + i + line_words),

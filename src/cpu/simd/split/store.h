@@ -8,9 +8,9 @@
 namespace tilewise::cpu {
 namespace {
 
-/// Up to split_side rows and columns of the product.
+/// Up to chunk_side rows and columns of the product.
 struct SumTile {
-  float* sums;  ///< [split_side][split_side]
+  float* sums;  ///< [chunk_side][chunk_side]
   const float* panel;
   int64_t row;
   int64_t rows;
@@ -20,14 +20,14 @@ struct SumTile {
 
 HWY_INLINE const uint32_t* first_chunk(const Gemm& gemm, const float* panel) {
   return reinterpret_cast<const uint32_t*>(panel +
-                                           (split_header_rows + gemm.b_first_row) * split_side);
+                                           (split_header_rows + gemm.b_first_row) * chunk_side);
 }
 
 /// Calls `visit(input, chunk)` for each chunk of each tap in the order of b, with the index of the
 /// input that row 0 reads.
 template <typename Visit>
 HWY_INLINE void for_each_chunk(const Gemm& gemm, const TapShifts& shifts, const Visit& visit) {
-  for (int64_t chunk = 0; chunk * split_side < gemm.depth; ++chunk) {
+  for (int64_t chunk = 0; chunk * chunk_side < gemm.depth; ++chunk) {
     for (int64_t tap = 0, line = 0; tap < gemm.taps;
          tap += shifts.columns, line += shifts.row_step) {
       for (int64_t x = 0; x < shifts.columns; ++x) visit(line + x * shifts.column_step, chunk);
@@ -49,12 +49,12 @@ HWY_INLINE bool has_doubtful_sum(const SumTile& tile, int64_t first) {
   Bits lowest = rank_of(hn::Zero(floats));
   Bits highest = hn::Zero(naturals);
   for (int64_t row = 0; row < tile.rows; ++row) {
-    const Vector sum = Whole::load(tile.sums + row * split_side + first);
+    const Vector sum = Whole::load(tile.sums + row * chunk_side + first);
     lowest = hn::Min(lowest, rank_of(sum));
     highest = hn::Max(highest, bits_of(sum) + bits_of(sum));
   }
   const auto magnitude = [](Bits twice) { return hn::BitCast(floats, hn::ShiftRight<1>(twice)); };
-  const Vector least = Whole::load(tile.panel + split_side + first);
+  const Vector least = Whole::load(tile.panel + chunk_side + first);
   return !hn::AllFalse(floats, hn::Or(is_doubtful(magnitude(lowest + hn::Set(naturals, 1)), least),
                                       is_doubtful(magnitude(highest), least)));
 }
@@ -68,9 +68,9 @@ TILEWISE_KERNEL void sum_in_floats(const Gemm& gemm, const TapShifts& shifts, co
       first_chunk(gemm, tile.panel) + first / line_words * tile_words + first % line_words;
   Vector sum = hn::Zero(floats);
   for_each_chunk(gemm, shifts, [&](int64_t input, int64_t chunk) {
-    const float* a = gemm.a[tile.row + row + input] + gemm.a_offset + chunk * split_side;
+    const float* a = gemm.a[tile.row + row + input] + gemm.a_offset + chunk * chunk_side;
     Vector part = hn::Zero(floats);
-    for (int64_t k = 0; k < smaller(split_side, gemm.depth - chunk * split_side); ++k) {
+    for (int64_t k = 0; k < smaller(chunk_side, gemm.depth - chunk * chunk_side); ++k) {
       const Bits high = hn::Load(naturals, b + k % line_words * line_words);
       const Bits low = hn::Load(naturals, b + k % line_words * line_words + 2 * tile_words);
       const Vector weight = k < line_words ? first_of_pair(high) + first_of_pair(low)
@@ -98,10 +98,10 @@ HWY_INLINE void store_columns(const Gemm& gemm, const TapShifts& shifts, const S
   float* const* c = gemm.c + tile.row;
   const float* const* addend = gemm.addend != nullptr ? gemm.addend + tile.row : nullptr;
   for (int64_t row = 0, rows = tile.rows; row < rows; ++row) {
-    const Vector sum = Whole::load(tile.sums + row * split_side + first);
+    const Vector sum = Whole::load(tile.sums + row * chunk_side + first);
     Vector value = hn::MulAdd(sum, unscale, bias);
     if constexpr (MayDoubt) {
-      const auto doubtful = is_doubtful(sum, Whole::load(tile.panel + split_side + first));
+      const auto doubtful = is_doubtful(sum, Whole::load(tile.panel + chunk_side + first));
       if (!hn::AllFalse(floats, doubtful)) {
         float again[lanes];
         sum_in_floats(gemm, shifts, tile, row, first, again);

@@ -3,6 +3,6 @@
 
 namespace tilewise::cpu {
 
-constinit const SplitKernels amx_split_kernels = split_kernels(/*least_gain_cycles=*/250'000);
+constinit const GemmKernel amx_split_gemm = split_gemm_kernel;
 
 }  // namespace tilewise::cpu

@@ -1,0 +1,42 @@
+// The passes, scratch and cost of the products whose kernels convert a block of a before they
+// multiply it: split products, and those in bfloat16.
+#pragma once
+
+#include "cpu/gemm/gemm_shape.h"
+
+namespace tilewise::cpu {
+
+/// The cycles on one core, with b coming from memory. It is infinite for a shallow product, such as
+/// one of coordinates, which needs all the bits of its operands.
+double staged_cost(const Machine& machine, const GemmShape& shape);
+
+class StagedProduct {
+ public:
+  /// The scratch that one pass takes for each input.
+  static int64_t input_bytes(const GemmShape& shape);
+
+  /// If `revisits`, a worker may multiply the same rows again, by other columns.
+  StagedProduct(const Machine& machine, const GemmShape& shape, int64_t most_rows, bool revisits,
+                WorkspaceLayout& workspace);
+
+  struct Task {
+    std::byte* workspace = nullptr;
+    int worker = 0;
+    bool is_revisit = false;  ///< the worker's last task had the same inputs
+    int64_t upcoming = 0;     ///< as in StagedInputs
+  };
+
+  /// Computes some rows and columns. `gemm.b` is their first panel. If `gemm.next_b` is set, all of
+  /// b is prefetched.
+  void multiply(Gemm gemm, const Task& task) const;
+
+ private:
+  const Machine* machine_;
+  GemmShape shape_;
+  int64_t pass_depth_;
+  int64_t plane_words_;
+  int64_t kept_depth_;  // the whole depth, or that of one pass
+  Scratch<uint32_t> planes_;
+};
+
+}  // namespace tilewise::cpu

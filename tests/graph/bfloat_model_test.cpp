@@ -1,0 +1,85 @@
+// Whole models with Precision::bf16, on the CPU's own instructions.
+#include <cmath>
+#include <set>
+
+#include "core/strides.h"
+#include "cpu/backend.h"
+#include "harness/expect.h"
+#include "harness/random.h"
+#include "opencl/relative_error.h"
+
+namespace tilewise::test {
+namespace {
+
+using testing::IsSupersetOf;
+
+/// It has each kind of step that reads or writes bfloat16.
+Graph mixed_network() {
+  Random random(0);
+  Graph graph;
+  const auto weights = [&](const Dims& shape, int64_t terms) {
+    const Tensor factor = Tensor::from<float>({}, {2 / std::sqrt(static_cast<float>(terms))});
+    return graph.constant(
+        compute(Binary{Binary::Function::multiply}, {random.floats(shape), factor}));
+  };
+  const auto conv = [&](const Conv2d& op, Value x, const Dims& shape) {
+    return graph.add(op, {x, weights(shape, shape[1] * shape[2] * shape[3])});
+  };
+  const Value x = graph.input("x", DType::f32, {1, 3, {}, {}});
+  const Value stem = conv({.stride = 2, .pads = 1, .activation = Relu{}}, x, {32, 3, 3, 3});
+  const Value wide = conv({.activation = Relu{}}, stem, {192, 32, 1, 1});
+  const Value filtered = conv({.pads = 1, .groups = 192}, wide, {192, 1, 3, 3});
+  const Value block = graph.add(Binary{}, {stem, conv({}, filtered, {32, 192, 1, 1})});
+  const Value branch = conv({.activation = Unary::Function::silu}, block, {48, 32, 1, 1});
+  const Value joined = graph.add(Concat{1}, {block, branch});
+  const Value padded = graph.add(Pad{{{1, 0}, {0, 1}}, Pad::Mode::constant, 0.5}, {joined});
+  const Value small = conv({.stride = 4}, padded, {64, 80, 3, 3});
+  const Value gated = conv({}, graph.add(Unary{Unary::Function::tanh}, {small}), {64, 64, 1, 1});
+  const Value large = graph.add(Deconv2d{.stride = 2}, {gated, weights({64, 32, 2, 2}, 64)});
+  const Value rows = graph.add(Transpose{{0, 2, 3, 1}}, {large});
+  graph.output("y", graph.add(MatMul{}, {rows, weights({32, 40}, 32)}));
+  return graph;
+}
+
+TEST(BfloatModels, AreCloseToFloatsAndGiveTheSameBitsWhateverRanBefore) {
+  const Graph graph = mixed_network();
+  const Model floats(graph, {.threads = 1});
+  const Model serial(graph, {.threads = 1, .precision = Precision::bf16});
+  for (const int64_t side : {9, 96, 31}) {
+    const Inputs inputs{{"x", Random(0).floats({1, 3, side, side + 1})}};
+    const Tensor actual = serial.run(inputs)[0];
+    EXPECT_LT(relative_error(actual, floats.run(inputs)[0]), 1e-2);
+    const Model fresh(graph, {.threads = 5, .precision = Precision::bf16});
+    EXPECT_TRUE(agrees(fresh.run(inputs)[0], actual, 0));
+  }
+}
+
+TEST(BfloatModels, StoreNarrowTensorsAndCastNothing) {
+  const Options options{.threads = 1, .precision = Precision::bf16};
+  const Request product{.op = MatMul{},
+                        .inputs = {dense({.shape = {4, 64}}), Random(0).floats({64, 64})},
+                        .outputs = {dense({.shape = {4, 64}})},
+                        .has_trained_weights = true};
+  if (!cpu::open("", options)->takes_bfloats(product)) GTEST_SKIP() << "no fast bfloat16 here";
+  const Inputs inputs{{"x", Random(0).floats({1, 3, 96, 96})}};
+  std::set<std::string> narrow_writers;
+  for (const StepReport& step : Model(mixed_network(), options).plan(inputs).steps) {
+    EXPECT_NE(step.op, "Cast");
+    EXPECT_NE(step.algorithm, "reference");
+    if (step.outputs[0].type == DType::bf16) narrow_writers.insert(step.op);
+  }
+  EXPECT_THAT(narrow_writers, IsSupersetOf({"Conv2d", "Deconv2d", "Pad"}));
+}
+
+TEST(BfloatModels, RunAsFloatsWithoutSuchInstructions) {
+  const std::vector<std::string> variants = cpu_variants();
+  const std::string& plain = variants[std::max<size_t>(variants.size(), 2) - 2];
+  const Inputs inputs{{"x", Random(0).floats({1, 3, 9, 9})}};
+  const auto result = [&](Precision precision) {
+    return Model(mixed_network(), {plain, 1, precision}).run(inputs)[0];
+  };
+  EXPECT_TRUE(agrees(result(Precision::bf16), result(Precision::f32), 0));
+}
+
+}  // namespace
+}  // namespace tilewise::test
