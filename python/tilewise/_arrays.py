@@ -1,12 +1,13 @@
 """From a caller's arrays to the library's tensors, with no copy wherever that is possible."""
 
+import contextlib
 import math
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewise import _core
+from tilewise import _bfloat16, _core
 from tilewise._core import Error
 from tilewise._device_tensor import DeviceTensor
 from tilewise._devices import shared_device
@@ -18,11 +19,26 @@ _NUMPY_TYPES = (np.ndarray, np.generic)
 _MAIN_MEMORY = (1, 3, 11, 13)
 
 
+def _from_main_memory(value: Any) -> Array:
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError):
+        # NumPy refuses bfloat16, among other things.
+        tensor = None
+        with contextlib.suppress(Error, TypeError):
+            tensor = _core.Tensor.view(value)
+        if tensor is None or tensor.type != _bfloat16.NAME:
+            raise
+    array = tensor.numpy()
+    array.flags.writeable = False  # as its producer may have meant it
+    return array
+
+
 def _from_dlpack(name: str, value: Any) -> Array:
     try:
         device_type, _ = value.__dlpack_device__()
         if device_type in _MAIN_MEMORY:
-            return np.from_dlpack(value)
+            return _from_main_memory(value)
     except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"{name} cannot be read through DLPack: {error}") from error
     raise Error(f"{name} is on a device of DLPack's type {int(device_type)}: copy it to the CPU")
@@ -36,7 +52,7 @@ def as_array(name: str, value: Any) -> Array:
         array = _from_dlpack(name, value)
     else:
         raise Error(f"{name} must be an array, not {type(value).__name__}")
-    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+    if (array.dtype.kind not in "biuf" or array.itemsize > 8) and not _bfloat16.is_type_of(array):
         raise Error(f"{name} has elements of type {array.dtype}, which is not supported")
     if array.ndim > _core.MAX_RANK:
         raise Error(f"{name} has {array.ndim} axes, but the limit is {_core.MAX_RANK}")
@@ -46,6 +62,12 @@ def as_array(name: str, value: Any) -> Array:
 def _is_viewable(array: Array) -> bool:
     """A tensor's strides count whole elements, which those of a field of records may not."""
     return array.dtype.isnative and math.gcd(*array.strides) % array.itemsize == 0
+
+
+def _view(array: Array, quantization: _core.Quantization | None) -> _core.Tensor:
+    if _bfloat16.is_type_of(array):
+        return _core.Tensor.view_bfloat16_bits(array.view(np.uint16))
+    return _core.Tensor.view(array, quantization)
 
 
 def _resident(value: DeviceTensor, quantization: _core.Quantization | None) -> _core.Tensor:
@@ -63,7 +85,7 @@ def source(
     array = as_array(name, value)
     if not _is_viewable(array):
         array = array.astype(array.dtype.newbyteorder("="))
-    return _core.Tensor.view(array, quantization)
+    return _view(array, quantization)
 
 
 def destination(name: str, value: object, quantization: _core.Quantization | None) -> _core.Tensor:
@@ -75,7 +97,7 @@ def destination(name: str, value: object, quantization: _core.Quantization | Non
         raise Error(f"{name} is read-only")
     if not _is_viewable(array):
         raise Error(f"{name} must be in native byte order, with strides of whole elements")
-    return _core.Tensor.view(array, quantization)
+    return _view(array, quantization)
 
 
 def upload(array: Array | DeviceTensor, device: str = "opencl") -> DeviceTensor:

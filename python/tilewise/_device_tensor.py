@@ -7,7 +7,7 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tilewise import _arguments, _core
+from tilewise import _arguments, _bfloat16, _core
 from tilewise._core import Error
 
 
@@ -28,7 +28,8 @@ class DeviceTensor:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self._tensor.type)
+        name = self._tensor.type
+        return _bfloat16.dtype() if name == _bfloat16.NAME else np.dtype(name)
 
     @property
     def device(self) -> str:

@@ -50,11 +50,13 @@ class Model:
     """An ONNX model on a device. Any number of threads may run it at once.
 
     `path_or_bytes` is a file or its contents. The model takes a private copy of either.
-    `threads=0` is as many as the process may use. `precision="f16"` lets a GPU compute in half
-    precision, and `"strict"` allows plain multiply-adds alone. `winograd=False` makes every
-    convolution direct. `memory_limit` is the most bytes for one run with the model's weights and
-    plans, or 0 for the machine's memory. `map_files=True` saves the copy, if nothing will write to
-    the files while the model lives. Every failure raises `Error`.
+    `threads=0` is as many as the process may use. `precision="bf16"` lets a CPU compute in
+    bfloat16, `"f16"` lets a GPU compute in half precision, and `"strict"` allows plain
+    multiply-adds alone. `winograd=False` makes every convolution direct.
+
+    `memory_limit` is the most bytes for one run with the model's weights and plans, or 0 for the
+    machine's memory. `map_files=True` saves the copy, if nothing will write to the files while the
+    model lives. Every failure raises `Error`.
 
     `device` may be a `Device`, whose threads and options the model then shares with others.
 

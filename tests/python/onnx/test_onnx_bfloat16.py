@@ -1,5 +1,8 @@
 """bfloat16 within a model, and at its borders."""
 
+import ctypes
+import sys
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -39,11 +42,49 @@ def test_arithmetic_is_within_a_rounding_of_float32(op):
     np.testing.assert_allclose(y, exact, rtol=2**-7)
 
 
-def test_python_refuses_bfloat16_arrays():
-    with pytest.raises(tilewise.Error, match="NumPy has no bfloat16"):
-        run("Cast", random(3), to=TensorProto.BFLOAT16)
-    with pytest.raises(tilewise.Error, match="bfloat16, which is not supported"):
-        run("Cast", np.zeros(3, bfloat16), to=TensorProto.FLOAT)
+def test_python_feeds_and_reads_arrays_of_ml_dtypes():
+    x = random(4, 6).astype(bfloat16)
+    assert_identical(run("Cast", x[::-1, ::2], to=TensorProto.FLOAT), np.float32(x[::-1, ::2]))
+    narrowed = run("Cast", np.float32(x), to=TensorProto.BFLOAT16)
+    assert narrowed.dtype == bfloat16
+    assert_identical(narrowed.view(np.uint16), x.view(np.uint16))
+
+
+def test_an_output_may_be_written_into_such_an_array():
+    model, feed = one_node("Neg", random(5).astype(bfloat16))
+    out = np.zeros(5, bfloat16)
+    tilewise.Model(model).run(None, feed, out={"y0": out})
+    assert_identical(np.float32(out), -np.float32(feed["x0"]))
+
+
+class BfloatProducer:
+    """Exports bits through DLPack as bfloat16, as PyTorch and JAX do."""
+
+    def __init__(self, array):
+        self.bits = array.view(np.uint16)
+        self.__dlpack_device__ = self.bits.__dlpack_device__
+
+    def __dlpack__(self, **options):
+        capsule = self.bits.__dlpack__()
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        type_code_offset, bfloat_code = 20, 4
+        ctypes.c_uint8.from_address(tensor + type_code_offset).value = bfloat_code
+        return capsule
+
+
+def test_python_feeds_bfloat16_through_dlpack():
+    x = random(3, 4).astype(bfloat16).T
+    model, _ = one_node("Cast", x, to=TensorProto.FLOAT)
+    (y,) = tilewise.Model(model).run(None, {"x0": BfloatProducer(x)})
+    assert_identical(y, np.float32(x))
+
+
+def test_an_output_without_ml_dtypes_says_what_to_install(monkeypatch):
+    model, feed = one_node("Cast", random(3), to=TensorProto.BFLOAT16)
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    with pytest.raises(tilewise.Error, match="pip install ml_dtypes"):
+        tilewise.Model(model).run(None, feed)
 
 
 def test_the_command_writes_bfloat16_as_float32(cli):

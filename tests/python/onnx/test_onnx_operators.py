@@ -115,7 +115,6 @@ def test_an_operator_agrees_with_onnxruntime(op, operands, options):
         ("Pad", [BLOCK, ints(1, 1)], {}, "3 axes need 6 pads"),
         ("Reshape", [BLOCK, ints(5, -1)], {}, "cannot reshape"),
         ("Gather", [BLOCK, ints(0, 2)], {"fed": 2}, 'Gather "only": the index 2 is out of range'),
-        ("Cast", [BLOCK], {"to": TensorProto.BFLOAT16}, "bfloat16"),
         ("Expand", [FOUR, ints(1 << 25, 1 << 25, 4)], {}, "out of memory"),
     ],
 )
