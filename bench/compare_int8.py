@@ -3,7 +3,8 @@ float32 run of the original, and beside ONNX Runtime on the same quantised file.
 
 The activations are uint8, which is what ONNX Runtime is fastest with on x86, and the weights are
 int8 with a scale for each channel. Without VNNI its sums saturate, so there the difference between
-the outputs is large, and its speed is not that of an exact result.
+the outputs is large, and its speed is not that of an exact result. With
+--reduce-range the weights have 7 bits, and it is exact everywhere.
 """
 
 import argparse
@@ -28,8 +29,8 @@ class OneSample:
         return self.left.pop() if self.left else None
 
 
-def quantized_file(workload: Workload, folder: Path) -> Path:
-    path = folder / f"{workload.path.stem}_qdq.onnx"
+def quantized_file(workload: Workload, folder: Path, reduce_range: bool) -> Path:
+    path = folder / f"{workload.path.stem}_qdq{'_7bit' if reduce_range else ''}.onnx"
     if not path.exists():
         staged = path.with_suffix(".part")
         quantization.quantize_static(
@@ -37,6 +38,7 @@ def quantized_file(workload: Workload, folder: Path) -> Path:
             staged,
             OneSample(workload.feed),
             per_channel=True,
+            reduce_range=reduce_range,
             activation_type=quantization.QuantType.QUInt8,
         )
         staged.replace(path)
@@ -46,7 +48,8 @@ def quantized_file(workload: Workload, folder: Path) -> Path:
 def compare(path: Path, arguments: argparse.Namespace) -> str:
     floats = tilewise.Model(path, device=arguments.device, threads=arguments.threads)
     workload = make_workload(path, floats, {}, arguments.batch, arguments.threads)
-    workload = replace(workload, path=quantized_file(workload, arguments.folder))
+    quantized = quantized_file(workload, arguments.folder, arguments.reduce_range)
+    workload = replace(workload, path=quantized)
     integers = tilewise.Model(workload.path, device=arguments.device, threads=arguments.threads)
     runs = {
         "int8": lambda: integers.run(None, workload.feed),
@@ -65,6 +68,7 @@ def main() -> None:
     add = parser.add_argument
     add("models", type=Path, nargs="+", metavar="MODEL", help="a float32 ONNX file")
     add("--folder", type=Path, default=BUILD_FOLDER / "quantized", help="keeps the quantised files")
+    add("--reduce-range", action="store_true", help="quantise the weights to 7 bits")
     add("--batch", type=positive, help="the size of a dynamic first axis (default: 1)")
     add("--threads", type=positive, default=1, help="for every runtime (default: 1)")
     add("--rounds", type=positive, default=15, help="turns for each runtime (default: 15)")

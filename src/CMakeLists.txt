@@ -81,6 +81,15 @@ function(tilewise_add_kernels isa highway_targets)
                              TILEWISE_INTEGER_GEMM="${arg_GEMM}")
 endfunction()
 
+# Compiles a further product of bytes for AVX2, with one more option.
+function(tilewise_add_avx2_byte_product product name option)
+  tilewise_add_kernel_objects(tilewise_${product} cpu/simd/integer/table.cpp HWY_AVX2
+                              -march=x86-64-v3 ${option})
+  target_compile_definitions(tilewise_${product} PRIVATE TILEWISE_ONLY_GEMM
+                             TILEWISE_INTEGER_PRODUCT=${product}_integer_gemm
+                             TILEWISE_INTEGER_GEMM="${name}")
+endfunction()
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway needs +crypto to compile, but emits no such instruction unless asked. GCC's first
   # scheduling pass hoists loads until the GEMM spills.
@@ -94,6 +103,8 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
                               -mavx512bf16 -mamx-tile -mamx-bf16)
   tilewise_add_kernels(vnni HWY_AVX3 -march=x86-64-v4 -mavx512vnni GEMM gemm_vnni)
   tilewise_add_kernels(avx512 HWY_AVX3 -march=x86-64-v4)
+  tilewise_add_avx2_byte_product(avx_vnni gemm_avx_vnni -mavxvnni)
+  tilewise_add_avx2_byte_product(seven_bit gemm_7bit -DTILEWISE_SEVEN_BIT_WEIGHTS)
   tilewise_add_kernels(avx2 HWY_AVX2 -march=x86-64-v3)
   tilewise_add_kernels(baseline HWY_SSE4 -march=x86-64-v2)
 else()

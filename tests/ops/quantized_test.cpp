@@ -29,6 +29,15 @@ Unary any_clamp(Random& r, double scale) {
   return r.pick<Unary>({{}, {}, Relu{}, Clip(-20.3 * scale, 41.5 * scale)});
 }
 
+/// From -64 to 64, and often at either end, where sums come nearest to saturating.
+Tensor seven_bit_weights(Random& r, const Dims& shape) {
+  Tensor weights({DType::i8, shape, {}, Quantization{1, r.pick({0, 0, -7})}});
+  for (int64_t i = 0; i < weights.info().elements(); ++i)
+    weights.data<int8_t>()[i] =
+        static_cast<int8_t>(std::clamp<int64_t>(r.between(-99, 99), -64, 64));
+  return weights;
+}
+
 /// Gives a product operands and an output at random, such that few results saturate.
 template <typename Op>
 Algorithms check_product(Random& r, Op op, const Dims& x, const Dims& weights, int64_t channels,
@@ -40,6 +49,7 @@ Algorithms check_product(Random& r, Op op, const Dims& x, const Dims& weights, i
                           any_quantization(r, type == DType::u8 ? type : DType::i8, scale)};
   Case test{product, {quantized_bytes(r, x), quantized_bytes(r, weights)}};
   if (!r.one_in(3)) test.inputs[1] = r.tensor({DType::i8, weights, {}, Quantization{}});
+  if (r.one_in(3)) test.inputs[1] = seven_bit_weights(r, weights);
   const int64_t extras = r.between(0, type == DType::i32 ? 1 : 2);
   std::vector<int32_t> bias(channels);
   for (int32_t& value : bias) value = static_cast<int32_t>(r.between(-9000, 9000));
@@ -88,6 +98,25 @@ TEST(QuantizedConv2d, PointwiseAndDeepLayersGiveTheBitsOfTheReference) {
     const Dims weights{r.between(1, depth > 200 ? 20 : 140), depth, kernel, kernel};
     EXPECT_THAT(check_convolution(r, {}, weights, up_to(r, 13)), ran("gemm"));
   });
+}
+
+TEST(QuantizedMatMul, TheByteMultiplyIsExactUpToItsBoundAndNotUsedBeyond) {
+  const bool has_avx2 = std::ranges::count(cpu_variants(), "cpu:avx2") > 0;
+  Random r(0);
+  const Tensor a({DType::u8, {7, 80}, {}, Quantization{}});
+  std::fill_n(a.data<uint8_t>(), 7 * 80, 255);
+  for (const int weight : {-64, 64, -65, 65}) {
+    // The last rows lie beyond the sample that planning reads.
+    for (const int64_t first_row : {0, 76}) {
+      const Tensor b = seven_bit_weights(r, {80, 19});
+      std::fill_n(b.data<int8_t>() + first_row * 19, 4 * 19, weight);
+      const Algorithms seen = check(r, {.op = Quantized{MatMul{}, DType::i32},
+                                        .inputs = {a, b},
+                                        .first_constant = 1,
+                                        .opencl_variants = 0});
+      EXPECT_EQ(seen.contains("gemm_7bit"), has_avx2 && (std::abs(weight) == 64 || first_row > 0));
+    }
+  }
 }
 
 TEST(QuantizedConv2d, WinogradGivesTheBitsOfTheReference) {

@@ -32,6 +32,8 @@ constexpr ListedKernel all_gemm_kernels[] = {
 
     {&avx2_gemm, &avx2_kernels},
     {&avx2_dot_gemm, &avx2_kernels},
+    {&avx_vnni_integer_gemm, &avx2_kernels, &CpuFeatures::avx_vnni},
+    {&seven_bit_integer_gemm, &avx2_kernels},
     {&avx2_integer_gemm, &avx2_kernels},
 
     {&baseline_gemm, &baseline_kernels},

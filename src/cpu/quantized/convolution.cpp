@@ -1,7 +1,8 @@
 #include "cpu/quantized/convolution.h"
 
 #include "cpu/offers.h"
-#include "cpu/quantized/product.h"
+#include "cpu/quantized/formats.h"
+#include "cpu/quantized/kernel_choice.h"
 #include "ops/phases.h"
 
 namespace tilewise::cpu {
@@ -81,7 +82,7 @@ Offers convolution_offers(const Machine& machine, const Request& request, const 
                       Layout::channels_last(), std::bind_front(configure_parts, configure), cost});
   };
   if (parts.empty()) return offers;
-  for (const GemmKernel* kernel : integer_gemm_kernels(machine)) {
+  for (const GemmKernel* kernel : integer_gemm_kernels(machine, request)) {
     add(kernel->name, std::bind_front(unfolded_cost, std::cref(machine), std::cref(*kernel)),
         std::bind_front(configure_unfolded, std::cref(machine), std::cref(*kernel)));
   }

@@ -40,7 +40,7 @@ Offers typed_offers(const Machine& machine, const Quantized<MatMul>& /*op*/,
   if (request.input(0).elements() == 0) return {};
   const ProductShape shape = matmul_shape(request, ProductRows(request));
   Offers offers;
-  for (const GemmKernel* kernel : integer_gemm_kernels(machine)) {
+  for (const GemmKernel* kernel : integer_gemm_kernels(machine, request)) {
     offers.push_back({kernel->name,
                       product_layouts(request, Layout::innermost(request.input(0).rank() - 1)),
                       Layout::innermost(request.output().rank() - 1),

@@ -47,37 +47,33 @@ int64_t sum_of(const int32_t* words, int64_t count) {
 
 }  // namespace
 
-GemmKernels integer_gemm_kernels(const Machine& machine) {
-  return gemm_kernels(machine.kernels, {GemmFormat::u8_i8, GemmFormat::i8_i8, GemmFormat::i16});
-}
-
 double integer_product_cost(const Machine& machine, const GemmKernel& kernel,
                             const ProductShape& shape) {
   const auto vectors = static_cast<double>(shape.matrices * ceil_div(shape.columns, kernel.lanes));
   const auto words = static_cast<double>(words_for(kernel, shape.depth));
-  const double per_sum = words * static_cast<double>(word_values_of(kernel.format)) /
-                         static_cast<double>(kernel.speed) / machine.processor.issue_rate;
+  const double per_sum = words * static_cast<double>(word_values_of(kernel.format)) / kernel.speed /
+                         machine.processor.issue_rate;
   const double staged = static_cast<double>(shape.matrices) * (4 + words / 4);
   return overlapped_cost(static_cast<double>(shape.rows) * (vectors * (per_sum + 4) + staged),
                          4 * words * vectors * static_cast<double>(kernel.lanes));
 }
 
-IntegerProduct::IntegerProduct(const Machine& machine, const GemmKernel& kernel,
+IntegerProduct::IntegerProduct(const Machine& machine, const GemmKernel& offered,
                                const ProductShape& shape, const Request& request,
                                const Unary& activation, Weights weights, const std::string& part,
                                WeightCache& cache)
     : machine_(&machine),
-      kernel_(&kernel),
+      choice_(exact_kernel(machine, offered, request, cache)),
       shape_(shape),
       channels_(request, activation),
       weights_(std::move(weights)),
-      words_(words_for(kernel, shape.depth)),
+      words_(words_for(*kernel_, shape.depth)),
       // Rows that are a large power of two apart would fall into a few sets of the cache.
       row_words_(words_ % 128 == 0 ? words_ + 16 : words_),
-      width_(round_up(shape.columns, kernel.lanes)),
-      a_flip_(byte_format(request.input(0)).flip ^ (takes_signed_a(kernel) ? 0x80 : 0)),
+      width_(round_up(shape.columns, kernel_->lanes)),
+      a_flip_(byte_format(request.input(0)).flip ^ (takes_signed_a(*kernel_) ? 0x80 : 0)),
       b_flip_(byte_format(request.input(1)).flip ^ 0x80),
-      a_zero_(byte_format(request.input(0)).zero - (takes_signed_a(kernel) ? 128 : 0)),
+      a_zero_(byte_format(request.input(0)).zero - (takes_signed_a(*kernel_) ? 128 : 0)),
       b_zero_(byte_format(request.input(1)).zero - 128),
       zero_points_(allocate(shape.depth)),
       weights_stay_cached_(4 * matrix_words() <= machine.processor.l2 / 2) {
@@ -87,19 +83,19 @@ IntegerProduct::IntegerProduct(const Machine& machine, const GemmKernel& kernel,
   // As with floats, a block is low if the weights cost nothing to revisit.
   const int64_t cached_rows = machine.processor.l2 / 2 / (4 * row_words_);
   const int64_t most_rows = weights_stay_cached_ ? 96 : std::clamp<int64_t>(cached_rows, 64, 288);
-  grid_ = GemmGrid(machine, {shape.matrices, shape.rows, shape.columns, kernel.tile_rows,
-                             kernel.panel_width, ceil_div(most_rows, kernel.tile_rows)});
+  grid_ = GemmGrid(machine, {shape.matrices, shape.rows, shape.columns, kernel_->tile_rows,
+                             kernel_->panel_width, ceil_div(most_rows, kernel_->tile_rows)});
 
   const int64_t all_words = checked_multiply(shape.matrices, matrix_words());
   if (const std::optional<Tensor>& constant = request.inputs[1].constant) {
     const auto pack_constant = [&](float* target) {
       pack(static_cast<const std::byte*>(constant->raw_data()), reinterpret_cast<int32_t*>(target));
     };
-    packed_ =
-        cache.get(*constant, {}, fmt::format("{} {}", kernel.name, part), all_words, pack_constant);
+    packed_ = cache.get(*constant, {}, fmt::format("{} {}", kernel_->name, part), all_words,
+                        pack_constant);
   }
   const int64_t block_rows =
-      ceil_div(ceil_div(shape.rows, kernel.tile_rows), grid_.down) * kernel.tile_rows;
+      ceil_div(ceil_div(shape.rows, kernel_->tile_rows), grid_.down) * kernel_->tile_rows;
   packed_now_ = workspace_.add<int32_t>(packed_ ? 0 : all_words);
   offsets_ = workspace_.add<int32_t>(width_, shape.matrices);
   factors_ = workspace_.add<float>(width_, shape.matrices);

@@ -10,6 +10,7 @@
 #include "cpu/gemm/gemm_grid.h"
 #include "cpu/gemm/panels.h"
 #include "cpu/quantized/formats.h"
+#include "cpu/quantized/kernel_choice.h"
 
 namespace tilewise::cpu {
 
@@ -21,9 +22,6 @@ struct ProductShape {
   /// Whether each matrix has output channels of its own, as the groups of a convolution do.
   bool is_grouped = false;
 };
-
-/// Those that multiply bytes, fastest first.
-GemmKernels integer_gemm_kernels(const Machine& machine);
 
 inline int64_t words_for(const GemmKernel& kernel, int64_t depth) {
   return round_up(depth, kernel.depth_step) / word_values_of(kernel.format);
@@ -39,7 +37,7 @@ class IntegerProduct {
   using Weights = std::function<TapMatrix(const std::byte* weights, int64_t matrix)>;
 
   /// `part` tells apart the products that use one tensor of weights in different ways.
-  IntegerProduct(const Machine& machine, const GemmKernel& kernel, const ProductShape& shape,
+  IntegerProduct(const Machine& machine, const GemmKernel& offered, const ProductShape& shape,
                  const Request& request, const Unary& activation, Weights weights,
                  const std::string& part, WeightCache& cache);
 
@@ -71,7 +69,8 @@ class IntegerProduct {
   void find_row_offsets(const Block& block, int32_t* offsets) const;
 
   const Machine* machine_;
-  const GemmKernel* kernel_;
+  ExactKernel choice_;
+  const GemmKernel* kernel_ = choice_.kernel;
   ProductShape shape_;
   ChannelFormat channels_;
   Weights weights_;

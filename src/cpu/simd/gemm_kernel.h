@@ -14,8 +14,9 @@ enum class GemmFormat : uint8_t {
   /// bfloat16, which keeps 16 bits of it, and  a b = a.high b.high + a.high b.low + a.low b.high
   /// to a relative error of about 4.4e-6.
   split,
-  bf16,  ///< each operand is rounded to the nearest bfloat16, and denormals are flushed
-  i16,   ///< bytes that are widened
+  bf16,   ///< each operand is rounded to the nearest bfloat16, and denormals are flushed
+  i16,    ///< bytes that are widened
+  u8_i7,  ///< for weights from -64 to 64, two of whose products cannot saturate 16 bits
   u8_i8,
   i8_i8,
 };
@@ -58,7 +59,7 @@ struct GemmKernel {
   int64_t panel_width;  ///< the columns of that tile
   int64_t depth_step;   ///< b is padded with zeros to a multiple of this depth
   /// Multiply-adds for each lane, in the time of one for floats.
-  int64_t speed;
+  double speed;
   bool uses_tile_unit = false;
 
   struct ForFloats {
@@ -84,6 +85,7 @@ extern const GemmKernel dot_integer_gemm;
 extern const GemmKernel baseline_gemm, baseline_dot_gemm, baseline_integer_gemm;
 extern const GemmKernel avx2_gemm, avx2_dot_gemm, avx2_integer_gemm;
 extern const GemmKernel avx512_gemm, avx512_dot_gemm, avx512_integer_gemm;
+extern const GemmKernel seven_bit_integer_gemm, avx_vnni_integer_gemm;
 extern const GemmKernel vnni_integer_gemm, avx512_bfloat_gemm;
 extern const GemmKernel amx_split_gemm, amx_bfloat_gemm, amx_integer_gemm;
 #endif

@@ -11,7 +11,7 @@ namespace {
 class TileEngine {
  public:
   static constexpr int64_t tile_rows = chunk_side;
-  static constexpr int64_t speed = 16;
+  static constexpr double speed = 16;
 
   static int64_t height_for(int64_t /*rows*/) { return tile_rows; }
 

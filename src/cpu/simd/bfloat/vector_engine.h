@@ -14,7 +14,7 @@ HWY_INLINE void add_pair_products(Vector& sum, Bits a, Bits b) {
 class VectorEngine {
  public:
   static constexpr int64_t tile_rows = 12;
-  static constexpr int64_t speed = 2;
+  static constexpr double speed = 2;
 
   /// Tiles are about equal, since a low one cannot hide the latency of its sums.
   static int64_t height_for(int64_t rows) { return parts_in(rows, parts_in(rows, tile_rows)); }

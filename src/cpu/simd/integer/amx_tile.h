@@ -12,7 +12,7 @@ constexpr int side = TileUnit::side;
 constexpr int tile_rows = 2 * side;
 constexpr int tile_vectors = 4;
 constexpr int word_step = side;
-constexpr int speed = 16;
+constexpr double speed = 16;
 constexpr bool uses_tile_unit = true;
 
 /// One or two registers each way, against a panel that is `Width` words wide.

@@ -82,6 +82,19 @@ HWY_INLINE Bytes in_order(Bytes narrowed) {
   return hn::BitCast(bytes, hn::TableLookupLanes(hn::BitCast(integers, narrowed), indices));
 }
 
+/// For a number below 2^31. Highway's own conversion would test for larger ones.
+HWY_INLINE Words nearest(Vector x) {
+#if HWY_ARCH_ARM
+  return hn::NearestInt(x);
+#elif HWY_TARGET <= HWY_AVX3
+  return Words{_mm512_cvtps_epi32(x.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return Words{_mm256_cvtps_epi32(x.raw)};
+#else
+  return Words{_mm_cvtps_epi32(x.raw)};
+#endif
+}
+
 /// Makes the bytes of a Store. They are signed until the last step, whatever their type.
 class ByteWriter {
  public:
@@ -90,13 +103,7 @@ class ByteWriter {
   /// Writes `count` elements, which need that many vectors: `steps(v)` gives each.
   template <int Vectors, typename Steps>
   void write(std::byte* target, int64_t count, const Steps& steps) const {
-    Words whole[quad];
-    TILEWISE_UNROLL for (int v = 0; v < quad; ++v) {
-      whole[v] = v < Vectors ? hn::NearestInt(hn::Min(steps(v), high_)) : whole[v % 2 % Vectors];
-    }
-    const Shorts first = hn::SaturatedAdd(narrow(whole[0], whole[1]), zero_);
-    const Shorts second = hn::SaturatedAdd(narrow(whole[2], whole[3]), zero_);
-    const Bytes all = in_order(hn::Xor(hn::Max(narrow(first, second), low_), flip_));
+    const Bytes all = bytes_of<Vectors>(steps);
     auto* elements = reinterpret_cast<int8_t*>(target);
     if (count == Vectors * lanes) {
       if constexpr (Vectors == quad) return hn::StoreU(all, bytes, elements);
@@ -107,7 +114,27 @@ class ByteWriter {
     store_first(bytes, all, elements, count);
   }
 
+  /// Writes two runs of half a vector of bytes, for little more than the work of one.
+  template <typename Steps>
+  void write_halves(std::byte* first, std::byte* second, const Steps& steps) const {
+    constexpr hn::Half<decltype(bytes)> half;
+    const Bytes all = bytes_of<quad>(steps);
+    hn::StoreU(hn::LowerHalf(half, all), half, reinterpret_cast<int8_t*>(first));
+    hn::StoreU(hn::UpperHalf(half, all), half, reinterpret_cast<int8_t*>(second));
+  }
+
  private:
+  template <int Vectors, typename Steps>
+  Bytes bytes_of(const Steps& steps) const {
+    Words whole[quad];
+    TILEWISE_UNROLL for (int v = 0; v < quad; ++v) {
+      whole[v] = v < Vectors ? nearest(hn::Min(steps(v), high_)) : whole[v % 2 % Vectors];
+    }
+    const Shorts first = hn::SaturatedAdd(narrow(whole[0], whole[1]), zero_);
+    const Shorts second = hn::SaturatedAdd(narrow(whole[2], whole[3]), zero_);
+    return in_order(hn::Xor(hn::Max(narrow(first, second), low_), flip_));
+  }
+
   ByteWriter(const Store& store, int32_t shift)
       : high_(splat(store.high)),
         zero_(hn::Set(shorts, static_cast<int16_t>(store.zero - shift))),
@@ -165,7 +192,14 @@ HWY_INLINE void store_sums(const SumFormat& format, int64_t first, int64_t colum
   };
   if (is_byte(format.store.type)) {
     const ByteWriter writer(format.store);
-    for (int64_t row = 0; row < rows; ++row) {
+    int64_t row = 0;
+    if constexpr (Vectors == 2) {
+      for (; columns == 2 * lanes && row + 2 <= rows; row += 2) {
+        writer.write_halves(target(row), target(row + 1),
+                            [&](int v) { return steps(row + v / 2, v % 2); });
+      }
+    }
+    for (; row < rows; ++row) {
       writer.write<Vectors>(target(row), columns, [&](int v) { return steps(row, v); });
     }
     return;

@@ -1,5 +1,5 @@
 // The integer product. As with floats, tiles of rows pass over one panel of b while they prefetch
-// the next. A tile's sums go through a buffer in the nearest cache on their way to the output.
+// the next. Sums go through a buffer in the nearest cache on their way to the output.
 #pragma once
 
 #ifdef __AMX_INT8__
@@ -12,6 +12,8 @@ namespace tilewise::cpu {
 namespace {
 
 constexpr int64_t panel_width = tile_vectors * lanes;
+/// The rows that are stored together. A shallow tile takes less time than setting up its store.
+constexpr int64_t batch_rows = tile_rows * (48 / tile_rows);
 
 template <int Vectors>
 TILEWISE_KERNEL void store_tile(const IntegerGemm& gemm, int64_t first_row, int64_t rows,
@@ -33,7 +35,7 @@ TILEWISE_KERNEL void store_tile(const IntegerGemm& gemm, int64_t first_row, int6
 
 void multiply_integers(const IntegerGemm& gemm) {
   TileUnit unit;
-  alignas(64) int32_t sums[tile_rows * panel_width];
+  alignas(64) int32_t sums[batch_rows * panel_width];
   const int64_t tiles = (gemm.rows + tile_rows - 1) / tile_rows;
   const int64_t prefetch_step =
       gemm.b_comes_from_memory ? (4 * word_step * panel_width + tiles - 1) / tiles : 0;
@@ -42,12 +44,15 @@ void multiply_integers(const IntegerGemm& gemm) {
     const int32_t* next = gemm.b_comes_from_memory ? b + panel_width * gemm.words : b;
     const auto* prefetch = reinterpret_cast<const char*>(next);
     with_vectors_for<tile_vectors>(gemm.columns - column, [&]<int Vectors>(Count<Vectors>) {
-      for (int64_t row = 0; row < gemm.rows; row += tile_rows) {
-        const int64_t rows = smaller(tile_rows, gemm.rows - row);
-        sum_tile<Vectors>(unit, gemm, gemm.a + row * gemm.a_stride, rows, b, prefetch,
-                          prefetch_step, sums);
-        store_tile<Vectors>(gemm, row, rows, column, sums);
-        prefetch += gemm.words / word_step * prefetch_step;
+      for (int64_t first = 0; first < gemm.rows; first += batch_rows) {
+        const int64_t rows = smaller(batch_rows, gemm.rows - first);
+        for (int64_t row = 0; row < rows; row += tile_rows) {
+          sum_tile<Vectors>(unit, gemm, gemm.a + (first + row) * gemm.a_stride,
+                            smaller(tile_rows, rows - row), b, prefetch, prefetch_step,
+                            sums + row * panel_width);
+          prefetch += gemm.words / word_step * prefetch_step;
+        }
+        store_tile<Vectors>(gemm, first, rows, column, sums);
       }
     });
   }

@@ -31,7 +31,7 @@ TILEWISE_KERNEL void store_pixels(const StorePixels& arguments) {
     const int64_t count = smaller(quad * lanes, job.channels - c);
     std::byte* output = job.output.data + c * element_size(job.format.store);
     const auto sums = [&](int64_t x, int v) {
-      return hn::NearestInt(Whole::load(job.sums + x * stride + c + v * lanes));
+      return nearest(Whole::load(job.sums + x * stride + c + v * lanes));
     };
     const auto target = [&](int64_t x) { return output + x * job.output.pixel_stride; };
     with_vectors_for(count, [&]<int Vectors>(Count<Vectors>) {

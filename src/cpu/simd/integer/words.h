@@ -1,6 +1,6 @@
 // How this copy's instruction set multiplies words: lane by lane, the products of their values are
 // added to a 32-bit sum. Without an instruction that does so for bytes, the values have 16 bits,
-// since x86's 16-bit sums of two products of bytes saturate.
+// since x86's 16-bit sums of two products of bytes saturate, unless the weights are small.
 #pragma once
 
 #include "cpu/simd/integer/bytes.h"
@@ -8,7 +8,9 @@
 namespace tilewise::cpu {
 namespace {
 
-#if defined(__AVX512VNNI__)
+#if defined(TILEWISE_SEVEN_BIT_WEIGHTS)
+constexpr GemmFormat integer_format = GemmFormat::u8_i7;
+#elif defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 constexpr GemmFormat integer_format = GemmFormat::u8_i8;
 #elif defined(__ARM_FEATURE_DOTPROD)
 constexpr GemmFormat integer_format = GemmFormat::i8_i8;
@@ -62,6 +64,15 @@ HWY_INLINE void add_products(Words& sum, Pair pair, Weights b) {
   Words a = hn::Set(integers, pair[Word]);
 #ifdef __AVX512VNNI__
   asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#elif defined(__AVXVNNI__)
+  asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#elif defined(TILEWISE_SEVEN_BIT_WEIGHTS)
+  // The tile leaves no register for the ones, which widen and add the sums of pairs.
+  alignas(32) static constexpr int16_t ones[16]{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+  Words products;
+  asm volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+               : "+x"(sum.raw), "=&x"(products.raw)
+               : "x"(a.raw), "x"(b.raw), "m"(ones));
 #elif defined(__AVX2__)
   Words products;
   asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
