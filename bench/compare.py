@@ -24,6 +24,7 @@ from turns import time_in_turns
 from workload import Arrays, Run, Workload, make_workload, relative_error
 
 BUILD_FOLDER = Path(__file__).resolve().parents[1] / "build"
+TOLERANCES = {"f32": 1e-4, "strict": 1e-4, "bf16": 5e-2}
 
 
 def open_optional_peer(peer: str, workload: Workload, expected: Arrays, limit: float) -> Run | None:
@@ -43,7 +44,7 @@ def open_optional_peer(peer: str, workload: Workload, expected: Arrays, limit: f
 def compare(path: Path, arguments: argparse.Namespace) -> tuple[list[Result], float]:
     """The result beside each peer, and Tilewise's error against the reference."""
     model = tilewise.Model(
-        path, device=arguments.device, threads=arguments.threads, winograd=arguments.winograd
+        path, arguments.device, arguments.threads, arguments.precision, arguments.winograd
     )
     workload = make_workload(path, model, dict(arguments.shape), arguments.batch, arguments.threads)
     reference = PEERS[REFERENCE].open(workload)
@@ -84,10 +85,11 @@ def export_networks(relatives: bool) -> list[Path]:
     return sorted(folder.glob("*.onnx"))
 
 
-def installed_peers() -> list[str]:
-    for message in filter(None, map(how_to_install, PEERS)):
+def installed_peers(precision: str) -> list[str]:
+    peers = [peer for peer in PEERS if precision == "bf16" or not peer.endswith("bf16")]
+    for message in filter(None, map(how_to_install, peers)):
         print(message, file=sys.stderr)
-    return [peer for peer in PEERS if not how_to_install(peer)]
+    return [peer for peer in peers if not how_to_install(peer)]
 
 
 def print_summary(results: list[Result], arguments: argparse.Namespace) -> None:
@@ -133,7 +135,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--peers", nargs="+", choices=PEERS, help="default: onnxruntime; all if no MODEL is given")
     add("--device", default="cpu", help="Tilewise's device (default: cpu)")
     add("--no-winograd", dest="winograd", action="store_false")
-    add("--tolerance", type=float, default=1e-4, help="of the relative L2 error (default: 1e-4)")
+    add("--precision", choices=TOLERANCES, default="f32", help="Tilewise's (default: f32)")
+    add("--tolerance", type=float, help="of the relative L2 error (default: 1e-4; 5e-2 in bf16)")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups as a bar chart")
     add_format = parser.add_mutually_exclusive_group().add_argument
     add_format("--json", action="store_true", help="print JSON in place of the table")
@@ -143,7 +146,11 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("; ".join(missing))
     if arguments.chart and not arguments.chart.parent.is_dir():
         parser.error(f"--chart: there is no folder {arguments.chart.parent}")
-    arguments.peers = arguments.peers or ([REFERENCE] if arguments.models else installed_peers())
+    if arguments.tolerance is None:
+        arguments.tolerance = TOLERANCES[arguments.precision]
+    arguments.peers = arguments.peers or (
+        [REFERENCE] if arguments.models else installed_peers(arguments.precision)
+    )
     return arguments
 
 

@@ -1,4 +1,5 @@
 """Opens each runtime that Tilewise is timed beside: in true float32, and at its best settings.
+OpenVINO can also be opened as it comes, which is in bfloat16 where the CPU has that.
 
 An optional peer's package is imported only when the peer is opened.
 """
@@ -9,6 +10,7 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -32,7 +34,7 @@ def open_onnxruntime(workload: Workload) -> Run:
     return lambda: list(session.run(None, workload.feed))
 
 
-def open_openvino(workload: Workload) -> Run:
+def open_openvino(workload: Workload, *, in_float32: bool = True) -> Run:
     # Importing OpenVINO reports to its makers, unless this module cannot be imported.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
@@ -42,9 +44,10 @@ def open_openvino(workload: Workload) -> Run:
     model.reshape({name: list(array.shape) for name, array in workload.feed.items()})
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
         "INFERENCE_NUM_THREADS": workload.threads,
     }
+    if in_float32:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     compiled = core.compile_model(model, "CPU", settings)
     # Unless told otherwise, it takes no more threads than there are physical cores.
     if compiled.get_property("INFERENCE_NUM_THREADS") < workload.threads:
@@ -152,6 +155,9 @@ class Peer:
 PEERS = {
     "onnxruntime": Peer("ONNX Runtime", open_onnxruntime, ("onnxruntime",)),
     "openvino": Peer("OpenVINO", open_openvino, ("openvino",)),
+    "openvino-bf16": Peer(
+        "OpenVINO as it comes", partial(open_openvino, in_float32=False), ("openvino",)
+    ),
     "ncnn": Peer("ncnn", open_ncnn, ("ncnn", "pnnx", "torch", "onnx")),
     "pytorch": Peer("PyTorch", open_pytorch, ("torch", "torchvision", "onnx")),
 }
