@@ -150,7 +150,7 @@ TEST(Conv2d, TapsThatLieInThePaddingAgreeWithTheReference) {
                       1 + seed,
                       random_size(r, 10),
                       r.between(1, 2)};
-    EXPECT_THAT(check_layer(r, layer), Contains(testing::EndsWith("tap_by_tap")));
+    EXPECT_THAT(check_layer(r, layer), Contains("gemm_by_tap"));
   });
 }
 

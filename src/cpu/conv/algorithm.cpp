@@ -9,13 +9,43 @@ namespace {
 /// share its matrix engine, and when both are busy they lose by a fifth or more.
 void prefer_winograd(ConvAlgorithms& algorithms) {
   const auto cost_in_floats = [](const ConvAlgorithm& each) {
-    return each.is_split ? HUGE_VAL : each.cost;
+    return each.format == GemmFormat::split ? HUGE_VAL : each.cost;
   };
   const ConvAlgorithm& best = *std::ranges::min_element(algorithms, {}, cost_in_floats);
   if (best.family != ConvAlgorithm::Family::winograd) return;
   for (ConvAlgorithm& each : algorithms) {
-    if (each.is_split) each.cost = std::max(each.cost, best.cost + 1);
+    if (each.format == GemmFormat::split) each.cost = std::max(each.cost, best.cost + 1);
   }
+}
+
+ConvAlgorithms all_that_apply(const Machine& machine, const ConvShape& shape) {
+  ConvAlgorithms algorithms;
+  add_gemm(machine, shape, algorithms);
+  add_shifted(machine, shape, algorithms);
+  if (has_bfloats(shape.types)) return algorithms;
+  add_depthwise(machine, shape, algorithms);
+  add_planar(machine, shape, algorithms);
+  add_tap_by_tap(machine, shape, algorithms);
+  if (machine.winograd) {
+    add_winograd(machine, shape, algorithms);
+    add_kernel_pieces(machine, shape, algorithms);
+  }
+  prefer_winograd(algorithms);
+  return algorithms;
+}
+
+/// The length of a sound or a text changes from call to call, and to pack large weights for another
+/// algorithm takes longer than many runs. So a line is priced as one of only two typical lengths.
+std::optional<ConvShape> typical_line(ConvShape shape) {
+  constexpr int64_t many_weights = 1 << 16;
+  const int64_t weights = shape.groups * shape.group_inputs * shape.group_outputs * shape.taps();
+  if (shape.y.input > 1 || shape.y.kernel > 1 || shape.x.output < 32 || weights < many_weights)
+    return std::nullopt;
+  const int64_t length = shape.pixels() < 1024 ? 120 : 4080;
+  shape.x.input = std::max<int64_t>(shape.x.input + (length - shape.x.output) * shape.x.stride, 1);
+  shape.x.output = length;
+  shape.batch = 1;
+  return shape;
 }
 
 }  // namespace
@@ -44,27 +74,26 @@ ConvRoutine ConvSequence::routine() && {
   for (const auto& [part, start] : parts_) {
     whole.workspace_bytes = std::max(whole.workspace_bytes, part.workspace_bytes);
   }
-  whole.run = [parts = std::move(parts_)](const ConvData& data) {
+  whole.run = [types = types_, parts = std::move(parts_)](const ConvData& data) {
     for (const auto& [part, start] : parts) {
-      part.run({data.input + start.input, data.bias, data.residual + start.residual,
-                data.output + start.output, data.workspace});
+      part.run({advanced(data.input, start.input, types.a), data.bias,
+                advanced(data.residual, start.residual, types.addend),
+                advanced(data.output, start.output, types.c), data.workspace});
     }
   };
   return whole;
 }
 
 ConvAlgorithms conv_algorithms(const Machine& machine, const ConvShape& shape) {
-  ConvAlgorithms algorithms;
-  add_gemm(machine, shape, algorithms);
-  add_shifted(machine, shape, algorithms);
-  add_depthwise(machine, shape, algorithms);
-  add_planar(machine, shape, algorithms);
-  add_tap_by_tap(machine, shape, algorithms);
-  if (machine.winograd) {
-    add_winograd(machine, shape, algorithms);
-    add_kernel_pieces(machine, shape, algorithms);
+  ConvAlgorithms algorithms = all_that_apply(machine, shape);
+  const std::optional<ConvShape> typical = typical_line(shape);
+  if (!typical) return algorithms;
+  const ConvAlgorithms models = all_that_apply(machine, *typical);
+  const double scale = algorithms[0].cost / models[0].cost;
+  for (ConvAlgorithm& each : algorithms) {
+    const auto model = std::ranges::find(models, each.name, &ConvAlgorithm::name);
+    if (model != models.end()) each.cost = scale * model->cost;
   }
-  prefer_winograd(algorithms);
   return algorithms;
 }
 

@@ -1,7 +1,5 @@
 // A long kernel of one row, cut into pieces that are short enough for Winograd's large tiles. Each
 // piece takes the sums of those before it as its residual.
-#include <algorithm>
-
 #include "cpu/conv/algorithm.h"
 
 namespace tilewise::cpu {
@@ -16,7 +14,7 @@ struct KernelPiece {
   ConvAlgorithm algorithm;
 };
 
-/// None, if one of them has no Winograd algorithm.
+/// Each takes its largest tile. None, if one of them has no Winograd algorithm.
 std::vector<KernelPiece> kernel_pieces(const Machine& machine, const ConvShape& conv) {
   const int64_t count = ceil_div(conv.x.kernel, piece_taps);
   std::vector<KernelPiece> pieces;
@@ -29,8 +27,7 @@ std::vector<KernelPiece> kernel_pieces(const Machine& machine, const ConvShape& 
     ConvAlgorithms algorithms;
     add_winograd(machine, shape, algorithms);
     if (algorithms.empty()) return {};
-    pieces.push_back(
-        {taps, shape, *std::ranges::min_element(algorithms, {}, &ConvAlgorithm::cost)});
+    pieces.push_back({taps, shape, algorithms.back()});
   }
   return pieces;
 }

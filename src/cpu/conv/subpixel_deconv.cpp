@@ -120,21 +120,24 @@ ConvRoutine configure_subpixels(const Machine& machine, const ConvAlgorithm& alg
 
 }  // namespace
 
-std::optional<Offer> subpixel_deconv_offer(const Machine& machine, const Deconv2d& op,
-                                           const Request& request) {
+Offers subpixel_deconv_offers(const Machine& machine, const Deconv2d& op, const Request& request) {
   const Dims& weights = request.input(1).shape;
   if (op.groups > 1 || op.dilation != Size2d{} || op.stride == Size2d{} ||
       request.fusion.residual || weights[1] >= machine.kernels.lanes ||
       weights[2] % op.stride.height != 0 || weights[3] % op.stride.width != 0) {
-    return std::nullopt;
+    return {};
   }
   const Subpixels plan(op, request);
   ConvAlgorithms algorithms;
   add_gemm(machine, plan.shape, algorithms);
-  const ConvAlgorithm& best = *std::ranges::min_element(algorithms, {}, &ConvAlgorithm::cost);
-  return conv_offer(request, best.is_split ? "subpixel_split" : "subpixel_gemm",
-                    best.cost + 2 * transposition_cost(request.output().elements()), best,
-                    std::bind_front(configure_subpixels, std::cref(machine), best));
+  Offers offers;
+  for (const ConvAlgorithm& algorithm : algorithms) {
+    offers.push_back(
+        conv_offer(request, "subpixel_" + algorithm.name,
+                   algorithm.cost + 2 * transposition_cost(request.output().elements()), algorithm,
+                   std::bind_front(configure_subpixels, std::cref(machine), algorithm)));
+  }
+  return offers;
 }
 
 }  // namespace tilewise::cpu

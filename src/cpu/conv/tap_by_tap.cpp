@@ -54,13 +54,14 @@ std::vector<Tap> taps_of(const ConvShape& conv) {
   return taps;
 }
 
-ConvAlgorithm cheapest_product(const Machine& machine, const ConvShape& pointwise) {
+/// The same algorithms, in the same order, for every tap.
+ConvAlgorithms products_for(const Machine& machine, const ConvShape& pointwise) {
   ConvAlgorithms algorithms;
   add_gemm(machine, pointwise, algorithms);
-  return *std::ranges::min_element(algorithms, {}, &ConvAlgorithm::cost);
+  return algorithms;
 }
 
-ConvRoutine configure_tap_by_tap(const Machine& machine, const Convolution& conv,
+ConvRoutine configure_tap_by_tap(const Machine& machine, size_t product, const Convolution& conv,
                                  const ConvWeights& weights, WeightCache& cache) {
   const int64_t channels = conv.group_outputs;
   const ImageStrides dense = conv.dense_output();
@@ -73,7 +74,7 @@ ConvRoutine configure_tap_by_tap(const Machine& machine, const Convolution& conv
       part = {tap.narrowed(conv), conv.input, conv.output, dense, conv.activation};
     const Tensor matrix = weights.tensor.slice(3, tap.y, tap.y + 1).slice(4, tap.x, tap.x + 1);
     products.push_back(
-        cheapest_product(machine, part).configure(part, {matrix, weights.scale}, cache));
+        products_for(machine, part)[product].configure(part, {matrix, weights.scale}, cache));
     product_bytes = std::max(product_bytes, products.back().workspace_bytes);
   }
   WorkspaceLayout workspace;
@@ -122,17 +123,21 @@ void add_tap_by_tap(const Machine& machine, const ConvShape& shape, ConvAlgorith
   const auto passes_over = [&](int64_t pixels) {
     return 4 * static_cast<double>(pixels * ceil_div(shape.group_outputs, machine.kernels.lanes));
   };
-  double cost = passes_over(shape.pixels());
-  bool is_split = false;
+  ConvAlgorithms sums;
   for (const Tap& tap : taps_of(shape)) {
     const ConvShape part = tap.narrowed(shape);
-    const ConvAlgorithm product = cheapest_product(machine, part);
-    cost += product.cost + passes_over(part.pixels()) + 4000;
-    is_split = is_split || product.is_split;
+    const ConvAlgorithms products = products_for(machine, part);
+    for (size_t i = 0; i < products.size(); ++i) {
+      if (i == sums.size()) {
+        sums.push_back({ConvAlgorithm::Family::tap_by_tap, products[i].name + "_by_tap",
+                        passes_over(shape.pixels()),
+                        std::bind_front(configure_tap_by_tap, std::cref(machine), i),
+                        products[i].format});
+      }
+      sums[i].cost += products[i].cost + passes_over(part.pixels()) + 4000;
+    }
   }
-  algorithms.push_back({ConvAlgorithm::Family::tap_by_tap,
-                        is_split ? "split_tap_by_tap" : "tap_by_tap", cost,
-                        std::bind_front(configure_tap_by_tap, std::cref(machine)), is_split});
+  std::ranges::move(sums, std::back_inserter(algorithms));
 }
 
 }  // namespace tilewise::cpu

@@ -77,7 +77,8 @@ Offers direct_product_offers(const Machine& machine, const Request& request) {
   const TensorInfo& a = request.input(0);
   const TensorInfo& b = request.input(1);
   const int last = request.output().rank() - 1;
-  if (request.inputs.size() > 2 || !request.fusion.empty() || !request.has_inputs_of({a.type}) ||
+  if (request.inputs.size() > 2 || !request.fusion.empty() ||
+      !request.has_inputs_of({request.output().type}) ||
       std::get<MatMul>(request.op).activation != Unary{} ||
       machine.typed_kernels.product(a.type) == nullptr) {
     return {};

@@ -27,6 +27,15 @@ struct Activation {
   float beta = 0;
 };
 
+/// The elements that the pointers of a Gemm lead to. Only GemmFormat::bf16 takes bfloat16.
+struct GemmTypes {
+  DType a = DType::f32;
+  DType addend = DType::f32;
+  DType c = DType::f32;
+};
+
+struct StagedInputs;
+
 /// c = activation(bias + a b + addend). Rows of a, c and the addend are found through tables of
 /// pointers, which is what lets one kernel serve any convolution, with no copy of its input.
 struct Gemm {
@@ -55,6 +64,8 @@ struct Gemm {
   const float* const* addend = nullptr;
   const float* bias = nullptr;
   Activation activation{};
+  GemmTypes types{};
+  const StagedInputs* staged = nullptr;  ///< for the kernels that stage a
 };
 
 inline constexpr int most_dot_columns = 4;
@@ -358,9 +369,8 @@ struct Kernels {
   const TypedKernels* typed;
   const VisionKernels* vision;
 
+  /// That of the GemmKernel for plain floats, for those who pack their own panels.
   void (*gemm)(const Gemm&);
-  /// The same product for up to `most_dot_columns`, where b is whole, and column after column.
-  void (*dot_products)(const Gemm&);
   /// Applies the activation's function to the rows of c, after a kernel that has only clamped.
   void (*finish_rows)(const Gemm&);
   /// Returns the tile's energy: the sum of its squares, each times the gain of its channel.
