@@ -60,6 +60,22 @@ TEST(Memory, OfAPlansOwnWeightsGoesWithTheirPackedForm) {
   EXPECT_TRUE(watched.expired());
 }
 
+TEST(Memory, OfAFreedOutputServesALaterRunButNeverThatOfOneThatIsHeld) {
+  Graph graph;
+  graph.output("y", graph.add(Relu{}, {graph.input("x", DType::f32, {"n"})}));
+  std::optional<Model> model(graph);
+  const auto run = [&](int64_t count, double value) {
+    return model->run({{"x", compute(Fill{{.shape = {count}}, value}, {})}})[0];
+  };
+  const Tensor held = run(100'000, 1);
+  const void* freed = run(100'000, 2).raw_data();
+  const Tensor next = run(100'100, 3);
+  EXPECT_EQ(next.raw_data(), freed);
+  model.reset();
+  EXPECT_THAT(held.to_vector<float>(), testing::Each(1));
+  EXPECT_THAT(next.to_vector<float>(), testing::Each(3));
+}
+
 TEST(MemoryLimit, RefusesWhatPassesItAndNothingElse) {
   const Model model(mixed_network(), {.threads = 2, .memory_limit = 16 * mebibyte});
   const Inputs large = ones(1000, 1000);

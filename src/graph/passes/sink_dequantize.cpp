@@ -29,6 +29,13 @@ bool covers_any_input(const Pool2d& op) {
          std::max(op.pads.left, op.pads.right) < op.kernel.width;
 }
 
+/// Whether it is a Resize that takes each output from the input, at any size.
+bool only_repeats(const Operator& op) {
+  const auto* resize = std::get_if<Resize>(&op);
+  return resize != nullptr && resize->mode == Resize::Mode::nearest &&
+         resize->coordinates != Resize::Coordinates::crop;
+}
+
 /// The operator that does the same to a quantised tensor, exactly.
 std::optional<Operator> on_integers(const Operator& op, const TensorInfo& x) {
   if (const auto* pad = std::get_if<Pad>(&op)) {
@@ -42,7 +49,7 @@ std::optional<Operator> on_integers(const Operator& op, const TensorInfo& x) {
       return std::nullopt;
     return Quantized{*pool, x.type, x.quantization.value()};
   }
-  if (is_view(op) || std::holds_alternative<Gather>(op)) return op;
+  if (is_view(op) || is_any<Gather>(op) || only_repeats(op)) return op;
   return std::nullopt;
 }
 
@@ -56,7 +63,7 @@ bool can_move_scales(const Rewriter& steps, const Dequantized& source, const Ope
 bool move_before_dequantize(Rewriter& steps, const Step& step) {
   const auto source = step.inputs.empty() ? std::nullopt : dequantized_from(steps, step.inputs[0]);
   if (!source) return false;
-  if (!is_view(step.op)) steps.assumptions().pin_operator(step.origin);
+  if (!is_view(step.op) && !only_repeats(step.op)) steps.assumptions().pin_operator(step.origin);
   if (const auto* pool = std::get_if<Pool2d>(&step.op); pool != nullptr && !covers_any_input(*pool))
     steps.assumptions().pin_shape(source->values);
   const std::optional<Operator> op = on_integers(step.op, steps.info(source->values));

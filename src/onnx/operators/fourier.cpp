@@ -189,14 +189,13 @@ Lowering dft(NodeReader& node) {
   };
 }
 
-/// The first bin of a real signal is real, and so is the Nyquist bin. Where such a bin is negative,
-/// PyTorch gives it a phase of pi, but the formula that it exports for atan2 gives -pi unless the
-/// imaginary part is above zero. So that part becomes positive, and far smaller than any rounding.
-Term with_real_bins_above_branch_cut(Term spectra, int64_t length) {
+/// The first bin of a real signal is real. Where it is negative, PyTorch and ONNX Runtime give it a
+/// phase of pi, but the formula that PyTorch exports for atan2 gives -pi unless the imaginary part
+/// is above zero. So that part becomes positive, and far smaller than any rounding.
+Term with_first_bin_above_branch_cut(Term spectra) {
   const int64_t bins = spectra.size(2);
-  const Tensor marks = generated(DType::boolean, {2, bins}, [&](int64_t i) {
-    return i >= bins && 2 * (i - bins) % length == 0 ? 1.0 : 0.0;
-  });
+  const Tensor marks =
+      generated(DType::boolean, {2, bins}, [&](int64_t i) { return i == bins ? 1.0 : 0.0; });
   const Term negligible = spectra.slice(1, 0, 1).then(Unary::Function::abs) * 1e-20;
   return where(spectra.tracer().constant(marks), negligible, spectra);
 }
@@ -227,7 +226,7 @@ Lowering stft(NodeReader& node) {
     }
     Term spectra = dft_of(frames.reshape({x.size(0) * count, x.size(2), length}), length,
                           {.inverse = false, .onesided = onesided});
-    if (x.size(2) == 1) spectra = with_real_bins_above_branch_cut(spectra, length);
+    if (x.size(2) == 1) spectra = with_first_bin_above_branch_cut(spectra);
     return spectra.reshape({x.size(0), count, 2, spectra.size(2)})
         .transpose({0, 1, 3, 2})
         .cast(x.type());

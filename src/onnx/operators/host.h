@@ -33,14 +33,14 @@ std::vector<T> elements_of(const Tensor& tensor) {
   if (tensor.type() == dtype_of<T>()) return tensor.to_host().to_vector<T>();
   using Wide = std::conditional_t<std::is_floating_point_v<T>, double, T>;
   std::vector<T> values = zeros_for<T>(tensor.shape());
-  const Tensor row_major = tensor.to_host().clone();
+  const Tensor row_major = tensor.info().is_dense() ? tensor.to_host() : tensor.to_host().clone();
+  const auto* next = static_cast<const std::byte*>(row_major.raw_data());
   if constexpr (std::is_floating_point_v<T>) {
     if (tensor.type() == DType::f32) {
-      std::copy_n(row_major.data<float>(), values.size(), values.begin());
+      for (size_t i = 0; i < values.size(); ++i) values[i] = load<float>(next + i * sizeof(float));
       return values;
     }
   }
-  const auto* next = static_cast<const std::byte*>(row_major.raw_data());
   for (T& value : values) {
     value = static_cast<T>(load_as<Wide>(tensor.type(), next));
     next += size_of(tensor.type());

@@ -97,12 +97,10 @@ def test_a_spectrogram_follows_the_length_of_its_signal():
 
 
 @pytest.mark.parametrize("onesided", [0, 1])
-def test_the_real_bins_of_a_spectrogram_lie_just_above_the_branch_cut(onesided):
-    real_bins = run("STFT", random(2, 90, 1), np.int64(5), random(20), onesided=onesided)[
-        :, :, ::10
-    ]
-    assert np.all(real_bins[..., 1] > 0)
-    assert np.all(real_bins[..., 1] < 1e-19 * np.abs(real_bins[..., 0]))
+def test_the_first_bin_of_a_spectrogram_lies_just_above_the_branch_cut(onesided):
+    first = run("STFT", random(2, 90, 1), np.int64(5), random(20), onesided=onesided)[:, :, 0]
+    assert np.all(first[..., 1] > 0)
+    assert np.all(first[..., 1] < 1e-19 * np.abs(first[..., 0]))
 
 
 HEADS = {"q_num_heads": 2, "kv_num_heads": 2, "update_rule": "linear"}

@@ -28,6 +28,7 @@ CONSTANTS = {
     "whole_b": np.float32([-900, 0, 77, 5000, 1, -3]) * (X_SCALE * W_SCALES),
     "huge_b": np.float32([2**31 - 256] * 6) * (X_SCALE * W_SCALES),
     "unequal_z": integers("int8", 6),
+    "doubling": np.float32([1, 1, 2, 2]),
     "pads": np.int64([0, 0, 1, 0, 0, 0, 0, 2]),
 }
 
@@ -71,6 +72,10 @@ GRAPHS = {
     "other parameters on the way back": (
         [*qdq("x", "a", back="other_s other_z"), WEIGHTS, node("Conv", "a w", "b"), *END],
         FUSED,
+    ),
+    "nearest upsampling": (
+        [*qdq("x", "a"), helper.make_node("Resize", ["a", "", "doubling"], ["b"]), *qdq("b", "y")],
+        ["Quantize", "Resize", "Dequantize"],
     ),
     "quantised again alike": ([*qdq("x", "b"), *qdq("b", "y")], ["Quantize", "Dequantize"]),
     "quantised again otherwise": ([*qdq("x", "b"), *END], ["Quantize", "Lookup", "Dequantize"]),
