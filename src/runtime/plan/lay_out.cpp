@@ -9,6 +9,7 @@
 #include "reference/reference.h"
 #include "runtime/plan/choose.h"
 #include "runtime/plan/offer_cache.h"
+#include "runtime/plan/view_chain.h"
 
 namespace tilewise {
 namespace {
@@ -57,12 +58,13 @@ class LayoutPass {
     }
     for (const Step& source : program_->steps) {
       prefetch_after(&source - program_->steps.data());
+      if (notes_[source.output].is_bypassed) continue;
       ScheduledStep step{&source, {}};
       for (const TensorId input : source.inputs) step.inputs.push_back(scheduled(input));
       step.output = scheduled(source.output);
       with_context([&] { return label_of(name_of(source.op), source.name); },
                    [&] { is_view(source.op) ? add_view(step) : add_operator(step); });
-      schedule_->steps.push_back(std::move(step));
+      if (!notes_[source.output].is_bypassed) schedule_->steps.push_back(std::move(step));
     }
     for (const TensorId output : program_->outputs) {
       const std::optional<TensorId> kept = carried_in_place(schedule_->outputs.size());
@@ -75,7 +77,13 @@ class LayoutPass {
   struct Note {
     TensorId scheduled = absent;
     bool is_output = false;
+    bool is_bypassed = false;  ///< it is within a chain of views, which other views stand for
     const Carry* carry = nullptr;
+  };
+
+  struct Readers {
+    const Step* last = nullptr;
+    int count = 0;
   };
 
   ScheduledTensor& tensor(TensorId id) const { return (*schedule_)[id]; }
@@ -134,10 +142,59 @@ class LayoutPass {
     if (on_accelerator(input) && !has_room_for(info(step.output)))
       input = transferred(input, step.name);
     if (!schedule_->try_alias(step.output, {input, &step.op()})) {
+      if (try_bypassing(*step.step, input)) return;
       input = add_copy(input, reshapeable_copy(info(input), info(step.output)), step.name);
       schedule_->try_alias(step.output, {input, &step.op()});
     }
     tensor(step.output).on_accelerator = on_accelerator(input);
+  }
+
+  /// The Reshape or Transpose that alone reads a tensor of the program, or null.
+  const Step* next_in_chain(TensorId id) {
+    if (readers_.empty()) {
+      readers_.resize(program_->tensors.size());
+      for (const Step& step : program_->steps) {
+        for (const TensorId input : step.inputs)
+          readers_[input] = {&step, readers_[input].count + 1};
+      }
+    }
+    const auto [last, count] = readers_[id];
+    return count == 1 && !notes_[id].is_output && is_any<Reshape, Transpose>(last->op) ? last
+                                                                                       : nullptr;
+  }
+
+  /// For a Reshape that is no view of its input. If it leads to a later Reshape that is one, the
+  /// steps up to there are left out, and that one reads another view of the input.
+  bool try_bypassing(const Step& first, TensorId input) {
+    constexpr size_t longest_chain = 8;
+    if (!is_any<Reshape>(first.op)) return false;
+    ViewChain chain(info(input).shape);
+    TensorIds bypassed{first.output};
+    while (const Step* step = next_in_chain(bypassed.back())) {
+      if (const auto* transpose = std::get_if<Transpose>(&step->op)) {
+        if (!chain.transpose((*program_)[step->inputs[0]].info.shape, transpose->order))
+          return false;
+      } else if (const std::optional<ViewChain::Equivalent> views = chain.equivalent()) {
+        const TensorInfo split = view_of(views->split, info(input)).value().info;
+        if (view_of(step->op, view_of(views->transpose, split).value().info)) {
+          for (const TensorId id : bypassed) notes_[id].is_bypassed = true;
+          notes_[bypassed.back()].scheduled =
+              add_alias(add_alias(input, views->split), views->transpose);
+          return true;
+        }
+      }
+      if (bypassed.size() == longest_chain) break;
+      bypassed.push_back(step->output);
+    }
+    return false;
+  }
+
+  /// For a view that any strides allow. It has no step.
+  TensorId add_alias(TensorId parent, Operator view) {
+    const TensorId id = schedule_->add_tensor(info(parent));
+    schedule_->try_alias(id, {parent, &schedule_->keep(std::move(view))});
+    tensor(id).on_accelerator = on_accelerator(parent);
+    return id;
   }
 
   void add_operator(ScheduledStep& step) {
@@ -266,6 +323,7 @@ class LayoutPass {
   Schedule* schedule_;
   OfferCache offers_;
   std::vector<Note> notes_;
+  std::vector<Readers> readers_;  // of the program's tensors, once they are needed
   std::map<TensorId, TensorIds> copies_;
   std::map<TensorId, TensorId> transfers_;
 };
