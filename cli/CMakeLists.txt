@@ -28,6 +28,7 @@ add_executable(tilewise_cli
   formats/png.cpp
   formats/trace.cpp
   cast.cpp
+  device_check.cpp
   input_files.cpp
   latency.cpp
   main.cpp

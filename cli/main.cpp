@@ -11,6 +11,7 @@
 #include <new>
 
 #include "print.h"
+#include "progress_bar.h"
 #include "table.h"
 
 namespace tilewise::cli {
@@ -82,6 +83,7 @@ void add_model_options(CLI::App& command, std::string& model, Options& options) 
   const auto store_precision = [&options](const std::string& name) {
     options.precision = precision_named(name);
   };
+  options.on_compile = show_compile;
   command.add_option("model", model, "An ONNX file")->required()->type_name("FILE");
   command.add_option("--device", options.device, "A name from `tilewise devices`")
       ->capture_default_str();
@@ -156,6 +158,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
     } else {
       print_text(report);
     }
+    if constexpr (requires { report.expect_success(); }) report.expect_success();
   });
   return *command;
 }
@@ -212,12 +215,19 @@ void add_classify(CLI::App& app, ClassifyRequest& request) {
   add_image_options(command, request.preprocessing);
 }
 
+void add_devices(CLI::App& app, DevicesRequest& request) {
+  CLI::App& command = add_command(app, "devices", "List the devices of this machine",
+                                  [&request] { return list_devices(request); });
+  command.add_flag("--check", request.check, "Test each OpenCL device against the reference");
+}
+
 ExitStatus parse_and_execute(int argc, char** argv) {
   RunRequest run_request;
   BenchRequest bench_request;
   TuneRequest tune_request;
   InspectRequest inspect_request;
   ClassifyRequest classify_request;
+  DevicesRequest devices_request;
 
   CLI::App app("Runs neural networks from ONNX files.", "tilewise");
   app.set_version_flag("--version", fmt::format("tilewise {}", version()));
@@ -227,7 +237,7 @@ ExitStatus parse_and_execute(int argc, char** argv) {
   add_tune(app, tune_request);
   add_inspect(app, inspect_request);
   add_classify(app, classify_request);
-  add_command(app, "devices", "List the devices of this machine", list_devices);
+  add_devices(app, devices_request);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -45,6 +45,19 @@ Json json_of(const DeviceInfo& device) {
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+Json json_of(const AlgorithmCheck& check) {
+  return {{"family", check.family},
+          {"algorithm", check.algorithm},
+          {"fault", text_or_null(check.fault)}};
+}
+
+Json json_of(const DeviceCheck& check) {
+  return {{"device", check.device.name},
+          {"driver", check.device.driver},
+          {"passed", check.has_passed()},
+          {"algorithms", json_of(check.algorithms)}};
+}
+
 Json json_of(const std::map<std::string, TensorInfo>& tensors) {
   Json json = Json::array();
   for (const auto& [name, info] : tensors) json.push_back(named_tensor(name, info));
@@ -181,6 +194,7 @@ void print_json(const DevicesReport& report) {
   print({
       {"devices", json_of(report.devices)},
       {"why_no_opencl", text_or_null(report.why_no_opencl)},
+      {"checks", json_of(report.checks)},
   });
 }
 

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <tilewise/version.h>
 
 #include <map>
 
@@ -252,6 +253,20 @@ void print_text(const DevicesReport& report) {
   }
   print_table("<<><<", rows);
   if (!report.why_no_opencl.empty()) fmt::print("\n{}\n", printable(report.why_no_opencl));
+  for (const DeviceCheck& check : report.checks) {
+    fmt::print("\nTilewise {} on {}: {}\n", version(), check.device.name,
+               printable(check.device.driver));
+    std::vector<Row> results{{"Family", "Algorithm", "Result"}};
+    for (const AlgorithmCheck& each : check.algorithms) {
+      results.push_back({each.family, each.algorithm, each.fault.empty() ? "ok" : each.fault});
+    }
+    print_table("<<<", results);
+    fmt::print(
+        "{}\n",
+        check.has_passed()
+            ? "All agree with the reference."
+            : "Do not trust this device. Please report all of the above, and try a newer driver.");
+  }
 }
 
 void print_text(const std::vector<Classification>& results) {

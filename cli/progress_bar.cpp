@@ -32,4 +32,15 @@ void ProgressBar::show(int64_t done, int64_t total) {
   std::fputs(fmt::format("{} {}/{}\n", label_, done, total).c_str(), stderr);
 }
 
+void show_compile(const std::string& kernel, bool is_done) {
+  if (isatty(STDERR_FILENO) != 1) return;
+  static int compiled = 0;
+  compiled += is_done ? 1 : 0;
+  const std::string clear_line = "\r\x1b[K";
+  const std::string line =
+      is_done ? ""
+              : fmt::format("Compiling OpenCL kernel {} for the cache: {}", compiled + 1, kernel);
+  std::fputs((clear_line + line).c_str(), stderr);
+}
+
 }  // namespace tilewise::cli

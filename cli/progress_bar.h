@@ -24,4 +24,7 @@ class ProgressBar {
   int64_t last_quarter_ = -1;
 };
 
+/// A CompileObserver. If standard error is a terminal, it names the kernel there until it is done.
+void show_compile(const std::string& kernel, bool is_done);
+
 }  // namespace tilewise::cli

@@ -70,3 +70,42 @@ unpack_arm_packages() {
   rm -r "$state"
   echo "$*" >"$sysroot/packages"
 }
+
+# unpack_intel_driver FOLDER
+# Intel's OpenCL runtime for CPUs, from conda-forge.
+unpack_intel_driver() {
+  local folder=$1 conda
+  [[ ! -d $folder/etc/OpenCL/vendors ]] || return 0
+  conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+    fail "Intel's OpenCL runtime comes from conda-forge: install micromamba, mamba or conda"
+  echo "Unpacking in $folder: intel-opencl-rt"
+  "$conda" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
+    intel-opencl-rt >/dev/null
+}
+
+# unpack_mesa_driver FOLDER
+# The distribution's rusticl, with those of its dependencies that the system lacks.
+unpack_mesa_driver() {
+  local folder=$1 missing archive driver
+  [[ ! -e $folder/rusticl.icd ]] || return 0
+  mapfile -t missing < <(apt-get --simulate --no-install-recommends install mesa-opencl-icd |
+    awk '$1 == "Inst" && $2 != "mesa-opencl-icd" { print $2 }')
+  echo "Unpacking in $folder: mesa-opencl-icd ${missing[*]}"
+  mkdir -p "$folder"
+  (cd "$folder" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download mesa-opencl-icd "${missing[@]}")
+  for archive in "$folder"/*.deb; do
+    dpkg --extract "$archive" "$folder"
+    rm "$archive"
+  done
+  driver=$(realpath -e "$folder"/usr/lib/*/libRusticlOpenCL.so.1) ||
+    fail "this release of Mesa has no rusticl"
+
+  # It looks for libclc and Clang's headers under /usr/lib alone. So this copy gets a path of the
+  # same length in its place, which is relative to the root of the repository.
+  ln -sfn "$folder/usr/lib" build/cl
+  [[ ! -d build/cl/clc ]] || sed -i 's|/usr/lib/clc/|build/cl/clc/|g' "$driver"
+  if compgen -G 'build/cl/llvm-*/lib/clang' >/dev/null; then
+    sed -i 's|/usr/lib/llvm-|build/cl/llvm-|g' "$driver"
+  fi
+  echo "$driver" >"$folder/rusticl.icd"
+}

@@ -36,6 +36,10 @@ Precision precision_named(std::string_view name);
 using Executor = std::function<void(int count, const std::function<void(int)>& job)>;
 
 /// Where and how a Device or a Model computes.
+/// It is called before a kernel is compiled and, with `is_done`, once that has succeeded. It must
+/// not call the library.
+using CompileObserver = std::function<void(const std::string& kernel, bool is_done)>;
+
 struct Options {
   /// A name from devices(). "cpu" has the best instruction set that TILEWISE_ISA allows;
   /// "cpu:VARIANT" has that one of its variants. "opencl" is a GPU if there is one, or else any
@@ -58,6 +62,8 @@ struct Options {
   /// Makes Model::load map the files in place of copying them. The caller promises that nothing
   /// writes to them while the model lives.
   bool map_files = false;
+  /// Hears of each OpenCL kernel that is not in the cache, and so may take a second to compile.
+  CompileObserver on_compile{};
 };
 
 struct DeviceInfo {
@@ -71,6 +77,7 @@ struct DeviceInfo {
   std::vector<std::string> variants;
   bool has_own_memory = false;  ///< whether tensors must be uploaded to it
   bool is_gpu = false;          ///< an OpenCL device may also be a CPU or another accelerator
+  std::string driver{};         ///< of an OpenCL device: its name, vendor and versions
 };
 
 /// The devices of this machine: the CPU, and then those of OpenCL. Throws Error if TILEWISE_ISA

@@ -40,6 +40,8 @@ class Accelerator {
   /// What it was opened with. Wherever it fuses, it takes any mixture of float16 and float32.
   virtual Precision precision() const = 0;
 
+  /// If so, its buffers count towards the MemoryLimit.
+  virtual bool shares_host_memory() const = 0;
   virtual int64_t largest_allocation() const = 0;
   /// Uninitialised. It must be kept until the kernels that use it have finished.
   virtual std::shared_ptr<const Buffer> allocate(int64_t bytes) const = 0;

@@ -43,6 +43,8 @@ WeightCache::Packed WeightCache::get(const Tensor& source, std::span<const float
 std::shared_ptr<const Buffer> WeightCache::get_on_device(
     const Tensor& source, std::span<const float> scale, std::string_view format, int64_t bytes,
     FunctionRef<std::shared_ptr<const Buffer>()> make) {
+  const MemoryLimit::Redirect redirect(
+      host_account_);  // for a device that shares the host's memory
   return std::static_pointer_cast<const Buffer>(
       find_or_make({&source, scale, format, /*on_device=*/true}, bytes, make));
 }

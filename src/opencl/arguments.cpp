@@ -21,11 +21,12 @@ Loops loops_over(const Dims& shape, const StrideList& strides) {
 
 int64_t count_of(const Loops& loops) { return LoopNest(loops).count(); }
 
-bool has_quads(const Loops& outer, const Loop& inner, int tensor) {
+bool has_vectors(const Loops& outer, const Loop& inner, int tensor, int width) {
   const auto is_whole = [&](const Loop& loop) {
-    return loop.size == 1 || loop.strides[tensor] % 4 == 0;
+    return loop.size == 1 || loop.strides[tensor] % width == 0;
   };
-  return inner.size % 4 == 0 && inner.strides[tensor] == 1 && std::ranges::all_of(outer, is_whole);
+  return inner.size % width == 0 && inner.strides[tensor] == 1 &&
+         std::ranges::all_of(outer, is_whole);
 }
 
 bool can_index(const Window2d& window) {
@@ -54,7 +55,7 @@ abi::Loops argument(const Loops& loops) {
     int* strides = result.outer_strides;
     if (loop + 1 != nest.rend()) {
       result.sizes[result.inner_loops] = divisor(loop->size);
-      strides = result.strides[result.inner_loops++];
+      strides = result.strides[result.inner_loops++].of;
     }
     std::transform(loop->strides.begin(), loop->strides.end(), strides, narrow);
   }

@@ -21,8 +21,11 @@ Loops merged(const Loops& loops);
 Loops loops_over(const Dims& shape, const StrideList& strides);
 int64_t count_of(const Loops& loops);
 
-/// Whether that tensor's runs along `inner` are whole vectors of four, if its first is aligned.
-bool has_quads(const Loops& outer, const Loop& inner, int tensor);
+/// Whether that tensor's runs along `inner` are whole vectors, if its first is aligned.
+bool has_vectors(const Loops& outer, const Loop& inner, int tensor, int width);
+inline bool has_quads(const Loops& outer, const Loop& inner, int tensor) {
+  return has_vectors(outer, inner, tensor, 4);
+}
 
 /// Whether an int holds every position that the window reaches.
 bool can_index(const Window2d& window);

@@ -53,8 +53,14 @@ DeviceInfo describe(const Hardware& hardware, std::string name) {
           .variant = "opencl",
           .variants = {"opencl"},
           .has_own_memory = true,
-          .is_gpu = hardware.is_gpu};
+          .is_gpu = hardware.is_gpu,
+          .driver = hardware.identity};
 }
+
+struct ChargedBuffer {
+  MemoryCharge charge;
+  std::shared_ptr<const Buffer> buffer{};
+};
 
 class OpenclBackend final : public Backend, public Accelerator {
  public:
@@ -66,8 +72,12 @@ class OpenclBackend final : public Backend, public Accelerator {
              context->hardware().compute_units,
              options.winograd && options.precision != Precision::strict,
              options.precision != Precision::strict,
-             this},
+             this,
+             options.on_compile},
         tuning_(context->hardware().identity) {
+    const Hardware& hardware = context->hardware();
+    if (!hardware.obstacle.empty())
+      fail(ErrorKind::device, "{} cannot be used: {}", hardware.name, hardware.obstacle);
     if (gpu_.limits.warpgroups != 0 && !warpgroups_work(gpu_)) gpu_.limits.warpgroups = 0;
   }
 
@@ -114,13 +124,17 @@ class OpenclBackend final : public Backend, public Accelerator {
   const Accelerator* accelerator() const override { return this; }
 
   Precision precision() const override { return precision_; }
+  bool shares_host_memory() const override { return gpu_.context->hardware().shares_host_memory; }
   int64_t largest_allocation() const override { return gpu_.limits.allocation; }
 
   std::shared_ptr<const Buffer> allocate(int64_t bytes) const override {
     if (bytes > largest_allocation())
       fail(ErrorKind::out_of_memory, "{} cannot hold {} bytes in one buffer, but only {}",
            info_.name, bytes, largest_allocation());
-    return gpu_.context->allocate(bytes);
+    if (!shares_host_memory()) return gpu_.context->allocate(bytes);
+    const auto charged = std::make_shared<ChargedBuffer>(ChargedBuffer{MemoryLimit::charge(bytes)});
+    charged->buffer = gpu_.context->allocate(bytes);
+    return {charged, charged->buffer.get()};
   }
 
   bool can_use(const Buffer& buffer) const override { return gpu_.context->can_use(buffer); }
@@ -159,13 +173,16 @@ size_t index_of(const std::string& name, const std::vector<Hardware>& all) {
          "on the CPU");
   std::vector<std::string> known;
   for (size_t index = 0; index < all.size(); ++index) {
-    if (name == name_at(index) || (name == "opencl" && all[index].is_gpu)) return index;
+    if (name == name_at(index)) return index;
     known.push_back(fmt::format("\"{}\" ({})", name_at(index), all[index].name));
   }
   if (name != "opencl")
     fail(ErrorKind::device, "there is no device \"{}\": OpenCL has {}", name,
          comma_separated(known));
-  return 0;
+  const auto rank = [](const Hardware& each) {
+    return std::pair(each.obstacle.empty(), each.is_gpu);
+  };
+  return std::ranges::max_element(all, {}, rank) - all.begin();
 }
 
 }  // namespace

@@ -15,11 +15,13 @@ struct Gpu {
   bool winograd = true;
   bool split_products = true;
   const Accelerator* accelerator = nullptr;
+  CompileObserver on_compile{};
 
   /// Where the driver's division is not exact, it is built with that of kernels/arithmetic.clh.
   const CompiledProgram& program(KernelSpec spec) const {
     if (limits.exact_division == 0) spec.constants.emplace_back("INEXACT_DIVISION", "1");
-    return context->program(spec);
+    if (limits.fma == 0) spec.constants.emplace_back("UNFUSED_MULTIPLY_ADD", "1");
+    return context->program(spec, on_compile);
   }
 
   /// Whether a launch can reach all of it.

@@ -69,6 +69,9 @@ void Launches::add_launch(const KernelSpec& spec, std::span<const std::byte> par
                           std::vector<Slot> tensors, int64_t groups, int64_t group_size) {
   if (groups == 0) return;
   if (reports_overflow(spec)) tensors.push_back({Slot::Kind::overflow_flag});
+  const size_t argument_bytes = parameters.size() + 2 * sizeof(int64_t) * tensors.size();
+  require(argument_bytes <= most_argument_bytes, "the kernel {} has {} bytes of arguments",
+          spec.name, argument_bytes);
   launches_.push_back({&gpu_->program(spec),
                        {parameters.begin(), parameters.end()},
                        std::move(tensors),

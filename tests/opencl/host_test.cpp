@@ -8,7 +8,8 @@
 #include "harness/expect.h"
 #include "harness/process.h"
 #include "harness/random.h"
-#include "opencl/driver/api.h"
+#include "opencl/driver/hardware.h"
+#include "runtime/open_backend.h"
 
 namespace tilewise::test {
 namespace {
@@ -51,6 +52,21 @@ class DriverSpy {
     };
   }
 
+  /// From now on every device has that property.
+  template <typename T>
+  void pretend(cl_device_info name, const T& value) {
+    properties_[name].assign(reinterpret_cast<const char*>(&value), sizeof value);
+    table().clGetDeviceInfo = [](cl_device_id device, cl_device_info asked, size_t size,
+                                 void* answer, size_t* answer_size) {
+      const auto found = current->properties_.find(asked);
+      if (found == current->properties_.end())
+        return current->real_.clGetDeviceInfo(device, asked, size, answer, answer_size);
+      if (answer != nullptr) found->second.copy(static_cast<char*>(answer), size);
+      if (answer_size != nullptr) *answer_size = found->second.size();
+      return CL_SUCCESS;
+    };
+  }
+
   static inline DriverSpy* current = nullptr;
   std::function<void()> on_call;
 
@@ -59,6 +75,7 @@ class DriverSpy {
 
   opencl::Api real_;
   std::map<std::string, int64_t> calls_;
+  std::map<cl_device_info, std::string> properties_;
   size_t free_bytes_ = 0;
   std::map<cl_mem, size_t> sizes_;
 };
@@ -91,6 +108,33 @@ class OpenclHost : public OnOpencl {
     DriverSpy::current->on_call = [] { _exit(3); };
   }
 };
+
+TEST_F(OpenclHost, ADeviceThatCannotRunTheKernelsIsRefusedWithTheReason) {
+  cl_device_id device = opencl::all_hardware().at(0).device;
+  EXPECT_EQ(opencl::Hardware(device).obstacle, "");
+  DriverSpy spy;
+  spy.pretend(CL_DEVICE_MAX_PARAMETER_SIZE, size_t{256});
+  EXPECT_THAT(opencl::Hardware(device).obstacle, testing::HasSubstr("256 bytes of arguments"));
+  spy.pretend(CL_DEVICE_PROFILE, "EMBEDDED_PROFILE");
+  EXPECT_THAT(opencl::Hardware(device).obstacle, testing::HasSubstr("no 64-bit integers"));
+}
+
+TEST_F(OpenclHost, BuffersCountTowardsTheMemoryLimitIfTheyLieInTheHostsMemory) {
+  const bool is_shared = open_backend({"opencl"})->accelerator()->shares_host_memory();
+  Graph graph;
+  const Value x = graph.input("x", DType::f32, {"length"});
+  const Value wide = graph.add(Unary{Unary::Function::exp}, {graph.add(Expand{{64, 1}}, {x})});
+  graph.output("y", graph.add(Reduce{.axes = {0}}, {wide}));
+  const Model model(graph, {.device = "opencl", .memory_limit = 4 << 20});
+  const auto run_large = [&] { model.run(filled(20'000)); };  // `wide` is 5 MB
+  if (is_shared) {
+    EXPECT_THAT(run_large, fails_with("the memory limit is 4.0 MiB"));
+  } else {
+    EXPECT_NO_THROW(run_large());
+  }
+  // Nothing stays on the account.
+  for (int run = 0; run < 3; ++run) EXPECT_EQ(model.run(filled(10'000))[0].data<float>()[0], 1);
+}
 
 /// Each statement runs in a process that starts anew.
 class OpenclExit : public OpenclHost {

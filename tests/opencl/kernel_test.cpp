@@ -253,6 +253,16 @@ TEST_F(OpenclKernels, NarrowWeightsAreUnpackedAndExpanded) {
 
 using OpenclGemm = OpenclKernels;
 
+TEST_F(OpenclGemm, BytesAreMultipliedOnTheSmallestDevices) {
+  const Case test{Quantized{MatMul{}, DType::i32},
+                  {r.tensor({DType::u8, {19, 70}, {}, Quantization{1, 125}}),
+                   r.tensor({DType::i8, {70, 21}, {}, Quantization{1, -3}})}};
+  for (const char* limits : {"work_group=32", "work_group=3,local_memory=1024"}) {
+    const ScopedVariable capped("TILEWISE_OPENCL_LIMITS", limits);
+    EXPECT_THAT(check(r, test), Contains("opencl gemm")) << limits;
+  }
+}
+
 TEST_F(OpenclGemm, EveryTileAndSplitCoversSeveralTiles) {
   Case test{Conv2d{.stride = {2, 1}, .pads = {1, 0, 0, 1}, .activation = Relu{}},
             {r.floats({2, 68, 13, 12}), r.floats({132, 68, 2, 2}), r.floats({132})},

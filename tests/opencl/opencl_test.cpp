@@ -150,10 +150,18 @@ TEST_F(CallersOpencl, MisuseNamesItsCause) {
               fails_with("not an OpenCL device"));
   EXPECT_THAT([&] { Device::open({.opencl_queue = queue.get()}); },
               fails_with("needs the device \"opencl\""));
+  EXPECT_THAT([] { Device::open("opencl:99"); }, fails_with("OpenCL has \"opencl:0\""));
+}
+
+TEST_F(CallersOpencl, AnOutOfOrderQueueIsRefused) {
+  const auto offered = opencl::query<cl_command_queue_properties>(
+      opencl::api().clGetDeviceInfo, opencl::all_hardware().at(0).device,
+      CL_DEVICE_QUEUE_PROPERTIES);
+  if ((offered & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0)
+    GTEST_SKIP() << "it has no such queue";
   const auto unordered = new_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
   EXPECT_THAT([&] { Device::open({.device = "opencl", .opencl_queue = unordered.get()}); },
               fails_with("in-order"));
-  EXPECT_THAT([] { Device::open("opencl:99"); }, fails_with("OpenCL has \"opencl:0\""));
 }
 
 }  // namespace

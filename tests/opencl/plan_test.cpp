@@ -4,6 +4,7 @@
 #include "harness/environment.h"
 #include "harness/expect.h"
 #include "harness/random.h"
+#include "opencl/driver/hardware.h"
 
 namespace tilewise::test {
 namespace {
@@ -124,6 +125,10 @@ TEST_F(OpenclPlan, EmptyTensorsAndConstantOutputsPassThrough) {
 }
 
 TEST_F(OpenclPlan, AProfileHasTheDevicesTimeForEachKernel) {
+  const auto tick =
+      opencl::query<size_t>(opencl::api().clGetDeviceInfo, opencl::all_hardware().at(0).device,
+                            CL_DEVICE_PROFILING_TIMER_RESOLUTION);
+  if (tick == 0) GTEST_SKIP() << "the driver has no clock";
   graph.output("y", graph.add(Softmax{1}, {conv(x, 8, 8)}));
   double last_start = -1;
   std::vector<std::string> kernels;
@@ -150,6 +155,12 @@ TEST_F(OpenclPlan, SmallDevicesGetSmallerVariants) {
     EXPECT_THAT(checked_plan().steps, Each(Field(&StepReport::device, testing::Ne("cpu"))))
         << limits;
   }
+}
+
+TEST_F(OpenclPlan, SumsDoWithoutAFusedMultiplyAdd) {
+  const ScopedVariable capped("TILEWISE_OPENCL_LIMITS", "fma=0");
+  graph.output("y", graph.add(Reduce{.axes = {1}}, {conv(x, 8, 8)}));
+  checked_plan();
 }
 
 TEST_F(OpenclPlan, NoBufferIsLargerThanTheDeviceAllows) {

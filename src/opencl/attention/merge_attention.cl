@@ -6,7 +6,7 @@ kernel void merge_attention(const AttentionParameters p, OUT(output), IN(partial
   OPEN_FLOATS(output, 0);
   OPEN(const float4, partials);
   int row = get_global_id(0);
-  const int quad = take(&row, p.output_quads);
+  const int quad_index = take(&row, p.output_quads);
   if (row >= p.heads.count * p.queries) return;
 
   float largest = -INFINITY;
@@ -21,9 +21,9 @@ kernel void merge_attention(const AttentionParameters p, OUT(output), IN(partial
     global const float4* partial = partials + partial_row(&p, row, split);
     const float decay = exp(partial[0].s0 - shift_for(largest));
     total = fma(partial[0].s1, decay, total);
-    sums = fma(partial[1 + quad], (float4)decay, sums);
+    sums = fma(partial[1 + quad_index], (float4)decay, sums);
   }
   const int head = offsets_at(&p.heads, row / p.queries).of[at_output];
-  store_output(matrix_at(output, head, p.output, 4), row % p.queries, 4 * quad,
+  store_output(matrix_at(output, head, p.output, 4), row % p.queries, 4 * quad_index,
                normalized(sums, total, p.guard));
 }

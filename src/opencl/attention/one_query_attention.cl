@@ -26,12 +26,12 @@ INLINE float4 partial_products(const Share* share, int first_key, int member) {
   for (int d = 4 * member; d < share->query.layout.columns; d += 4 * share->p->team.value) {
     float4 keys[keys_per_team];
     fetch_quads(keys, share->key, first_key, share->keys.end, d);
-    const float4 quad = {element_of(share->query, query, query + 1, d),
+    const float4 four = {element_of(share->query, query, query + 1, d),
                          element_of(share->query, query, query + 1, d + 1),
                          element_of(share->query, query, query + 1, d + 2),
                          element_of(share->query, query, query + 1, d + 3)};
-    products += (float4)(sum_of(quad * keys[0]), sum_of(quad * keys[1]), sum_of(quad * keys[2]),
-                         sum_of(quad * keys[3]));
+    products += (float4)(sum_of(four * keys[0]), sum_of(four * keys[1]), sum_of(four * keys[2]),
+                         sum_of(four * keys[3]));
   }
   return products;
 }
@@ -66,11 +66,11 @@ kernel void one_query_attention(ATTENTION_ARGUMENTS) {
     const float decay = exp(softmax.largest - shift_for(largest));
     const float4 weights = exp(scores - shift_for(largest));
     softmax.largest = largest;
-    softmax.total = fma(softmax.total, decay, sum_of(weights));
-    sums = fma((float4)weights.s0, values[0], sums * decay);
-    sums = fma((float4)weights.s1, values[1], sums);
-    sums = fma((float4)weights.s2, values[2], sums);
-    sums = fma((float4)weights.s3, values[3], sums);
+    softmax.total = MULTIPLY_ADD(softmax.total, decay, sum_of(weights));
+    sums = MULTIPLY_ADD((float4)weights.s0, values[0], sums * decay);
+    sums = MULTIPLY_ADD((float4)weights.s1, values[1], sums);
+    sums = MULTIPLY_ADD((float4)weights.s2, values[2], sums);
+    sums = MULTIPLY_ADD((float4)weights.s3, values[3], sums);
   }
 
   quads[item] = sums;
@@ -82,8 +82,8 @@ kernel void one_query_attention(ATTENTION_ARGUMENTS) {
   softmax.total = 0;
   for (int i = 0; i < teams; ++i) {
     const float decay = exp(softmaxes[i].s0 - shift_for(softmax.largest));
-    softmax.total = fma(softmaxes[i].s1, decay, softmax.total);
-    sums = fma(quads[i * p.team.value + member], (float4)decay, sums);
+    softmax.total = MULTIPLY_ADD(softmaxes[i].s1, decay, softmax.total);
+    sums = MULTIPLY_ADD(quads[i * p.team.value + member], (float4)decay, sums);
   }
   finish_quad(&share, share.first_query, column, sums, softmax);
 }

@@ -40,8 +40,8 @@ typedef struct {
   int gap_every;  ///< a gap follows that many rows
 } Block;
 
-INLINE uint spot_in(Block block, uint quad) {
-  return quad + quad / (block.quads * block.gap_every);
+INLINE uint spot_in(Block block, uint quad_index) {
+  return quad_index + quad_index / (block.quads * block.gap_every);
 }
 
 /// Copies the block that begins at that row and column. From `end_row` on it is zeros.
@@ -51,8 +51,9 @@ INLINE void stash(local float4* target, Block block, Matrix matrix, int row, int
   if (matrix.layout.has_vectors) {
     QuadBits bits[4];
     UNROLLED for (uint i = 0; i < block.rows * block.quads / ITEMS; ++i) {
-      const uint quad = item + i * ITEMS;
-      bits[i] = quad_of(matrix, row + quad / block.quads, end_row, column + quad % block.quads * 4);
+      const uint quad_index = item + i * ITEMS;
+      bits[i] = quad_of(matrix, row + quad_index / block.quads, end_row,
+                        column + quad_index % block.quads * 4);
     }
     UNROLLED for (uint i = 0; i < block.rows * block.quads / ITEMS; ++i) {
       target[spot_in(block, item + i * ITEMS)] = values_of(matrix.elements, bits[i]);
@@ -77,10 +78,10 @@ INLINE void add_scores(float4 scores[ITEM_ROWS][KEY_QUADS], local const float4* 
     UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
       const float4 query = queries[QUERY_LINE(2 * i) + d];
       float4 sums = scores[i][0];
-      sums = fma((float4)query.s0, (float4)(a.s0, b.s0, c.s0, e.s0), sums);
-      sums = fma((float4)query.s1, (float4)(a.s1, b.s1, c.s1, e.s1), sums);
-      sums = fma((float4)query.s2, (float4)(a.s2, b.s2, c.s2, e.s2), sums);
-      scores[i][0] = fma((float4)query.s3, (float4)(a.s3, b.s3, c.s3, e.s3), sums);
+      sums = MULTIPLY_ADD((float4)query.s0, (float4)(a.s0, b.s0, c.s0, e.s0), sums);
+      sums = MULTIPLY_ADD((float4)query.s1, (float4)(a.s1, b.s1, c.s1, e.s1), sums);
+      sums = MULTIPLY_ADD((float4)query.s2, (float4)(a.s2, b.s2, c.s2, e.s2), sums);
+      scores[i][0] = MULTIPLY_ADD((float4)query.s3, (float4)(a.s3, b.s3, c.s3, e.s3), sums);
     }
   }
 }
@@ -96,10 +97,10 @@ INLINE void add_values(float4 sums[ITEM_ROWS][ITEM_QUADS], local const float4* m
     UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
       const float4 weight = weights[WEIGHT_LINE(2 * i) + k];
       UNROLLED for (int j = 0; j < ITEM_QUADS; ++j) {
-        sums[i][j] = fma((float4)weight.s0, values[0][j], sums[i][j]);
-        sums[i][j] = fma((float4)weight.s1, values[1][j], sums[i][j]);
-        sums[i][j] = fma((float4)weight.s2, values[2][j], sums[i][j]);
-        sums[i][j] = fma((float4)weight.s3, values[3][j], sums[i][j]);
+        sums[i][j] = MULTIPLY_ADD((float4)weight.s0, values[0][j], sums[i][j]);
+        sums[i][j] = MULTIPLY_ADD((float4)weight.s1, values[1][j], sums[i][j]);
+        sums[i][j] = MULTIPLY_ADD((float4)weight.s2, values[2][j], sums[i][j]);
+        sums[i][j] = MULTIPLY_ADD((float4)weight.s3, values[3][j], sums[i][j]);
       }
     }
   }
@@ -149,7 +150,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void tiled_attention(
       const float decay = exp(before - shift_for(largest[i]));
       const float4 weights = exp(scores[i][0] - shift_for(largest[i]));
       memory[WEIGHT_LINE(row_in_tile(i)) + across()] = weights;
-      totals[i] = fma(totals[i], decay, sum_of(weights));
+      totals[i] = MULTIPLY_ADD(totals[i], decay, sum_of(weights));
       UNROLLED for (int j = 0; j < ITEM_QUADS; ++j) sums[i][j] *= decay;
     }
 

@@ -34,7 +34,8 @@ kernel void depthwise(const DepthwiseParameters p, IN(input), IN(weights), OUT(o
       const int tap_y = y - i / COLUMNS * STRIDE;
       if (!is_within(tap_y, TAPS)) continue;
       UNROLLED for (int tap_x = 0; tap_x < TAPS; ++tap_x) {
-        sums[i] = fma(line[i % COLUMNS * STRIDE + tap_x], taps[tap_y * TAPS + tap_x], sums[i]);
+        sums[i] =
+            MULTIPLY_ADD(line[i % COLUMNS * STRIDE + tap_x], taps[tap_y * TAPS + tap_x], sums[i]);
       }
     }
   }

@@ -11,16 +11,16 @@ INLINE float dot_channels(const DirectParameters* p, Floats pixel, global const 
   if (p->input_has_quads && begins_vector(pixel, 4)) {
 #pragma unroll 4
     for (int c = 0; c < channels; c += 4, weights += 4 * step) {
-      const float4 quad = load_quad(pixel, c);
-      sum = fma(quad.s0, weights[0 * step], sum);
-      sum = fma(quad.s1, weights[1 * step], sum);
-      sum = fma(quad.s2, weights[2 * step], sum);
-      sum = fma(quad.s3, weights[3 * step], sum);
+      const float4 four = load_quad(pixel, c);
+      sum = MULTIPLY_ADD(four.s0, weights[0 * step], sum);
+      sum = MULTIPLY_ADD(four.s1, weights[1 * step], sum);
+      sum = MULTIPLY_ADD(four.s2, weights[2 * step], sum);
+      sum = MULTIPLY_ADD(four.s3, weights[3 * step], sum);
     }
     return sum;
   }
   ROLLED for (int c = 0; c < channels; ++c) {
-    sum = fma(load(pixel, c * p->conv.input.channel), weights[c * step], sum);
+    sum = MULTIPLY_ADD(load(pixel, c * p->conv.input.channel), weights[c * step], sum);
   }
   return sum;
 }

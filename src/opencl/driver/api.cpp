@@ -19,14 +19,18 @@ std::atomic<bool> is_exiting = false;
 /// system's. That is never closed: drivers leave threads and exit handlers behind.
 void* open_loader() {
   if (dlsym(RTLD_DEFAULT, "clGetPlatformIDs") != nullptr) return RTLD_DEFAULT;
-  void* loader = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (loader != nullptr) return loader;
+  std::string reason;
+  // Boards and phones often have their GPU's driver under one of the later names, with no loader.
+  for (const char* name : {"libOpenCL.so.1", "libOpenCL.so", "libmali.so", "libGLES_mali.so"}) {
+    if (void* loader = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return loader;
+    if (reason.empty()) reason = dlerror();
+  }
   drivers_process = no_process;  // so that a child, too, is told what to install
   fail(
       ErrorKind::device,
       "OpenCL is not installed ({}): install its loader (ocl-icd-libopencl1 on Debian and Ubuntu), "
       "and your GPU's driver or else pocl-opencl-icd",
-      dlerror());
+      reason);
 }
 
 Api load() {

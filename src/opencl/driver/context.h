@@ -19,7 +19,9 @@ class Context : public std::enable_shared_from_this<Context> {
 
   cl_context handle() const { return handle_.get(); }
   const Hardware& hardware() const { return hardware_; }
-  const CompiledProgram& program(const KernelSpec& spec) { return programs_.get(spec); }
+  const CompiledProgram& program(const KernelSpec& spec, const CompileObserver& observer) {
+    return programs_.get(spec, observer);
+  }
 
   // As the members of Accelerator.
   std::shared_ptr<Queue> queue(bool timed = false);

@@ -41,9 +41,24 @@ cl_uint nvidia_generation(cl_device_id device) {
 bool has_tensor_cores(cl_device_id device) { return nvidia_generation(device) >= 8; }
 bool is_hopper(cl_device_id device) { return nvidia_generation(device) == 9; }
 
-bool has_exact_division(cl_device_id device) {
-  return (property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) &
-          CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+bool floats_have(cl_device_id device, cl_device_fp_config feature) {
+  return (property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) & feature) != 0;
+}
+
+std::string obstacle_of(cl_device_id device) {
+  const auto extensions = property<std::string>(device, CL_DEVICE_EXTENSIONS);
+  if (property<std::string>(device, CL_DEVICE_PROFILE) == "EMBEDDED_PROFILE" &&
+      extensions.find("cles_khr_int64") == std::string::npos) {
+    return "it has no 64-bit integers";
+  }
+  if (property<cl_bool>(device, CL_DEVICE_ENDIAN_LITTLE) != CL_TRUE) return "it is big-endian";
+  if (!floats_have(device, CL_FP_ROUND_TO_NEAREST) || !floats_have(device, CL_FP_INF_NAN)) {
+    return "its floats do not round to nearest, or have no infinity and NaN";
+  }
+  const auto argument_bytes = property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE);
+  if (argument_bytes >= most_argument_bytes) return "";
+  return fmt::format("it allows a kernel {} bytes of arguments, and {} are needed", argument_bytes,
+                     most_argument_bytes);
 }
 
 bool is_usable(cl_device_id device) {
@@ -78,17 +93,18 @@ Limits Limits::capped() const {
                      : name == "tensor_cores"   ? &limits.tensor_cores
                      : name == "warpgroups"     ? &limits.warpgroups
                      : name == "exact_division" ? &limits.exact_division
+                     : name == "fma"            ? &limits.fma
                                                 : nullptr;
     const char* end = setting.data() + setting.size();
     int64_t cap = -1;
     const char* stop =
         std::from_chars(std::min(end, setting.c_str() + name.size() + 1), end, cap).ptr;
     const bool is_switch = limit == &limits.tensor_cores || limit == &limits.warpgroups ||
-                           limit == &limits.exact_division;
+                           limit == &limits.exact_division || limit == &limits.fma;
     require(limit != nullptr && stop == end && cap >= (is_switch ? 0 : 1),
             "TILEWISE_OPENCL_LIMITS has \"{}\", but must be like "
             "work_group=64,local_memory=16384,allocation=268435456,elements=1000000,tensor_cores=0,"
-            "warpgroups=0,exact_division=0",
+            "warpgroups=0,exact_division=0,fma=0",
             setting);
     *limit = std::min(*limit, cap);
   }
@@ -109,6 +125,7 @@ Hardware::Hardware(cl_device_id id)
                            property<std::string>(id, CL_DEVICE_VERSION),
                            property<std::string>(id, CL_DRIVER_VERSION))),
       is_gpu((property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0),
+      shares_host_memory(property<cl_bool>(id, CL_DEVICE_HOST_UNIFIED_MEMORY) == CL_TRUE),
       compute_units(property<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS)),
       memory(static_cast<int64_t>(property<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE))),
       limits{largest_work_group(id),
@@ -116,8 +133,10 @@ Hardware::Hardware(cl_device_id id)
              static_cast<int64_t>(property<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
              largest_index,
              has_tensor_cores(id) ? 1 : 0,
-             has_exact_division(id) ? 1 : 0,
-             is_hopper(id) ? 1 : 0} {}
+             floats_have(id, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) ? 1 : 0,
+             is_hopper(id) ? 1 : 0,
+             floats_have(id, CL_FP_FMA) ? 1 : 0},
+      obstacle(obstacle_of(id)) {}
 
 std::vector<Hardware> all_hardware() {
   static std::mutex one_at_a_time;  // drivers start up here, and not all do that safely

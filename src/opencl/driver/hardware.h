@@ -11,6 +11,9 @@ namespace tilewise::opencl {
 /// a count up.
 inline constexpr int64_t largest_index = INT32_MAX - (1 << 20);
 
+/// The most that a kernel's arguments take. Only the embedded profile may allow less.
+inline constexpr size_t most_argument_bytes = 1024;
+
 struct Limits {
   int64_t work_group = 0;      ///< items
   int64_t local_memory = 0;    ///< bytes, for a work-group
@@ -19,6 +22,7 @@ struct Limits {
   int64_t tensor_cores = 0;    ///< 1 if a kernel can use NVIDIA's, through inline PTX
   int64_t exact_division = 0;  ///< 1 if the driver can round division and square roots correctly
   int64_t warpgroups = 0;      ///< 1 if its tensor cores are Hopper's: see hopper.h
+  int64_t fma = 0;             ///< 1 if it has a fused multiply-add
 
   /// No higher than TILEWISE_OPENCL_LIMITS says. Throws if that cannot be understood.
   Limits capped() const;
@@ -32,9 +36,12 @@ struct Hardware {
   /// All that a compiled program or a timing depends on: the device, its vendor, and the driver.
   std::string identity;
   bool is_gpu;
+  bool shares_host_memory;
   int64_t compute_units;
   int64_t memory;
   Limits limits;
+  /// Why the kernels cannot run on it, or else empty.
+  std::string obstacle;
 };
 
 /// Those that can compile and run OpenCL C 1.2, in the loader's order. Throws if there is no

@@ -42,7 +42,7 @@ std::string binary_of(cl_program program, cl_device_id device) {
 
 }  // namespace
 
-const CompiledProgram& ProgramCache::get(const KernelSpec& spec) {
+const CompiledProgram& ProgramCache::get(const KernelSpec& spec, const CompileObserver& observer) {
   std::string key;
   key.reserve(spec.name.size() + 16 * spec.constants.size());
   key = spec.name;
@@ -60,7 +60,7 @@ const CompiledProgram& ProgramCache::get(const KernelSpec& spec) {
   std::string source;
   for (const auto& [name, value] : spec.constants)
     source += fmt::format("#define {} {}\n", name, value);
-  CompiledProgram program = build(spec.name, source.append(kernel_source(spec.name)));
+  CompiledProgram program = build(spec.name, source.append(kernel_source(spec.name)), observer);
   const std::lock_guard lock(mutex_);
   return programs_[key] = std::move(program);
 }
@@ -72,7 +72,8 @@ std::string ProgramCache::options() const {
          (hardware_->limits.exact_division != 0 ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
-CompiledProgram ProgramCache::build(const std::string& name, const std::string& source) const {
+CompiledProgram ProgramCache::build(const std::string& name, const std::string& source,
+                                    const CompileObserver& observer) const {
   const CacheFile file("program",
                        fmt::format("{}\n{}\n{}", hardware_->identity, options(), source));
   try {
@@ -81,6 +82,7 @@ CompiledProgram ProgramCache::build(const std::string& name, const std::string& 
     }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refused binary costs a compile
   }
+  if (observer) observer(name, false);
   CompiledProgram program = link(name, from_source(context_, source));
   std::optional<std::string> edited;
   if (hardware_->limits.warpgroups != 0) {
@@ -91,6 +93,7 @@ CompiledProgram ProgramCache::build(const std::string& name, const std::string& 
     file.write(edited ? *edited : binary_of(program.handle.get(), hardware_->device));
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): so does one that was never stored
   }
+  if (observer) observer(name, true);
   return program;
 }
 

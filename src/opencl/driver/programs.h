@@ -1,6 +1,8 @@
 // Compiled kernels: built when first asked for, and kept in memory and on disk.
 #pragma once
 
+#include <tilewise/device.h>
+
 #include <map>
 #include <mutex>
 
@@ -28,10 +30,11 @@ class ProgramCache {
       : context_(context), hardware_(&hardware) {}
 
   /// It lives for as long as this does. Throws with the compiler's log if it does not compile.
-  const CompiledProgram& get(const KernelSpec& spec);
+  const CompiledProgram& get(const KernelSpec& spec, const CompileObserver& observer);
 
  private:
-  CompiledProgram build(const std::string& name, const std::string& source) const;
+  CompiledProgram build(const std::string& name, const std::string& source,
+                        const CompileObserver& observer) const;
   CompiledProgram link(const std::string& name, Handle<cl_program> handle) const;
   std::string options() const;
 

@@ -29,9 +29,9 @@ INLINE float combine(const Stage* stage, float value, float operand) {
 
 /// A vector, or with a step of 0 one number four times.
 INLINE void load_four(float* values, bool exists, Floats tensor, int index, int step) {
-  const float4 quad = load_quad_if(step != 0, tensor, index);
+  const float4 four = load_quad_if(step != 0, tensor, index);
   const float number = load_if(exists && step == 0, tensor, index);
-  spread(step != 0 ? quad : (float4)number, values);
+  spread(step != 0 ? four : (float4)number, values);
 }
 
 kernel void elementwise(const ElementwiseParameters p, OUT(output), IN(input), IN(first),

@@ -1,6 +1,6 @@
 // The parts that every family of kernels builds its parameters from. These files are both C++ and
-// OpenCL C, so they have only 4-byte members, which both lay out alike. Sizes and strides are in
-// elements.
+// OpenCL C, so they have only 4-byte members, which both lay out alike, and no arrays of
+// arrays, whose size Mesa 22 gets wrong. Sizes and strides are in elements.
 #ifndef TILEWISE_PARAMETERS_H
 #define TILEWISE_PARAMETERS_H
 
@@ -25,12 +25,17 @@ typedef struct {
   unsigned shift;
 } Divisor;
 
+/// One number for each tensor.
+typedef struct {
+  int of[max_tensors];
+} Offsets;
+
 /// A nest of loops over several tensors, run as one of `count` iterations.
 typedef struct {
   int count;
   int inner_loops;
   Divisor sizes[max_inner_loops];  ///< innermost first
-  int strides[max_inner_loops][max_tensors];
+  Offsets strides[max_inner_loops];
   int outer_strides[max_tensors];
 } Loops;
 

@@ -21,7 +21,7 @@ kernel void dynamic_product(const NarrowProductParameters p, IN(input), NARROW_M
   OPEN(const float, bias);
   OPEN(const float, quantization);
   const Position position = my_position(&p);
-  OPEN_COLUMNS(columns, p.matrix, format_u8, false, position.quad);
+  OPEN_COLUMNS(columns, p.matrix, format_u8, false, position.quad_index);
 
   const uint ones = 0x01010101;
   uint4 sums[ROWS] = {0};

@@ -32,10 +32,10 @@ INLINE void add_step(float4* sums, const Columns* columns, global const float* i
     float8 values = step_of_row(input + rows[i], step, columns->matrix->depth, has_quads);
     float4 sum = 0;
     UNROLLED for (int k = 0; k < step_depth; ++k) {
-      sum = fma((float4)values.s0, weights[k], sum);
+      sum = MULTIPLY_ADD((float4)values.s0, weights[k], sum);
       values = values.s12345670;
     }
-    sums[i] = fma(sum, scales, sums[i]);
+    sums[i] = MULTIPLY_ADD(sum, scales, sums[i]);
   }
 }
 
@@ -47,7 +47,7 @@ kernel void narrow_product(const NarrowProductParameters p, IN(input), NARROW_MA
   OPEN(const float, residual);
   OPEN(const float, bias);
   const Position position = my_position(&p);
-  OPEN_COLUMNS(columns, p.matrix, FORMAT, HAS_FRACTIONS, position.quad);
+  OPEN_COLUMNS(columns, p.matrix, FORMAT, HAS_FRACTIONS, position.quad_index);
   int rows[ROWS];
   UNROLLED for (int i = 0; i < ROWS; ++i) {
     rows[i] = row_offsets(&p, position.first_row + i).of[row_of_input];

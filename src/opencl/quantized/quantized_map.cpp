@@ -9,17 +9,25 @@ abi::MapInput map_input(const TensorInfo& info, float factor) {
   return {argument(info.type), info.quantization->zero_point, factor};
 }
 
-/// `p` has no loops yet.
+/// It fills in the first two members of `p`.
 void add_map(Launches& launches, const Request& request, abi::QuantizedMapParameters p) {
   const TensorInfo& output = request.output();
   StrideList strides{output.strides};
   for (size_t i = 0; i < (p.function == abi::map_lookup ? 1 : request.inputs.size()); ++i) {
     strides.push_back(broadcast_to(request.input(i), output.shape).strides);
   }
-  p.elements = argument(loops_over(output.shape, strides));
+  const Loops loops = loops_over(output.shape, strides);
+  p.elements = argument(loops);
+  const bool is_binary = p.function == abi::map_add || p.function == abi::map_multiply;
+  const auto is_in_vectors = [&](int tensor, abi::Type type) {
+    return type.bytes == 1 &&
+           has_vectors({loops.begin(), loops.end() - 1}, loops.back(), tensor, 16);
+  };
+  p.has_vectors = is_binary && !loops.empty() && is_in_vectors(0, p.store.type) &&
+                  is_in_vectors(1, p.a.type) && is_in_vectors(2, p.b.type);
   launches.add({"quantized_map"}, p,
                {Slot::output(), Slot::input(0), Slot::input(request.inputs.size() - 1)},
-               ceil_div(output.elements(), 4));
+               ceil_div(output.elements(), p.has_vectors ? 16 : 4));
 }
 
 void build_quantized_binary(Launches& launches, const Request& request) {
@@ -27,6 +35,7 @@ void build_quantized_binary(Launches& launches, const Request& request) {
   const BinaryFactors by = factors_of(op, request.input(0), request.input(1), request.output());
   add_map(launches, request,
           {{},
+           false,
            by.multiplies ? abi::map_multiply : abi::map_add,
            map_input(request.input(0), by.of_a),
            map_input(request.input(1), by.of_b),
@@ -35,13 +44,15 @@ void build_quantized_binary(Launches& launches, const Request& request) {
 
 void build_quantize(Launches& launches, const Request& request) {
   const abi::MapInput x{argument(DType::f32), 0, std::get<Quantize>(request.op).quantization.scale};
-  add_map(launches, request, {{}, abi::map_quantize, x, {}, argument(store_of(request.output()))});
+  add_map(launches, request,
+          {{}, false, abi::map_quantize, x, {}, argument(store_of(request.output()))});
 }
 
 void build_dequantize(Launches& launches, const Request& request) {
   const TensorInfo& x = request.input(0);
   add_map(launches, request,
           {{},
+           false,
            request.inputs.size() > 1 ? abi::map_dequantize_scaled : abi::map_dequantize,
            map_input(x, x.quantization->scale),
            {},
@@ -54,6 +65,7 @@ void build_lookup(Launches& launches, const Request& request) {
   const abi::Type entry = argument(request.output().type);
   add_map(launches, request,
           {{},
+           false,
            abi::map_lookup,
            {argument(type), narrow(range_of(type).lowest), 1},
            {entry, 0, 1},

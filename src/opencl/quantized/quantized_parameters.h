@@ -90,6 +90,8 @@ typedef struct {
 
 typedef struct {
   Loops elements;  ///< the output, a and b
+  /// Whether it is a Binary of bytes in runs of 16, of which a work-item then takes one.
+  int has_vectors;
   int function;
   MapInput a;
   MapInput b;

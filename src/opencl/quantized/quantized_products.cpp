@@ -16,9 +16,16 @@ struct ByteTile {
   int64_t local_bytes() const { return (rows + columns) * (depth + 16 + 4); }
 };
 
-/// Each is a program. The last is for the smallest devices too.
+/// Each is a program. The last two are only for devices that allow no other.
+// clang-format off
 constexpr ByteTile byte_tiles[] = {
-    {128, 64, 64, 256, 180}, {32, 64, 128, 256, 130}, {16, 16, 128, 64, 60}};
+    {128,  64,  64, 256,  180},
+    { 32,  64, 128, 256,  130},
+    { 16,  16, 128,  64,   60},
+    { 16,  16,  64,  16,   15},
+    {  4,   4,  16,   1,    1},
+};
+// clang-format on
 /// The GEMM's weights are filled up to a multiple of this, which suits every tile.
 constexpr int64_t byte_depth_step = 128;
 
@@ -109,6 +116,10 @@ std::pair<abi::Product, std::vector<Slot>> product_arguments(Launches& launches,
            has_scales ? Slot::input(3) : Slot{}, arguments.parts}};
 }
 
+bool is_allowed(const Gpu& gpu, const ByteTile& tile) {
+  return tile.items <= gpu.limits.work_group && tile.local_bytes() <= gpu.limits.local_memory;
+}
+
 KernelSpec byte_gemm_spec(const Gpu& gpu, const ByteTile& tile) {
   KernelSpec spec{"quantized_gemm",
                   {{"ROWS", std::to_string(tile.rows)},
@@ -137,11 +148,20 @@ double byte_gemm_cost(const Gpu& gpu, const Convolution& conv, const ByteTile& t
   return Gpu::launch_cycles + steps * std::max(rounds * work, wait + work);
 }
 
-void build_byte_gemm(ByteTile tile, Launches& launches, const Request& request,
+/// The tile itself, or a later one if the compiled kernel cannot have that many work-items.
+const ByteTile& runnable(const Gpu& gpu, const ByteTile& tile) {
+  const int64_t largest = gpu.program(byte_gemm_spec(gpu, tile)).largest_group;
+  if (tile.items <= largest) return tile;
+  const auto is_smaller = [&](const ByteTile& other) {
+    return other.items <= largest && is_allowed(gpu, other);
+  };
+  return runnable(gpu, *std::find_if(&tile + 1, std::end(byte_tiles) - 1, is_smaller));
+}
+
+void build_byte_gemm(const ByteTile* offered, Launches& launches, const Request& request,
                      WeightCache& cache) {
   const Gpu& gpu = launches.gpu();
-  // A compiled kernel may allow fewer work-items than the device does.
-  if (launches.group_size(byte_gemm_spec(gpu, tile)) < tile.items) tile = *std::rbegin(byte_tiles);
+  const ByteTile& tile = runnable(gpu, *offered);
   Convolution conv = quantized_convolution(gpu, request).value();
   const ByteMatrices matrices = by_column(conv);
   const auto [product, tensors] = product_arguments(launches, request, cache, conv, matrices);
@@ -176,11 +196,10 @@ Offers byte_product_offers(const Gpu& gpu, const Request& request, const std::st
   Offers offers;
   algorithm.name = prefix + "gemm";
   for (const ByteTile& tile : byte_tiles) {
-    if (tile.items > gpu.limits.work_group || tile.local_bytes() > gpu.limits.local_memory)
-      continue;
+    if (!is_allowed(gpu, tile) || (tile.items < 64 && !offers.empty())) continue;
     offers.push_back(
         make_offer(gpu, algorithm, fmt::format("{}x{}x{}", tile.rows, tile.columns, tile.depth),
-                   byte_gemm_cost(gpu, *conv, tile), std::bind_front(build_byte_gemm, tile)));
+                   byte_gemm_cost(gpu, *conv, tile), std::bind_front(build_byte_gemm, &tile)));
   }
   if (!is_matmul && conv->channels == 1 && conv->columns == 1 &&
       byte_depthwise_items(*conv) <= largest_index) {

@@ -27,7 +27,8 @@ kernel void list_non_zero(const ListNonZeroParameters p, IN(input), IN(counts), 
     for (int place = listed + found.before; marks != 0 && place < p.count; ++place) {
       int rest = first + 31 - clz(marks & -marks);
       marks &= marks - 1;
-      for (int axis = p.rank - 1; axis >= 0; --axis) {
+      UNROLLED for (int axis = max_inner_loops; axis >= 0; --axis) {
+        if (axis >= p.rank) continue;
         output[axis * p.axis_stride + place * p.place_stride] = take(&rest, p.shape[axis]);
       }
     }

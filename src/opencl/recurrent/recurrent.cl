@@ -204,7 +204,8 @@ kernel void recurrent(const RecurrentParameters p, IN_OUT(output), IN(projected)
         UNROLLED for (int j = 0; j < LOADS_AT_ONCE; ++j) {
           if (k + j * slices >= depth) continue;
           UNROLLED for (int row = 0; row < ROWS; ++row) {
-            sums[row] = fma(gates[j], (float4)staged[(k + j * slices) * ROWS + row], sums[row]);
+            sums[row] =
+                MULTIPLY_ADD(gates[j], (float4)staged[(k + j * slices) * ROWS + row], sums[row]);
           }
         }
       }

@@ -7,12 +7,6 @@ INLINE int held_at(Team team, int i) { return 4 * (team.member + i * team.size);
 
 INLINE float total_of(float4 x) { return (x.s0 + x.s1) + (x.s2 + x.s3); }
 
-/// So that the order of the sums does not depend on the alignment.
-INLINE float4 load_singly(Floats tensor, int index) {
-  return (float4)(load(tensor, index), load(tensor, index + 1), load(tensor, index + 2),
-                  load(tensor, index + 3));
-}
-
 kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
                        IN(shift) OVERFLOW_FLAG) {
   local float scratch[max_group_size];
@@ -38,7 +32,7 @@ kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
     }
   } else {
     UNROLLED for (int i = 0; i < held_quads; ++i) {
-      quads[i] = held_at(team, i) < held ? load_singly(from, held_at(team, i)) : 0;
+      quads[i] = held_at(team, i) < held ? load_unaligned_quad(from, held_at(team, i)) : 0;
     }
   }
   UNROLLED for (int i = 0; i < held_quads; ++i) sum += total_of(quads[i]);

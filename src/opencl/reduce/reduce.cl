@@ -15,7 +15,7 @@ INLINE float take_in(const ReduceParameters* p, float result, float* values, int
   float sum = 0;
   UNROLLED for (int i = 0; i < count; ++i) {
     const float distance = i < existing ? values[i] - centre : 0;
-    sum = fma(distance, p->has_centre ? distance : 1, sum);
+    sum = MULTIPLY_ADD(distance, p->has_centre ? distance : 1, sum);
   }
   return result + sum;
 }

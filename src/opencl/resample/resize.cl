@@ -46,9 +46,9 @@ kernel void resize(const ResizeParameters p, IN(input), OUT(output), IN(firsts),
     float line_sum = -0.0f;
     for (int j = 0; j < inner.count; ++j) {
       const float value = load(line, (inner.first + j) * inner.stride);
-      if (inner.weights[j] != 0) line_sum = fma(inner.weights[j], value, line_sum);
+      if (inner.weights[j] != 0) line_sum = MULTIPLY_ADD(inner.weights[j], value, line_sum);
     }
-    sum = fma(outer.weights[i], line_sum, sum);
+    sum = MULTIPLY_ADD(outer.weights[i], line_sum, sum);
   }
   store(output, at.of[0], sum);
 }

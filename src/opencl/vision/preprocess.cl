@@ -16,7 +16,7 @@ kernel void preprocess(const PreprocessParameters p, OUT(output), IN(input), IN(
   global const float* down = weights + y * p.taps.y;
   global const float* across = weights + p.output.height * p.taps.y + x * p.taps.x;
 
-  float mixed[4] = {p.shift[0], p.shift[1], p.shift[2], p.shift[3]};
+  float4 mixed = vload4(0, p.shift);
   UNROLLED for (int c = 0; c < 4; ++c) {
     if (c == p.input.channels.value) break;
     float sum = 0;
@@ -27,10 +27,11 @@ kernel void preprocess(const PreprocessParameters p, OUT(output), IN(input), IN(
       }
       sum = fma(down[i], line, sum);
     }
-    UNROLLED for (int k = 0; k < 4; ++k) mixed[k] =
-        fma(p.mix[c][k], clamp(sum, 0.0f, 255.0f), mixed[k]);
+    // Mesa 22 reads zeros if these are indexed one by one.
+    mixed = fma(vload4(c, p.mix), (float4)clamp(sum, 0.0f, 255.0f), mixed);
   }
   UNROLLED for (int k = 0; k < 4; ++k) {
-    if (k < p.output.channels.value) output[offset_in(&p.output, y, x, k)] = mixed[k];
+    if (k < p.output.channels.value) output[offset_in(&p.output, y, x, k)] = mixed.s0;
+    mixed = mixed.s1230;
   }
 }

@@ -98,7 +98,7 @@ typedef struct {
   Image input;
   Image output;
   Point taps;
-  float mix[4][4];
+  float mix[4 * 4];
   float shift[4];
 } PreprocessParameters;
 

@@ -58,7 +58,7 @@ class Plan {
   };
   class Run;
 
-  /// The bytes of the host's arena and scratch, which are charged to the run.
+  /// The bytes of arenas and scratch in the host's memory, which are charged to the run.
   MemoryCharge reserve(RunContext& context) const;
 
   const Accelerator* accelerator_;

@@ -170,7 +170,9 @@ class Plan::Run {
 
 MemoryCharge Plan::reserve(RunContext& context) const {
   const int64_t bytes = checked_add(host_arena_bytes_, host_scratch_bytes_);
-  MemoryCharge charge = MemoryLimit::charge(bytes);
+  const bool is_shared = accelerator_ != nullptr && accelerator_->shares_host_memory();
+  MemoryCharge charge = MemoryLimit::charge(
+      is_shared ? checked_add(memory_.arena_bytes, memory_.scratch_bytes) : bytes);
   // What is too small goes first, so that it and its successor are never held at once.
   if (context.bytes < bytes) {
     const int64_t ample = with_headroom(bytes, std::exchange(context.bytes, 0));
@@ -184,9 +186,11 @@ MemoryCharge Plan::reserve(RunContext& context) const {
     RunContext::DeviceBlock& block = context.blocks[i];
     if (block.buffer && block.bytes >= block_bytes_[i]) continue;
     const int64_t ample = with_headroom(block_bytes_[i], block.bytes);
-    const int64_t taken = ample <= accelerator_->largest_allocation() / 8 ? ample : block_bytes_[i];
+    const bool has_room = ample <= accelerator_->largest_allocation() / 8 &&
+                          (!is_shared || MemoryLimit::has_room(ample - block_bytes_[i]));
+    const int64_t taken = has_room ? ample : block_bytes_[i];
     block = {};
-    block = {accelerator_->allocate(taken), taken};
+    block = {MemoryLimit::lifted([&] { return accelerator_->allocate(taken); }), taken};
   }
   return charge;
 }

@@ -1,13 +1,17 @@
 """Machines with a small OpenCL device, or with none."""
 
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import small_models as models
+import tilewise
 
+LOADER_NAMES = ("libOpenCL.so.1", "libOpenCL.so", "libmali.so", "libGLES_mali.so")
 X = models.random(1, 32, 24, 24)
 JOINED_BYTES = 48 * 24 * 24 * 4  # of the convnet's largest tensor
 
@@ -44,9 +48,21 @@ def missing_package(request, tmp_path, monkeypatch):
         monkeypatch.setenv("OCL_ICD_VENDORS", str(folder))
         monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
         return "pocl-opencl-icd"
-    (folder / "libOpenCL.so.1").write_text("not a library")
+    for name in LOADER_NAMES:
+        (folder / name).write_text("not a library")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(folder), prepend=os.pathsep)
     return "ocl-icd-libopencl1"
+
+
+def test_a_driver_under_another_name_stands_in_for_the_loader(cli, monkeypatch):
+    tilewise.devices()
+    maps = Path("/proc/self/maps").read_text()
+    loader = re.search(r"/\S*/libOpenCL\.so\S*", maps)[0]
+    for name in LOADER_NAMES[:2]:
+        cli.write(name, b"not a library")
+    (cli.folder / "libmali.so").symlink_to(loader)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(cli.folder), prepend=os.pathsep)
+    assert cli.json("devices")["why_no_opencl"] is None
 
 
 def test_without_opencl_the_command_runs_on_the_cpu_and_says_what_to_install(cli, missing_package):

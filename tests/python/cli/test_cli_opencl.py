@@ -19,6 +19,24 @@ def test_devices_lists_those_of_opencl(cli):
     assert re.search(rf"\nopencl:0 +{re.escape(first['description'])}", cli.text("devices"))
 
 
+def test_the_check_holds_each_family_of_kernels_to_the_reference(cli):
+    result = cli.call(["devices", "--check", "--json"], status=0)
+    check = json.loads(result.stdout)["checks"][0]
+    assert check["passed"]
+    ran = {(each["family"], each["algorithm"]) for each in check["algorithms"]}
+    assert {("convolution", "gemm"), ("attention", "tiled"), ("sort", "sort")} <= ran
+    assert cli.json("devices")["checks"] == []
+
+
+def test_the_check_fails_with_what_to_report_if_a_device_cannot_run(cli, monkeypatch):
+    monkeypatch.setenv("TILEWISE_OPENCL_LIMITS", "local_memory=8")
+    result = cli.call(["devices", "--check"], status=1)
+    text = result.stdout.decode()
+    assert re.search(r"Tilewise \S+ on opencl:0: .*OpenCL.*\n.*\nopening +FAILED: .*local", text)
+    assert "Please report" in text
+    assert "opencl:0 has failed its check" in result.stderr.decode()
+
+
 def test_inspect_shows_each_algorithm_with_its_variant(cli):
     arguments = ("inspect", cli.write("m.onnx", models.convnet()), "--device=opencl")
     report = cli.json(*arguments)
@@ -93,15 +111,21 @@ def test_tune_reports_progress_and_the_times_before_and_after(cli, tune):
     assert re.search(r"Tuned +\d+ steps? .*\nBefore +[\d.]+ ms .*\nAfter +[\d.]+ ms", text)
 
 
-def test_tune_redraws_its_bar_on_a_terminal(cli, tune):
+def first_line_on_terminal(cli, arguments):
     reader, terminal = pty.openpty()
     with os.fdopen(reader, "rb") as screen:
         with os.fdopen(terminal, "wb") as stderr:
             subprocess.run(
-                ["tilewise", *tune], cwd=cli.folder, stderr=stderr, check=True, timeout=60
+                ["tilewise", *arguments], cwd=cli.folder, stderr=stderr, check=True, timeout=60
             )
-        line = screen.readline().decode()
-    assert re.fullmatch(r"\rTuning \[ +\] 0/(\d+).*\rTuning \[#+\] \1/\1\r\n", line)
+        return screen.readline().decode()
+
+
+def test_a_terminal_shows_what_is_compiled_and_then_redraws_the_bar_of_tune(cli, tune):
+    bar = r"\rTuning \[ +\] 0/(\d+).*\rTuning \[#+\] \1/\1\r\n"
+    compiles = r"(?:\r\x1b\[KCompiling OpenCL kernel \d+ for the cache: \w+\r\x1b\[K)+"
+    assert re.fullmatch(compiles + bar, first_line_on_terminal(cli, tune))
+    assert re.fullmatch(bar, first_line_on_terminal(cli, tune))
 
 
 def test_a_later_process_uses_what_tune_found(cli, tune, monkeypatch):
