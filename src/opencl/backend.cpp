@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "opencl/conv/convolution.h"
+#include "opencl/conv/squeeze_excite.h"
 #include "opencl/conv/warpgroup_probe.h"
 #include "opencl/narrow/narrow_products.h"
 #include "opencl/offers.h"
@@ -115,6 +116,10 @@ class OpenclBackend final : public Backend, public Accelerator {
     if (!has_float_kernels(request.op) || !suits_float_kernels(request)) return false;
     // A product has many offers, and this is asked often.
     return convolution_of(gpu_, request).has_value() || !offers(request).empty();
+  }
+
+  std::optional<Offer> joint_offer(std::span<const Request> requests) const override {
+    return squeeze_excite_offer(gpu_, requests);
   }
 
   size_t longest_chain() const override { return most_links; }

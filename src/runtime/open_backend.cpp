@@ -27,6 +27,9 @@ class WithFallback final : public Backend {
   }
 
   bool fuses(const Request& request) const override { return device_->fuses(request); }
+  std::optional<Offer> joint_offer(std::span<const Request> requests) const override {
+    return device_->joint_offer(requests);
+  }
   size_t longest_chain() const override { return device_->longest_chain(); }
   int64_t largest_ordinary_tensor() const override { return device_->largest_ordinary_tensor(); }
   const Accelerator* accelerator() const override { return device_->accelerator(); }

@@ -5,7 +5,7 @@ file(REMOVE_RECURSE ${folder})
 file(MAKE_DIRECTORY ${folder})
 set(ENV{TILEWISE_CACHE_DIR} ${folder})
 execute_process(COMMAND oclgrind --data-races --uniform-writes --check-api --log ${folder}/log
-                        ${TESTS} --gtest_filter=OpenclKernels.*
+                        ${TESTS} --gtest_filter=OpenclKernels*
                 COMMAND_ERROR_IS_FATAL ANY)
 
 file(READ ${folder}/log findings)

@@ -88,6 +88,23 @@ typedef struct {
   Divisor blocks_down;
 } DepthwiseParameters;
 
+enum { most_hidden_units = 512, most_block_quads = 16 };
+
+typedef struct {
+  int channels;
+  int hidden;
+  int pixels;
+  Divisor width;
+  Divisor block_quads;  ///< a power of 2
+  Divisor blocks;
+  Divisor slices;
+  int slice_pixels;
+  Strides input;
+  Strides output;
+  Epilogue of_hidden;
+  Epilogue of_gates;
+} SqueezeExciteParameters;
+
 typedef struct {
   Loops batches;  ///< the source, the target and the scale
   Loops rows;     ///< the source

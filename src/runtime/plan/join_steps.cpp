@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "ops/describe.h"
 #include "reference/reference.h"
@@ -7,6 +8,7 @@
 namespace tilewise {
 namespace {
 
+/// But for the product that ends a squeeze-and-excite block.
 constexpr size_t most_steps = 3;
 
 std::vector<int> count_readers(const Schedule& schedule) {
@@ -18,27 +20,45 @@ std::vector<int> count_readers(const Schedule& schedule) {
   return readers;
 }
 
-bool has_fast_kernel(const ScheduledStep& scheduled) {
+bool has_fast_kernel(const ScheduledStep& scheduled, const Backend& backend) {
   return scheduled.offer != nullptr && !scheduled.is_transfer() &&
-         scheduled.offer->algorithm != reference::algorithm;
+         scheduled.offer->algorithm != reference::algorithm &&
+         scheduled.offer->on_accelerator == (backend.accelerator() != nullptr);
 }
 
 bool is_convolution(const ScheduledStep& scheduled) {
   return std::holds_alternative<Conv2d>(scheduled.op());
 }
 
-/// The requests of the first step and of the convolutions after it, for as long as each hands its
+/// Whether step `i` may follow those before it: a convolution, or the plain product that ends a
+/// squeeze-and-excite block.
+bool may_follow(std::span<const ScheduledStep> steps, size_t i) {
+  if (i < most_steps) return is_convolution(steps[i]);
+  return i == most_steps && std::holds_alternative<Reduce>(steps[0].op()) &&
+         steps[i].op() == Operator(Binary{Binary::Function::multiply}) &&
+         steps[i].step->fusion.empty();
+}
+
+/// The step's other inputs, after the one that the step before hands on.
+TensorIds other_inputs(const ScheduledStep& scheduled, TensorId handed_on) {
+  if (scheduled.inputs[0] != handed_on) return {scheduled.inputs[0]};
+  return {scheduled.inputs.begin() + 1, scheduled.inputs.end()};
+}
+
+/// The requests of the first step and of those that may follow it, for as long as each hands its
 /// output to the next alone. None, if the first step stands by itself.
 std::vector<Request> leading_run(const Schedule& schedule, std::span<const ScheduledStep> steps,
-                                 const std::vector<int>& readers) {
+                                 const std::vector<int>& readers, const Backend& backend) {
   std::vector<Request> run;
-  if (!has_fast_kernel(steps[0])) return run;
-  for (size_t i = 1; i < std::min(steps.size(), most_steps); ++i) {
-    if (!is_convolution(steps[i]) || !has_fast_kernel(steps[i])) break;
-    const TensorId input = steps[i].inputs[0];
-    if (input != steps[i - 1].output || readers[input] != 1) break;
+  if (!has_fast_kernel(steps[0], backend)) return run;
+  for (size_t i = 1; i < steps.size(); ++i) {
+    if (!may_follow(steps, i) || !has_fast_kernel(steps[i], backend)) break;
+    const TensorId handed_on = steps[i - 1].output;
+    const bool commutes = !is_convolution(steps[i]) && steps[i].inputs[1] == handed_on;
+    if ((steps[i].inputs[0] != handed_on && !commutes) || readers[handed_on] != 1) break;
     if (i == 1) run.push_back(schedule.request_of(steps[0]));
-    run.push_back(schedule.request_of(steps[i]));
+    Request& request = run.emplace_back(schedule.request_of(steps[i]));
+    if (commutes) std::swap(request.inputs[0], request.inputs[1]);
   }
   return run;
 }
@@ -48,8 +68,10 @@ ScheduledStep joined(std::span<const ScheduledStep> steps, std::span<const Reque
                      const Offer& offer) {
   const ScheduledStep& main = *std::find_if(steps.begin(), steps.end(), is_convolution);
   ScheduledStep whole{main.step, {steps[0].inputs[0]}, steps.back().output, &offer};
+  TensorId handed_on = steps[0].inputs[0];
   for (const ScheduledStep& part : steps) {
-    whole.inputs.insert(whole.inputs.end(), part.inputs.begin() + 1, part.inputs.end());
+    const TensorIds others = other_inputs(part, std::exchange(handed_on, part.output));
+    whole.inputs.insert(whole.inputs.end(), others.begin(), others.end());
     whole.joined.push_back(part.step);
   }
   for (const Request& part : requests) {
@@ -68,7 +90,7 @@ void join_steps(Schedule& schedule, const Backend& backend) {
   const std::vector<int> readers = count_readers(schedule);
   auto kept = steps.begin();
   for (std::span rest(steps); !rest.empty(); ++kept) {
-    std::vector<Request> run = leading_run(schedule, rest, readers);
+    std::vector<Request> run = leading_run(schedule, rest, readers, backend);
     for (; run.size() > 1; run.pop_back()) {
       std::optional<Offer> offer = backend.joint_offer(run);
       if (!offer || offer->cost >= 0) continue;

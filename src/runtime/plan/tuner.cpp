@@ -84,7 +84,7 @@ Offers Tuner::candidates(const Request& request) const {
 
 void Tuner::scheduled(const PlanRequest& /*request*/, const Schedule& schedule) {
   for (const ScheduledStep& step : schedule.steps) {
-    if (step.offer == nullptr || !step.offer->on_accelerator) continue;
+    if (step.offer == nullptr || !step.offer->on_accelerator || !step.joined.empty()) continue;
     const Request& request = schedule.request_of(step);
     if (candidates(request).size() > 1)
       requests_.emplace(accelerator_->tuning_key(request), request);
