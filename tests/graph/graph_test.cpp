@@ -58,10 +58,10 @@ TEST_F(GraphTest, BatchNormResidualAndActivationFuseIntoAConvolution) {
 TEST_F(GraphTest, TheyFuseIntoAConvolutionOfLinesToo) {
   const Value line = graph.add(Reshape{{2, 4, -1}}, {x});
   const Value image = conv(graph.add(Reshape{{2, 4, 1, -1}}, {line}), 4, 4);
-  const Value normalized = batch_norm(graph.add(Reshape{{2, 4, -1}}, {image}), 4);
-  const Value shifted = graph.add(Binary{}, {constant({4, 1}), normalized});
-  EXPECT_THAT(steps({graph.add(Relu{}, {graph.add(Binary{}, {line, shifted})})}),
-              testing::Contains("Conv2d+BatchNorm+Add+Add+Relu"));
+  const Value biased =
+      graph.add(Binary{}, {constant({4, 1}), graph.add(Reshape{{2, 4, -1}}, {image})});
+  EXPECT_THAT(steps({graph.add(Relu{}, {graph.add(Binary{}, {line, batch_norm(biased, 4)})})}),
+              testing::Contains("Conv2d+Add+BatchNorm+Add+Relu"));
 }
 
 TEST_F(GraphTest, ASpelledOutLayerNormIsOneStep) {

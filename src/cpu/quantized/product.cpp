@@ -37,14 +37,6 @@ int64_t pack_column(const TapMatrix& matrix, int64_t column, uint8_t flip, int64
   return sum;
 }
 
-template <typename T>
-int64_t sum_of(const int32_t* words, int64_t count) {
-  int64_t sum = 0;
-  for (int64_t i = 0; i < count; ++i)
-    sum += load<T>(reinterpret_cast<const std::byte*>(words) + i * sizeof(T));
-  return sum;
-}
-
 }  // namespace
 
 double integer_product_cost(const Machine& machine, const GemmKernel& kernel,
@@ -135,11 +127,12 @@ void IntegerProduct::prepare_columns(const Call& call, const int32_t* packed) co
 }
 
 void IntegerProduct::find_row_offsets(const Block& block, int32_t* offsets) const {
-  const auto sum = word_values_of(kernel_->format) == 2 ? sum_of<int16_t>
-                   : takes_signed_a(*kernel_)           ? sum_of<int8_t>
-                                                        : sum_of<uint8_t>;
+  const DType type = word_values_of(kernel_->format) == 2 ? DType::i16
+                     : takes_signed_a(*kernel_)           ? DType::i8
+                                                          : DType::u8;
   for (int64_t row = 0; row < block.rows; ++row) {
-    const int64_t total = sum(block.staged + row * row_words_, shape_.depth);
+    const int64_t total =
+        machine_->typed_kernels.sum_narrow(type, block.staged + row * row_words_, shape_.depth);
     offsets[row] = less_product(0, b_zero_, total - shape_.depth * a_zero_);
   }
 }

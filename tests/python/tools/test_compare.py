@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -34,6 +35,21 @@ def test_it_fails_where_the_outputs_differ(tmp_path):
     process = compare(tmp_path, "--tolerance=0")
     assert process.returncode == 1
     assert "differ from onnxruntime's" in process.stderr
+
+
+def test_the_operator_benchmark_times_both_layouts_and_finds_no_difference():
+    command = [sys.executable, PROGRAM.with_name("compare_operators.py"), "^MaxPool, 2x2"]
+    paths = [*sys.path, str(PROGRAM.parents[1] / "tools/operators")]
+    report = subprocess.run(
+        [*command, "--types=float32", "--above=0"],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout
+    assert "MaxPool, 2x2, float32, planar" in report
+    assert "MaxPool, 2x2, float32, channels-last" in report
+    assert "differ" not in report
 
 
 @pytest.fixture

@@ -164,6 +164,8 @@ struct TypedKernels {
   void (*quantize_words)(const Quantize& op, const float* input, uint16_t* output, int64_t count);
   TypedLoop (*where)(int64_t element_size);
   Microkernel<Fold> (*fold)(Reduce::Function function, DType type);
+  /// The sum of contiguous uint8, int8 or int16, modulo 2^32.
+  int32_t (*sum_narrow)(DType type, const void* values, int64_t count);
   Microkernel<Scan> (*scan)(bool multiplies, DType type);
   Microkernel<DirectProduct> (*product)(DType type);
 

@@ -81,6 +81,18 @@ Microkernel<Fold> fold_kernel(Reduce::Function function, DType type) {
   });
 }
 
+TILEWISE_KERNEL int32_t sum_narrow(DType type, const void* values, int64_t count) {
+  const auto sum = [&]<typename T>(T) {
+    const auto term = [&](int64_t i) {
+      T value = 0;
+      __builtin_memcpy(&value, static_cast<const T*>(values) + i, sizeof value);
+      return value;
+    };
+    return static_cast<int32_t>(join_terms<Add, uint32_t>(count, term));
+  };
+  return type == DType::u8 ? sum(uint8_t{}) : type == DType::i8 ? sum(int8_t{}) : sum(int16_t{});
+}
+
 template <typename T, typename Join>
 TILEWISE_KERNEL void scan_lines(const Scan& arguments) {
   const Scan job = arguments;  // a copy, which no store can alias

@@ -18,6 +18,7 @@ constinit const TypedKernels TILEWISE_TYPED_TABLE{
     .quantize_words = quantize_words,
     .where = where_loop,
     .fold = fold_kernel,
+    .sum_narrow = sum_narrow,
     .scan = scan_kernel,
     .product = product_kernel,
     .look_up_int32 = look_up<int32_t>,
