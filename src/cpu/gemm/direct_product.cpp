@@ -1,5 +1,6 @@
 #include "cpu/gemm/direct_product.h"
 
+#include "core/float_mode.h"
 #include "core/loop_nest.h"
 #include "core/strides.h"
 
@@ -66,6 +67,7 @@ Routine configure_direct(const Machine& machine, const Request& request) {
       from(job.c, 0, call.outputs[0], row, column);
       from(job.a, 1, call.inputs[is_transposed ? 1 : 0], row, 0);
       from(job.b, 2, call.inputs[is_transposed ? 0 : 1], 0, column);
+      const FloatMode mode(tensors[0].type == DType::f32 ? Denormals::flush : Denormals::keep);
       multiply(job);
     });
   }};
@@ -86,8 +88,6 @@ Offers direct_product_offers(const Machine& machine, const Request& request) {
   const int64_t rows = a.elements() / a.shape.back() /
                        std::max<int64_t>(b.elements() / b.shape.back() / a.shape.back(), 1);
   const bool packing_pays = request.inputs[1].constant || rows > 2;
-  // The error of a float sum grows with its terms.
-  if (a.type == DType::f32 && a.shape.back() > 1 << 14) return {};
 
   Offer offer{
       .algorithm = "direct",
@@ -105,6 +105,9 @@ Offers direct_product_offers(const Machine& machine, const Request& request) {
     offer.output = Layout::innermost(last);
   }
   if (a.type != DType::f32) offer.cost = 0;
+  // The error of a float sum grows with its terms, though slowly in a dot product.
+  const int64_t deepest = offer.input(1) == b_columns ? 1 << 14 : 1 << 11;
+  if (a.type == DType::f32 && a.shape.back() > deepest) return {};
   return {offer};
 }
 
