@@ -84,12 +84,13 @@ import numpy, tilewise
 
 path, stage, step = sys.argv[1], sys.argv[2], int(sys.argv[3])
 x = numpy.ones((2, 32, 96, 96), numpy.float32)
+weights = numpy.ones((32, 32, 3, 3), numpy.float32)
 model = tilewise.Model(path, threads=3)
 call = {
     "load": lambda: tilewise.Model(path),
     "pickle": lambda: pickle.loads(pickle.dumps(model)),
     "run": lambda: model.run(None, {"x": x}),
-    "ops": lambda: tilewise.ops.conv2d(x, x[:, :, :3, :3], threads=3),
+    "ops": lambda: tilewise.ops.conv2d(x, weights, threads=3),
     "vision": lambda: tilewise.vision.gaussian_pyramid(x.reshape(768, 768), 3, threads=3),
 }[stage]
 
