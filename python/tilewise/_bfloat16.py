@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilewise._core import Error
 
@@ -14,9 +15,10 @@ def dtype() -> np.dtype[Any]:
         import ml_dtypes
     except ImportError:
         raise Error("NumPy has no bfloat16 of its own: pip install ml_dtypes") from None
-    return np.dtype(ml_dtypes.bfloat16)
+    found: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return found
 
 
-def is_type_of(array: np.ndarray[Any, Any]) -> bool:
+def is_type_of(array: NDArray[Any]) -> bool:
     # A name is slow to work out, so the kind is asked first.
-    return array.dtype.kind == "V" and array.dtype.name == NAME
+    return bool(array.dtype.kind == "V" and array.dtype.name == NAME)
