@@ -134,8 +134,10 @@ class SmallVector {
   }
 
   void take(SmallVector& other) {
+    // NOLINTBEGIN(bugprone-sizeof-expression): T may be a pointer
     std::memcpy(&storage_, &other.storage_,
                 other.is_inline() ? other.size_ * sizeof(T) : sizeof(T*));
+    // NOLINTEND(bugprone-sizeof-expression)
     size_ = std::exchange(other.size_, 0);
     capacity_ = std::exchange(other.capacity_, Inline);
   }
