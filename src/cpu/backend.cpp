@@ -50,7 +50,7 @@ class CpuBackend final : public Backend {
 
   bool fuses(const Request& request) const override {
     if (!machine_) return false;
-    if (is_product_of_bfloats(request)) return !float_offers(request).empty();
+    if (needs_bfloat_kernel(*machine_, request)) return !float_offers(request).empty();
     if (!request.has_inputs_of({DType::f32})) return NarrowWeights::of(request).has_value();
     // A convolution always has offers, and they are slow to make.
     if (std::holds_alternative<Conv2d>(request.op)) return true;
@@ -68,8 +68,9 @@ class CpuBackend final : public Backend {
 
  private:
   Offers float_offers(const Request& request) const {
-    const bool has_kernels =
-        is_product_of_bfloats(request) ? stores_bfloats() : request.has_inputs_of({DType::f32});
+    const bool has_kernels = needs_bfloat_kernel(*machine_, request)
+                                 ? stores_bfloats()
+                                 : request.has_inputs_of({DType::f32});
     if (!has_kernels) return {};
     const auto for_operator = [&](const auto& op) {
       if constexpr (requires { cpu::offers(*machine_, op, request); }) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/element.h"
 #include "cpu/conv/algorithm.h"
 #include "ops/traits.h"
 
@@ -42,8 +43,12 @@ ConvShape middling_shape(const Request& request) {
 }
 
 bool is_product_of_floats(const Request& request) {
-  return is_any<Conv2d, Deconv2d, MatMul>(request.op) && request.has_trained_weights &&
-         request.input(1).type == DType::f32 && request.has_inputs_of({DType::f32, DType::bf16});
+  if (!is_any<Conv2d, Deconv2d, MatMul>(request.op) || !request.has_trained_weights) return false;
+  const DType weights = request.input(1).type;
+  const bool has_float_bias = request.operand_count() < 3 || request.input(2).type == DType::f32;
+  return (weights == DType::f32 || (is_half(weights) && is_any<MatMul>(request.op))) &&
+         has_float_bias && request.has_inputs_of({DType::f32, DType::bf16, weights}) &&
+         request.input(0).type != DType::f16;
 }
 
 }  // namespace
@@ -56,8 +61,10 @@ bool gains_by_bfloats(const Machine& machine, const Request& request) {
   return std::ranges::min_element(algorithms, {}, &ConvAlgorithm::cost)->format == GemmFormat::bf16;
 }
 
-bool is_product_of_bfloats(const Request& request) {
-  return is_product_of_floats(request) && has_bfloats(gemm_types_of(request));
+bool needs_bfloat_kernel(const Machine& machine, const Request& request) {
+  if (machine.precision != Precision::bf16 || !is_product_of_floats(request)) return false;
+  return has_bfloats(gemm_types_of(request)) ||
+         (is_half(request.input(1).type) && gains_by_bfloats(machine, request));
 }
 
 }  // namespace tilewise::cpu

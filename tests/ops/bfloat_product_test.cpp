@@ -42,6 +42,10 @@ TEST(BfloatProducts, EveryRemainderAgreesWithTheReference) {
     Case test{MatMul{depth > 100 ? Unary(Relu{}) : r.activation()},
               {r.floats({rows, depth}), r.floats({depth, 71 - seed})}};
     if (r.one_in(2)) test.inputs.push_back(r.floats({71 - seed}));
+    if (depth >= 32 && seed < 55 && r.one_in(2)) {
+      const Cast narrow{r.pick({DType::f16, DType::bf16})};
+      test.inputs[1] = compute(narrow, {test.inputs[1]}, "cpu:reference");
+    }
     EXPECT_THAT(check_in_bfloats(r, test, -1), Contains("bf16_amx_gemm"));
   });
 }

@@ -35,6 +35,7 @@ class Packing {
     const auto matrix = [&](int64_t index) {
       TapMatrix source = rows_.matrix_of(b_, data, index);
       source.scale = scale_.empty() ? nullptr : scale_.data();
+      source.type = b_.type;
       return source;
     };
     pack_matrices(*machine_, *kernel_, rows_.matrices(), matrix, target);
@@ -101,7 +102,9 @@ Offers gemm_offers(const Machine& machine, const Request& request) {
   if (request.operand_count() > 2) inputs.push_back(Layout::dense());
   if (request.fusion.residual) inputs.push_back(output);
   const GemmKernels kernels =
-      float_gemm_kernels(machine, gemm_types_of(request), request.has_trained_weights);
+      request.input(1).type == DType::f32
+          ? float_gemm_kernels(machine, gemm_types_of(request), request.has_trained_weights)
+          : machine.staged_kernels();
   Offers offers;
   for (const GemmKernel* kernel : kernels) {
     const auto configure = [&machine, kernel](const Request& placed, WeightCache& cache) {

@@ -23,13 +23,15 @@ void pack_in_chunks(const Machine& machine, const GemmKernel& kernel, int64_t co
   const int64_t gathered_floats = first.rows() * chunk_side;
   const int64_t tasks = std::min(count * panels, machine.threads());
   std::vector<float> gathered(gathered_floats * tasks);
+  const int64_t half_bytes = first.type == DType::f32 ? 0 : 2 * gathered_floats;
+  std::vector<std::byte> halves(half_bytes * tasks);
   machine.pool.parallel_for(tasks, [&](int64_t task, int /*worker*/) {
     float* rows = gathered.data() + task * gathered_floats;
     for (int64_t index = task; index < count * panels; index += tasks) {
       const TapMatrix source = matrix(index / panels);
       const int64_t column = index % panels * chunk_side;
       pack_columns(machine.kernels, source, column, std::min(chunk_side, source.columns - column),
-                   chunk_side, rows);
+                   chunk_side, rows, halves.data() + task * half_bytes);
       kernel.floats.pack(rows, source.runs(), source.run_depth(), target + index * panel_floats);
     }
   });

@@ -19,6 +19,7 @@ struct TapMatrix {
   Size2d tap_strides{0, 0};
   const float* scale = nullptr;  ///< optional: a factor for each column
   bool has_merged_rows = false;  ///< whether the product takes each row of taps as one long tap
+  DType type = DType::f32;       ///< for a staged product, it may be a 16-bit float
 
   int64_t runs() const { return has_merged_rows ? taps.height : taps.height * taps.width; }
   int64_t run_depth() const { return has_merged_rows ? taps.width * depth : depth; }
@@ -33,9 +34,10 @@ inline int64_t packed_size(const Kernels& kernels, const TapMatrix& matrix) {
   return matrix.rows() * padded_columns(kernels, matrix.columns);
 }
 
-/// Writes `count` columns from `first` on, row after row, with zeros up to `width`.
+/// Writes `count` columns from `first` on, row after row, with zeros up to `width`. A matrix of
+/// 16-bit floats needs scratch for as many `halves`.
 void pack_columns(const Kernels& kernels, const TapMatrix& matrix, int64_t first, int64_t count,
-                  int64_t width, float* target);
+                  int64_t width, float* target, std::byte* halves = nullptr);
 
 /// Writes the panel that begins at column `first` to its place in `packed`.
 void pack_panel(const Kernels& kernels, const TapMatrix& matrix, int64_t first, float* packed);

@@ -42,6 +42,20 @@ def test_arithmetic_is_within_a_rounding_of_float32(op):
     np.testing.assert_allclose(y, exact, rtol=2**-7)
 
 
+def test_a_model_of_bfloat16_runs_at_that_precision_too():
+    weights = {name: (random(64, 64, seed=ord(name)) / 8).astype(bfloat16) for name in "vw"}
+    weights["b"] = random(64).astype(bfloat16)
+    nodes = [node("Gemm", ["x", "v", "b"], ["h"]), node("Relu", ["h"], ["r"])]
+    nodes.append(node("MatMul", ["r", "w"], ["y"]))
+    feed = {"x": random(9, 64).astype(bfloat16)}
+    model = make_model(nodes, feed, weights, ["y"], 21)
+    expected, actual = (
+        np.float32(tilewise.Model(model, precision=precision).run(None, feed)[0])
+        for precision in ("f32", "bf16")
+    )
+    assert np.linalg.norm(actual - expected) < 2**-7 * np.linalg.norm(expected)
+
+
 def test_python_feeds_and_reads_arrays_of_ml_dtypes():
     x = random(4, 6).astype(bfloat16)
     assert_identical(run("Cast", x[::-1, ::2], to=TensorProto.FLOAT), np.float32(x[::-1, ::2]))
