@@ -9,7 +9,7 @@ namespace tilewise::cpu {
 namespace {
 
 /// A lone tile of rows reads b once, so b is prefetched just so many floats ahead.
-constexpr int64_t streaming_distance = 2048;
+constexpr int64_t streaming_distance = 1536;
 
 /// An Engine has `tile_rows`, `height_for(rows)` for the tiles of a block, `sum(tile, panel,
 /// prefetcher)`, which sees to storing the tile, and `finish()` after the last.

@@ -42,6 +42,8 @@ class VectorEngine {
   template <int Rows, int Vectors>
   TILEWISE_KERNEL static void sum_registers(const Gemm& gemm, const OutputTile& tile,
                                             const uint32_t* b, Prefetcher& prefetcher) {
+    // So few rows wait for b, which then comes fastest if it is prefetched evenly, line by line.
+    constexpr bool streams = Rows <= 4;
     Vector sums[Rows][Vectors];
     TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
       TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::Zero(floats);
@@ -52,6 +54,8 @@ class VectorEngine {
         Bits weights[Vectors];
         TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
           weights[v] = hn::Load(naturals, b + v * tile_words + pair * line_words);
+          if constexpr (streams)
+            __builtin_prefetch(b + (2 * pair + v) * line_words + streaming_distance);
         }
         TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
           const Bits factor = hn::Set(naturals, a[r * line_words + pair]);
@@ -61,7 +65,7 @@ class VectorEngine {
         }
       }
       b += bfloat_chunk_words;
-      prefetcher.advance();
+      if constexpr (!streams) prefetcher.advance();
     }
     float* target = tile.sums;
     TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
