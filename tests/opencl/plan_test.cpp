@@ -77,6 +77,38 @@ TEST_F(OpenclPlan, ConcatAndPadAreWrittenInPlace) {
   EXPECT_THAT(steps(), ElementsAre("Conv2d", "Conv2d", "Concat:in_place", "Pad:border", "Conv2d"));
 }
 
+TEST_F(OpenclPlan, AScaleAndAResidualReachAMatMulThroughATranspose) {
+  const Value pixels = graph.add(Transpose{{0, 2, 3, 1}}, {x});
+  const Value product = graph.add(MatMul{}, {pixels, constant({8, 8})});
+  const Value image =
+      graph.add(Transpose{{0, 3, 1, 2}}, {graph.add(Binary{}, {constant({8}), product})});
+  const Value scaled = graph.add(Binary{Binary::Function::multiply}, {constant({8, 1, 1}), image});
+  graph.output("y", graph.add(Softmax{1}, {graph.add(Binary{}, {scaled, x})}));
+  EXPECT_THAT(steps(), testing::Contains("MatMul+Add+Multiply+Add"));
+}
+
+TEST_F(OpenclPlan, AResidualReachesASquareMatMulThroughAReshapeAtAnySize) {
+  const Value rows = graph.add(Reshape{{-1, 8}}, {graph.add(Transpose{{2, 0, 3, 1}}, {x})});
+  const Value product =
+      graph.add(Binary{}, {graph.add(MatMul{}, {rows, constant({8, 8})}), constant({8})});
+  const Value split = graph.add(Reshape{{-1, 2, 12, 8}}, {product});
+  graph.output("y", graph.add(Binary{}, {x, graph.add(Transpose{{1, 3, 0, 2}}, {split})}));
+  EXPECT_THAT(steps(), testing::Contains("MatMul+Add+Add"));
+  const Model model(graph, {"opencl"});
+  for (const int64_t height : {10, 7, 1}) {
+    inputs["x"] = random.floats({2, 8, height, 12});
+    EXPECT_TRUE(agrees(model.run(inputs)[0], Model(graph, {"cpu:reference"}).run(inputs)[0], 2e-5));
+  }
+}
+
+TEST_F(OpenclPlan, ATransposeThatOthersReadStaysWhereItIs) {
+  const Value product = graph.add(MatMul{}, {x, constant({12, 12})});
+  const Value swapped = graph.add(Transpose{{0, 1, 3, 2}}, {product});
+  graph.output("y", graph.add(Binary{Binary::Function::multiply}, {swapped, constant({12, 1})}));
+  graph.output("swapped", swapped);
+  EXPECT_THAT(steps(), ElementsAre("MatMul", "Transpose", "Multiply"));
+}
+
 TEST_F(OpenclPlan, TheCpuRunsWhatHasNoKernelBetweenOnePairOfTransfers) {
   const Value y = conv(x, 8, 8);
   const Value whole = graph.add(Cast{DType::f32}, {graph.add(Cast{DType::f64}, {y})});

@@ -28,6 +28,8 @@ void optimize(Program& program, const Backend& backend, WeightCache& cache, Half
   recognize_attention(program, backend);
   lift_lines(program, backend);
   remove_dead_steps(program);
+  sink_transposes(program, backend);
+  remove_dead_steps(program);
   const bool has_bfloat16 = std::ranges::any_of(program.steps, [&](const Step& step) {
     return step.output != absent && program[step.output].info.type == DType::bf16;
   });
