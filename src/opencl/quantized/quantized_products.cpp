@@ -1,5 +1,7 @@
 // Quantised Conv2d, Deconv2d and MatMul. Their geometry is that of the operators on floats.
 
+#include <cmath>
+
 #include "opencl/conv/weights.h"
 #include "opencl/quantized/quantized.h"
 
@@ -12,13 +14,25 @@ struct ByteTile {
   int64_t depth;
   int64_t items;
   double products_per_cycle;  ///< an estimate, for a compute unit that is kept busy
+  // On tensor cores:
+  int64_t warp_columns = 0;
+  int64_t stages = 0;
 
-  int64_t local_bytes() const { return (rows + columns) * (depth + 16 + 4); }
+  bool uses_tensor_cores() const { return stages > 0; }
+  int64_t local_bytes() const {
+    return (rows + columns) * (uses_tensor_cores() ? stages * depth : depth + 16 + 4);
+  }
 };
 
 /// Each is a program. The last two are only for devices that allow no other.
 // clang-format off
 constexpr ByteTile byte_tiles[] = {
+    {128, 128,  64, 128,  950,  64, 3},
+    {128,  64,  64, 128,  950,  64, 3},
+    {128,  32,  64, 128,  700,  32, 3},
+    { 64,  64, 128, 128,  900,  32, 3},
+    { 32,  32, 128, 128,  500,  16, 4},
+
     {128,  64,  64, 256,  180},
     { 32,  64, 128, 256,  130},
     { 16,  16, 128,  64,   60},
@@ -117,10 +131,11 @@ std::pair<abi::Product, std::vector<Slot>> product_arguments(Launches& launches,
 }
 
 bool is_allowed(const Gpu& gpu, const ByteTile& tile) {
-  return tile.items <= gpu.limits.work_group && tile.local_bytes() <= gpu.limits.local_memory;
+  return (!tile.uses_tensor_cores() || gpu.limits.tensor_cores > 0) &&
+         tile.items <= gpu.limits.work_group && tile.local_bytes() <= gpu.limits.local_memory;
 }
 
-KernelSpec byte_gemm_spec(const Gpu& gpu, const ByteTile& tile) {
+KernelSpec byte_gemm_spec(const Gpu& gpu, const ByteTile& tile, DType input) {
   KernelSpec spec{"quantized_gemm",
                   {{"ROWS", std::to_string(tile.rows)},
                    {"COLUMNS", std::to_string(tile.columns)},
@@ -128,6 +143,13 @@ KernelSpec byte_gemm_spec(const Gpu& gpu, const ByteTile& tile) {
                    {"ITEMS", std::to_string(tile.items)}}};
   // The instruction is older than any tensor core.
   if (gpu.limits.tensor_cores > 0) spec.constants.emplace_back("HAS_DP4A", "");
+  if (!tile.uses_tensor_cores()) return spec;
+  const int64_t warp_rows = tile.rows * tile.columns / tile.warp_columns / (tile.items / 32);
+  spec.name = "quantized_tensor_gemm";
+  spec.constants.emplace_back("WARP_ROWS", std::to_string(warp_rows));
+  spec.constants.emplace_back("WARP_COLUMNS", std::to_string(tile.warp_columns));
+  spec.constants.emplace_back("STAGES", std::to_string(tile.stages));
+  spec.constants.emplace_back("UNSIGNED_INPUT", input == DType::u8 ? "1" : "0");
   return spec;
 }
 
@@ -144,36 +166,46 @@ double byte_gemm_cost(const Gpu& gpu, const Convolution& conv, const ByteTile& t
       static_cast<double>(tile.rows * tile.columns * tile.depth) / tile.products_per_cycle;
   const auto rounds =
       static_cast<double>(ceil_div(byte_gemm_groups(conv, tile), gpu.compute_units));
-  const auto steps = static_cast<double>(ceil_div(conv.depth_of(conv.parts[0]), tile.depth) + 1);
-  return Gpu::launch_cycles + steps * std::max(rounds * work, wait + work);
+  const auto steps = static_cast<double>(ceil_div(conv.depth_of(conv.parts[0]), tile.depth));
+  if (!tile.uses_tensor_cores()) {
+    return Gpu::launch_cycles + (steps + 1) * std::max(rounds * work, wait + work);
+  }
+  // The ring hides much of the wait, and the ends take as long as this much depth.
+  constexpr double wait_in_ring = 300;
+  constexpr double idle_depth = 128;
+  const double idle_steps = idle_depth / static_cast<double>(tile.depth);
+  return Gpu::launch_cycles +
+         std::hypot(rounds * (steps + idle_steps) * work, steps * wait_in_ring);
 }
 
 /// The tile itself, or a later one if the compiled kernel cannot have that many work-items.
-const ByteTile& runnable(const Gpu& gpu, const ByteTile& tile) {
-  const int64_t largest = gpu.program(byte_gemm_spec(gpu, tile)).largest_group;
+const ByteTile& runnable(const Gpu& gpu, const ByteTile& tile, DType input) {
+  const int64_t largest = gpu.program(byte_gemm_spec(gpu, tile, input)).largest_group;
   if (tile.items <= largest) return tile;
   const auto is_smaller = [&](const ByteTile& other) {
     return other.items <= largest && is_allowed(gpu, other);
   };
-  return runnable(gpu, *std::find_if(&tile + 1, std::end(byte_tiles) - 1, is_smaller));
+  return runnable(gpu, *std::find_if(&tile + 1, std::end(byte_tiles) - 1, is_smaller), input);
 }
 
 void build_byte_gemm(const ByteTile* offered, Launches& launches, const Request& request,
                      WeightCache& cache) {
   const Gpu& gpu = launches.gpu();
-  const ByteTile& tile = runnable(gpu, *offered);
+  const DType input = request.input(0).type;
+  const ByteTile& tile = runnable(gpu, *offered, input);
   Convolution conv = quantized_convolution(gpu, request).value();
   const ByteMatrices matrices = by_column(conv);
   const auto [product, tensors] = product_arguments(launches, request, cache, conv, matrices);
   const abi::QuantizedGemmParameters p{product, argument(conv.batches),
                                        divisor(ceil_div(conv.columns, tile.columns)),
                                        divisor(ceil_div(conv.rows_of(conv.parts[0]), tile.rows))};
-  launches.add_groups(byte_gemm_spec(gpu, tile), p, tensors, byte_gemm_groups(conv, tile),
+  launches.add_groups(byte_gemm_spec(gpu, tile, input), p, tensors, byte_gemm_groups(conv, tile),
                       tile.items);
 }
 
 int64_t byte_depthwise_items(const Convolution& conv) {
-  return conv.rows_of(conv.parts[0]) * std::ssize(conv.parts) * ceil_div(count_of(conv.batches), 4);
+  return ceil_div(conv.rows_of(conv.parts[0]), abi::per_item) * std::ssize(conv.parts) *
+         ceil_div(count_of(conv.batches), 4);
 }
 
 void build_byte_depthwise(Launches& launches, const Request& request, WeightCache& cache) {
@@ -194,9 +226,9 @@ Offers byte_product_offers(const Gpu& gpu, const Request& request, const std::st
       is_matmul ? product_layouts(request, request.input(0).rank() - 1, request.output().rank() - 1)
                 : product_layouts(request, 1, 1);
   Offers offers;
-  algorithm.name = prefix + "gemm";
   for (const ByteTile& tile : byte_tiles) {
     if (!is_allowed(gpu, tile) || (tile.items < 64 && !offers.empty())) continue;
+    algorithm.name = prefix + (tile.uses_tensor_cores() ? "tensor_gemm" : "gemm");
     offers.push_back(
         make_offer(gpu, algorithm, fmt::format("{}x{}x{}", tile.rows, tile.columns, tile.depth),
                    byte_gemm_cost(gpu, *conv, tile), std::bind_front(build_byte_gemm, &tile)));
