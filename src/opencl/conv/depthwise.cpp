@@ -33,11 +33,15 @@ void build_depthwise(Size2d block, Launches& launches, const Request& request, W
       .channels = divisor(channels),
       .blocks_across = divisor(ceil_div(conv.output_size.width, block.width)),
       .blocks_down = divisor(ceil_div(conv.output_size.height, block.height))};
-  const KernelSpec spec{"depthwise",
-                        {{"TAPS", std::to_string(window.kernel)},
-                         {"STRIDE", std::to_string(window.stride)},
-                         {"ROWS", std::to_string(block.height)},
-                         {"COLUMNS", std::to_string(block.width)}}};
+  KernelSpec spec{"depthwise",
+                  {{"TAPS", std::to_string(window.kernel)},
+                   {"STRIDE", std::to_string(window.stride)},
+                   {"ROWS", std::to_string(block.height)},
+                   {"COLUMNS", std::to_string(block.width)}}};
+  // As in the GEMM on tensor cores. Other drivers do not say how exact their native functions are.
+  if (launches.gpu().limits.tensor_cores != 0 && conv.output_type == DType::f16) {
+    spec.constants.emplace_back("QUICK_ACTIVATIONS", "");
+  }
   const Slot weights = pack_by_tap(launches, request, cache, conv);
   launches.add_for_types(spec, p, {conv.input, weights, conv.output, conv.residual, conv.bias},
                          p.count);

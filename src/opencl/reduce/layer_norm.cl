@@ -7,6 +7,11 @@ INLINE int held_at(Team team, int i) { return 4 * (team.member + i * team.size);
 
 INLINE float total_of(float4 x) { return (x.s0 + x.s1) + (x.s2 + x.s3); }
 
+/// An output of float16 has no use for the last digit that a division gives.
+INLINE float standardised(float distance, float deviation, Floats output) {
+  return output.is_half ? distance * (1 / deviation) : divide(distance, deviation);
+}
+
 kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
                        IN(shift) OVERFLOW_FLAG) {
   local float scratch[max_group_size];
@@ -58,13 +63,14 @@ kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
     if (!is_vector || at >= held) break;
     const float4 factors = load_quad(scale, at);
     const float4 shifts = load_quad_if(p.has_shift, shift, at);
-    const float4 standard = {divide(quads[i].s0, deviation), divide(quads[i].s1, deviation),
-                             divide(quads[i].s2, deviation), divide(quads[i].s3, deviation)};
+    const float4 standard = {
+        standardised(quads[i].s0, deviation, output), standardised(quads[i].s1, deviation, output),
+        standardised(quads[i].s2, deviation, output), standardised(quads[i].s3, deviation, output)};
     store_quad(to, at, fma(standard, factors, shifts));
   }
   for (int i = team.member; i < (is_vector ? streamed : length); i += team.size) {
     const Offsets at = offsets_at(&p.within, i);
-    const float standard = divide(load(from, at.of[0]) - mean, deviation);
+    const float standard = standardised(load(from, at.of[0]) - mean, deviation, output);
     store(to, at.of[1],
           fma(standard, load(scale, at.of[2]), p.has_shift ? load(shift, at.of[3]) : 0));
   }

@@ -9,7 +9,10 @@ namespace {
 
 void add_runs(Launches& launches, const std::string& kernel, const Runs& runs, abi::RunParameters p,
               std::vector<Slot> tensors) {
-  const KernelSpec spec = launches.for_types({kernel}, tensors);
+  KernelSpec spec = launches.for_types({kernel}, tensors);
+  const Limits& limits = launches.gpu().limits;
+  if (limits.tensor_cores != 0 && limits.work_group >= 32)
+    spec.constants.emplace_back("HAS_WARPS", "");
   const int64_t group_size = launches.group_size(spec);
   p.starts = argument(runs.starts);
   p.within = argument(runs.within);
