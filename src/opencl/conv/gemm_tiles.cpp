@@ -23,8 +23,11 @@ constexpr GemmTile known_tiles[] = {
     { 32,  32,  64,  2,  4,   1,    {0.16,   8, 1.6},     0,  halves, 4},
     { 16,  32, 128,  2,  4,   4,    {0.11,   5, 1.9},     0,  halves, 3},
 
-    {128, 128,  64,  2, 32,   1,    {0.5,    2, 5},       0,  warpgroup_halves, 3},
-    { 64, 128,  64,  2, 32,   1,    {0.41,   3, 4},       0,  warpgroup_halves, 3},
+    {192, 192,  64,  2, 48,   1,    {0.7,    1, 5},       0,  warpgroup_halves, 4},
+    {128, 256,  64,  2, 64,   1,    {0.69,   1, 6},       0,  warpgroup_halves, 4},
+    {128, 128,  64,  2, 32,   1,    {0.53,   2, 2.5},     0,  warpgroup_halves, 3},
+    {128,  64,  64,  2, 16,   1,    {0.41,   3, 1},       0,  warpgroup_halves, 3},
+    { 64, 128,  64,  2, 32,   1,    {0.42,   3, 2},       0,  warpgroup_halves, 3},
 
     {128,  64,  16,  4, 16,   1,    {0.1,    3, 3},       0,  split, 4},
     {128,  32,  16,  4,  8,   1,    {0.081,  4, 3},       0,  split, 4},
@@ -32,7 +35,7 @@ constexpr GemmTile known_tiles[] = {
     { 32,  32,  64,  2,  8,   2,    {0.078,  4, 2},       0,  split, 3},
     { 16,  32,  64,  2,  8,   4,    {0.085,  4, 6},       0,  split, 4},
 
-    { 64, 128,  32,  2, 32,   1,    {0.171,  2, 4},       0,  warpgroup_split, 4},
+    { 64, 128,  32,  2, 32,   1,    {0.18,   2, 6},       0,  warpgroup_split, 4},
     { 64,  64,  32,  2, 16,   1,    {0.139,  3, 3},       0,  warpgroup_split, 4},
 
     { 64, 128,  16,  8,  8,   1,    {0.69,   3, 0.7}, 30000},
@@ -120,7 +123,7 @@ double cost_of(const Gpu& gpu, const Convolution& conv, const GemmTile& tile, in
   const double memory = gpu.memory_cycles(static_cast<double>(bytes) / 4);
 
   // The partial sums are mostly still in the cache.
-  const double share_of_memory = tile.uses_tensor_cores() ? 0.5 : 0.1;
+  const double share_of_memory = tile.uses_tensor_cores() ? 1.2 : 0.1;
   const double summing = Gpu::launch_cycles +
                          share_of_memory * gpu.memory_cycles(static_cast<double>(outputs * splits));
   return Gpu::launch_cycles + tile.compile_cost + std::hypot(arithmetic, waiting, memory) +
@@ -188,7 +191,7 @@ std::vector<Tiling> tilings_for(const Gpu& gpu, const Convolution& conv, bool ma
 
 const GemmTile& runnable(const Gpu& gpu, const GemmTile& tile,
                          FunctionRef<KernelSpec(const GemmTile&)> spec_of) {
-  // A GPU with tensor cores has the registers for 256 work-items of any kernel.
+  // NVIDIA's compiler fits a kernel's registers to its work-group.
   if (tile.uses_tensor_cores()) return tile;
   const int64_t largest = gpu.program(spec_of(tile)).largest_group;
   if (tile.items() <= largest) return tile;

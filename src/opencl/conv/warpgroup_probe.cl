@@ -2,7 +2,7 @@
 // check its sums.
 #include "opencl/kernels/warpgroups.clh"
 
-#define LOCAL_BYTES (96 * 1024)
+#define LOCAL_BYTES (192 * 1024)
 
 kernel __attribute__((reqd_work_group_size(128, 1, 1))) void warpgroup_probe(const int factor,
                                                                              OUT(verdicts)) {
@@ -15,20 +15,21 @@ kernel __attribute__((reqd_work_group_size(128, 1, 1))) void warpgroup_probe(con
     const float first = item / 8 + item % 8 * 8 + 2 * i;
     store_halves(matrix + spot_of(item / 8, item % 8, 8) + 4 * i, (float2)(first, first + 1));
   }
+  const uint rows = local_address(memory);
+  for (uint word = item; word < 64 * 32; word += 128) store_halves(rows + 4 * word, (float2)factor);
   publish_to_warpgroups();
   barrier(CLK_LOCAL_MEM_FENCE);
 
-  const Fragment rows = pair_of_halves((float2)factor);
-  float sums[sums_per_product] = {0};
-  hold_sums(sums, sums_per_product);
+  float sums[sums_per_panel] = {0};
+  hold_sums(sums, sums_per_panel);
   open_products();
-  start_half_product(sums, rows, descriptor_of(matrix), true);
+  start_half_product(sums, 1, descriptor_of(rows, 16), descriptor_of(matrix, 1024));
   close_products();
-  await_products();
-  hold_sums(sums, sums_per_product);
+  AWAIT_PRODUCTS_BUT(0);
+  hold_sums(sums, sums_per_panel);
 
   bool is_right = true;
-  UNROLLED for (int i = 0; i < sums_per_product; ++i) {
+  UNROLLED for (int i = 0; i < sums_per_panel; ++i) {
     const int column = i / 4 * 8 + item % 4 * 2 + i % 2;
     is_right &= sums[i] == factor * (15 * 16 / 2 + 16 * column);
   }
