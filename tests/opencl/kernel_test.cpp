@@ -6,6 +6,7 @@
 #include "harness/environment.h"
 #include "harness/expect.h"
 #include "opencl/arguments.h"
+#include "opencl/driver/hardware.h"
 
 namespace tilewise::test {
 namespace {
@@ -252,6 +253,18 @@ TEST_F(OpenclKernels, NarrowWeightsAreUnpackedAndExpanded) {
 }
 
 using OpenclGemm = OpenclKernels;
+
+TEST_F(OpenclGemm, EveryTileOfBytesCoversSeveralTilesWithBothZeroPoints) {
+  const bool has_tensor_cores = opencl::all_hardware().at(0).limits.capped().tensor_cores != 0;
+  for (const DType type : {DType::u8, DType::i8}) {
+    const Case test{.op = Quantized{Conv2d{.pads = {1, 0, 0, 1}}, type, {2000, 9}},
+                    .inputs = {r.tensor({type, {1, 80, 12, 11}, {}, Quantization{1, 100}}),
+                               r.tensor({DType::i8, {144, 80, 2, 2}, {}, Quantization{1, -3}})},
+                    .first_constant = 1,
+                    .order = Dims{0, 2, 3, 1}};
+    EXPECT_THAT(check_all(test), Contains(has_tensor_cores ? "opencl tensor_gemm" : "opencl gemm"));
+  }
+}
 
 TEST_F(OpenclGemm, BytesAreMultipliedOnTheSmallestDevices) {
   const Case test{Quantized{MatMul{}, DType::i32},
