@@ -45,11 +45,11 @@ function(tilewise_kernel_options target highway_targets)
                              "TILEWISE_HIGHWAY_TARGETS=${highway_targets}")
 endfunction()
 
-# These count on the compiler to vectorise loops of unknown length, which GCC does not do at -O2,
-# and comparisons and roots of floats, which it leaves alone if they may trap or set errno. No
-# option here changes a result.
+# These count on the compiler to vectorise loops of unknown length, which GCC does at -O2 only if it
+# is asked by name, and comparisons and roots of floats, which it leaves alone if they may trap or
+# set errno. No option here changes a result.
 set_source_files_properties(cpu/simd/typed/table.cpp PROPERTIES COMPILE_OPTIONS
-  "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>;-fno-trapping-math;-fno-math-errno")
+                            "-ftree-vectorize;-fno-trapping-math;-fno-math-errno")
 
 # Compiles a list of sources with those options, into the library.
 function(tilewise_add_kernel_objects target sources highway_targets)

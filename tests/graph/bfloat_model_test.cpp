@@ -30,7 +30,7 @@ Graph mixed_network() {
   const Value wide = conv({.activation = Relu{}}, stem, {192, 32, 1, 1});
   const Value filtered = conv({.pads = 1, .groups = 192}, wide, {192, 1, 3, 3});
   const Value block = graph.add(Binary{}, {stem, conv({}, filtered, {32, 192, 1, 1})});
-  const Value branch = conv({.activation = Unary::Function::silu}, block, {48, 32, 1, 1});
+  const Value branch = conv({.activation = Unary{Unary::Function::silu}}, block, {48, 32, 1, 1});
   const Value joined = graph.add(Concat{1}, {block, branch});
   const Value padded = graph.add(Pad{{{1, 0}, {0, 1}}, Pad::Mode::constant, 0.5}, {joined});
   const Value small = conv({.stride = 4}, padded, {64, 80, 3, 3});

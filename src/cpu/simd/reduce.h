@@ -68,9 +68,27 @@ HWY_INLINE void reduce_channels(const PixelReduction& job, int64_t channel, F /*
   }
 }
 
+/// For a row of so few pixels that the loop over them would cost more than their terms.
+template <int Pixels, typename F>
+HWY_INLINE void merge_few(const PixelReduction& job, F /*reducer*/) {
+  for (int64_t repeat = 0; repeat < job.repeats; ++repeat) {
+    const float* input = job.input.data + repeat * job.input_step;
+    for_each_vector(job.channels, [&](int64_t c, auto access) {
+      Vector result = access.load(input + c);
+      TILEWISE_UNROLL for (int x = 1; x < Pixels; ++x) {
+        result = F::merge(result, access.load(input + x * job.input.pixel_stride + c));
+      }
+      access.store(result, job.output + repeat * job.output_step + c);
+    });
+  }
+}
+
 TILEWISE_KERNEL void reduce_pixels(const PixelReduction& arguments) {
   PixelReduction job = arguments;  // a copy, which no store can alias
+  const bool is_plain = job.rows == 1 && job.divisor == 1 && job.means == nullptr;
   with_reducer(job.function, [&](auto reducer) {
+    if (is_plain && job.columns == 2) return merge_few<2>(job, reducer);
+    if (is_plain && job.columns == 3) return merge_few<3>(job, reducer);
     for (; job.repeats > 0;
          --job.repeats, job.input.data += job.input_step, job.output += job.output_step) {
       int64_t first = 0;

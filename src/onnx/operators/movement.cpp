@@ -159,17 +159,30 @@ Lowering tile(NodeReader& node) {
     Term x = t.input(0);
     const Dims repeats(parameter.get(t));
     require(repeats.size() == x.rank(), "the repeats {} do not suit {}", repeats, x.shape());
+    for (const int64_t count : repeats)
+      require(count >= 0, "the repeats {} must not be negative", repeats);
+    // Each axis that is repeated gets one of copies in front of it: all at once, if they fit.
+    if (2 * x.rank() - std::ranges::count(repeats, 1) <= max_rank) {
+      Dims spread;
+      Dims copies;
+      Dims shape;
+      for (int axis = 0; axis < x.rank(); ++axis) {
+        if (repeats[axis] != 1 && x.size(axis) != 1) {
+          spread.push_back(1);
+          copies.push_back(repeats[axis]);
+        }
+        spread.push_back(x.size(axis));
+        copies.push_back(x.size(axis) == 1 ? repeats[axis] : x.size(axis));
+        shape.push_back(checked_multiply(x.size(axis), repeats[axis]));
+      }
+      return x.reshape(spread).expand(copies).reshape(shape);
+    }
     for (int axis = x.rank() - 1; axis >= 0; --axis) {
-      require(repeats[axis] >= 0, "the repeats {} must not be negative", repeats);
       Dims shape = x.shape();
       const int64_t outer = product(shape, 0, axis);
       const int64_t inner = product(shape, axis, x.rank());
       shape[axis] = checked_multiply(shape[axis], repeats[axis]);
-      if (x.size(axis) == 1 || repeats[axis] == 1) {
-        x = x.expand(shape);
-      } else {
-        x = x.reshape({outer, 1, inner}).expand({outer, repeats[axis], inner}).reshape(shape);
-      }
+      x = x.reshape({outer, 1, inner}).expand({outer, repeats[axis], inner}).reshape(shape);
     }
     return x;
   };

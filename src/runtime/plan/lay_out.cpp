@@ -20,7 +20,11 @@ TensorInfo reshapeable_copy(const TensorInfo& input, const TensorInfo& output) {
   Dims order = memory_order(input);
   // A copy whose rows are only a few elements long is slow.
   const int64_t shortest = std::min<int64_t>(std::ranges::max(input.shape), 5);
-  while (input.shape[static_cast<int>(order.back())] < shortest) order.erase(order.size() - 1);
+  const auto is_passed_over = [&](int axis) {
+    return input.shape[axis] < shortest || input.strides[axis] == 0;
+  };
+  while (order.size() > 1 && is_passed_over(static_cast<int>(order.back())))
+    order.erase(order.size() - 1);
   const int innermost = static_cast<int>(order.back());
   TensorInfo best = dense(input);
   for (int axis = 0; axis < output.rank(); ++axis) {

@@ -25,11 +25,34 @@ HWY_INLINE void for_each_outer_term(const Fold& job, const Visit& visit) {
   }
 }
 
+/// For a mean. A sum of signed integers has wrapped around as an unsigned one.
+template <typename T, typename Total>
+HWY_INLINE void divide_totals(Total* totals, int64_t count, int64_t divisor) {
+  if constexpr (sizeof(Total) == 8) {
+    using Number = std::conditional_t<!is_real<T> && std::is_signed_v<T>, int64_t, Total>;
+    const auto divide_as = [&]<typename Quotient>(Quotient by) {
+      for (int64_t i = 0; i < count; ++i) {
+        const Quotient mean = static_cast<Quotient>(static_cast<Number>(totals[i])) / by;
+        totals[i] = static_cast<Total>(static_cast<Number>(mean));
+      }
+    };
+    // No vector unit divides integers, but doubles that hold them exactly give the same quotient.
+    const auto magnitude = [&](int64_t i) {
+      const auto total = static_cast<Number>(totals[i]);
+      return total < Number{} ? Total{} - totals[i] : totals[i];
+    };
+    const bool is_exact =
+        is_real<T> || join_terms<Maximum, Total>(count, magnitude) < Total{1ULL << 53};
+    is_exact ? divide_as(static_cast<double>(divisor)) : divide_as(static_cast<Number>(divisor));
+  }
+}
+
 template <typename T, typename Total, typename Join>
 TILEWISE_KERNEL void fold_terms(const Fold& arguments) {
   const Fold job = arguments;  // a copy, which no store can alias
-  const auto [terms, step] = job.inner_terms;
-  Total totals[widest_fold];
+  const int64_t terms = job.inner_terms.size;
+  const int64_t step = job.inner_terms.stride;
+  HWY_ALIGN Total totals[widest_fold];
   for (int64_t i = 0; i < job.count; ++i) totals[i] = Join::template neutral<Total>;
   for_each_outer_term(job, [&](int64_t offset) {
     const T* first = static_cast<const T*>(job.input) + offset;
@@ -49,14 +72,7 @@ TILEWISE_KERNEL void fold_terms(const Fold& arguments) {
       job.input_stride == 1 ? join_row(1) : join_row(job.input_stride);
     }
   });
-  if (job.divisor != 1) {
-    // A sum of signed integers has wrapped around as an unsigned one.
-    using Number = std::conditional_t<!is_real<T> && std::is_signed_v<T>, int64_t, Total>;
-    for (int64_t i = 0; i < job.count; ++i) {
-      totals[i] =
-          static_cast<Total>(static_cast<Number>(totals[i]) / static_cast<Number>(job.divisor));
-    }
-  }
+  if (job.divisor != 1) divide_totals<T>(totals, job.count, job.divisor);
   T* output = static_cast<T*>(job.output);
   const auto store = [&](int64_t stride) {
     for (int64_t i = 0; i < job.count; ++i) output[i * stride] = static_cast<T>(totals[i]);
@@ -102,7 +118,7 @@ TILEWISE_KERNEL void scan_lines(const Scan& arguments) {
   const T* input = static_cast<const T*>(job.input);
   T* output = static_cast<T*>(job.output);
   if (job.input_stride == 1 && job.output_stride == 1 && job.count > 2) {
-    Total totals[widest_fold];
+    HWY_ALIGN Total totals[widest_fold];
     for (int64_t i = 0; i < job.count; ++i) totals[i] = start;
     for (int64_t j = 0; j < job.length; ++j, input += job.input_step, output += job.output_step) {
       TILEWISE_INDEPENDENT for (int64_t i = 0; i < job.count; ++i) {
