@@ -12,6 +12,13 @@ struct Line {
   Vector vectors[line_vectors];
 };
 
+/// `Line{}` would not do: on Arm, a vector's constructor leaves it uninitialised.
+HWY_INLINE Line zero_line() {
+  Line line;
+  TILEWISE_UNROLL for (Vector& each : line.vectors) each = hn::Zero(floats);
+  return line;
+}
+
 /// The nearest bfloat16, in the upper half of each word. As with x86's own conversion, ties go to
 /// even, denormals to zero, and a NaN stays one.
 HWY_INLINE Bits nearest_bfloats(Vector x) {
@@ -79,7 +86,7 @@ class LineAccess {
   explicit LineAccess(int64_t count) : count_(count) {}
 
   Line load(const float* source) const {
-    Line line{};
+    Line line = zero_line();
     __builtin_memcpy(static_cast<void*>(&line), source, count_ * sizeof(float));
     return line;
   }

@@ -34,7 +34,7 @@ template <typename Output, typename Addend>
 TILEWISE_KERNEL void store_rows(const Gemm& gemm, const OutputTile& arguments) {
   const OutputTile tile = arguments;  // a copy, which no store can alias
   const LineAccess access(tile.columns);
-  const Line bias = gemm.bias != nullptr ? access.load(gemm.bias + tile.column) : Line{};
+  const Line bias = gemm.bias != nullptr ? access.load(gemm.bias + tile.column) : zero_line();
   const Vector low = splat(gemm.activation.low);
   const Vector high = splat(gemm.activation.high);
   const int64_t offset = gemm.c_offset + tile.column;
