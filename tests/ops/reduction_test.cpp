@@ -2,6 +2,7 @@
 
 #include "harness/differential.h"
 #include "harness/expect.h"
+#include "reference/numbers.h"
 
 namespace tilewise::test {
 namespace {
@@ -238,6 +239,17 @@ TEST(Normalization, TheErrorOfSoftmaxAndLayerNormDoesNotGrowWithTheRow) {
                        compute(LayerNorm{}, {x, scale, x}), 2e-6));
     EXPECT_TRUE(agrees(last_four(compute(LayerNorm{}, {rows[0], rows[1]}, device)),
                        compute(LayerNorm{}, {x, scale}), 2e-6));
+  }
+}
+
+TEST(Normalization, InstancesWhoseRowsAreOneBroadcastRowAgreeWithTheReference) {
+  Random r(0);
+  const std::vector inputs{reference::broadcast_view(r.floats({2, 3, 1, 20}), {2, 3, 4, 20}),
+                           r.floats({3}), r.floats({3})};
+  for (const std::string& device : cpu_variants()) {
+    EXPECT_TRUE(agrees(compute(InstanceNorm{}, inputs, device),
+                       compute(InstanceNorm{}, inputs, "cpu:reference"), 2e-6))
+        << device;
   }
 }
 

@@ -25,7 +25,7 @@ class Moments {
       : machine_(&machine),
         input_(input),
         rows_(plane_of(input), {input.strides}),
-        pixels_(rows_.take_innermost()),
+        pixels_(take_pixels(rows_)),
         strip_(pixels_.strides[0] == 1 ? 4096 : 256),
         strips_per_row_(ceil_div(pixels_.size, strip_)),
         strips_(rows_.count() * strips_per_row_),
@@ -79,6 +79,11 @@ class Moments {
     Dims shape = input.shape;
     shape[0] = shape[1] = 1;
     return shape;
+  }
+  /// A contiguous loop comes first, even where a broadcast lies inside it.
+  static Loop take_pixels(LoopNest& plane) {
+    const std::optional<Loop> run = plane.take_contiguous(0);
+    return run ? *run : plane.take_innermost();
   }
   void measure_planes(const float* run, int64_t length, float* means) const {
     const int64_t channels = input_.shape[1];

@@ -40,9 +40,7 @@ Term logarithm_of_powers(Term x, const Reduce& op) {
   // Taking the largest away keeps exp in range. It must be finite: infinity less itself is NaN.
   const double limit = real.type() == DType::f64 ? DBL_MAX : FLT_MAX;
   const Term shift = reduced(R::max, real, op.axes).then(Clip(-limit, limit));
-  // The result for integers is truncated, so float32 has all the digits that their powers need.
-  const Term gaps = (real - shift).cast(is_integer(x.type()) ? DType::f32 : real.type());
-  const Term shifted = logarithm(gaps.then(U::exp), op).cast(real.type());
+  const Term shifted = logarithm((real - shift).then(U::exp), op);
   return shifted + shift.reshape(shifted.shape());
 }
 

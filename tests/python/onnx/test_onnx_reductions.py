@@ -201,3 +201,7 @@ def test_normalising_an_empty_tensor_gives_one(shape):
 )
 def test_a_senseless_reduction_is_refused(op, operands, options, cause):
     assert_refused(op, operands, options, cause)
+
+
+def test_the_log_sum_exp_of_integers_is_truncated_from_its_true_value():
+    assert run("ReduceLogSumExp", np.int32([-5, -25]), keepdims=0) == -4

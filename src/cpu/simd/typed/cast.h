@@ -21,7 +21,8 @@ HWY_INLINE Integer saturated(Real value) {
     return static_cast<Integer>(raised < highest ? raised : highest);
   } else {
     // The highest has been rounded up, and is out of range itself.
-    const Real inside = (value > lowest) & (value < highest) ? value : 0;
+    const bool is_inside = (value > lowest) & (value < highest);
+    const Real inside = is_inside ? value : 0;
     const auto truncated = static_cast<Integer>(inside);
     const Integer result = value <= lowest ? least : truncated;
     return value >= highest ? most : result;

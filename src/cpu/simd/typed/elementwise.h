@@ -32,7 +32,8 @@ struct Divide {
       using Exact =
           std::conditional_t<sizeof(T) <= 2, float, std::conditional_t<sizeof(T) == 4, double, T>>;
       const bool negates = std::is_signed_v<T> & (b == static_cast<T>(-1));
-      const T divisor = (b == 0) | negates ? 1 : b;
+      const bool is_special = (b == 0) | negates;
+      const T divisor = is_special ? 1 : b;
       const auto quotient = static_cast<T>(static_cast<Exact>(a) / static_cast<Exact>(divisor));
       const T signed_quotient = negates ? negated(quotient) : quotient;
       return b == 0 ? 0 : signed_quotient;
@@ -54,7 +55,8 @@ struct Remainder {
 /// A remainder with the sign of the divisor.
 template <typename T>
 HWY_INLINE T floored(T rest, T divisor) {
-  const T shift = (rest != 0) & ((rest > 0) != (divisor > 0)) ? divisor : 0;
+  const bool has_other_sign = (rest != 0) & ((rest > 0) != (divisor > 0));
+  const T shift = has_other_sign ? divisor : 0;
   return static_cast<T>(rest + shift);
 }
 

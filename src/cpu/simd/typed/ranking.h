@@ -68,7 +68,8 @@ TILEWISE_KERNEL void enter_keys(Leaderboard& board, int64_t ranks, int64_t lists
       const int64_t key_place = places[i];
       const int64_t held = board.keys[rank][i];
       const int64_t held_place = board.places[rank][i];
-      const int64_t swaps = (key > held) | (key_place != place) ? -1 : 0;
+      const bool moves_in = (key > held) | (key_place != place);
+      const int64_t swaps = moves_in ? -1 : 0;
       const int64_t key_change = (key ^ held) & swaps;
       const int64_t place_change = (key_place ^ held_place) & swaps;
       board.keys[rank][i] = held ^ key_change;
