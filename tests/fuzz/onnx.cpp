@@ -2,12 +2,14 @@
 #include <tilewise/model.h>
 
 #include <cstring>
+#include <string_view>
 
 namespace tilewise::fuzz {
 namespace {
 
 constexpr int64_t most_elements = 1 << 16;
 constexpr double most_flops = 1e7;
+constexpr int most_looped_steps = 1000;
 
 /// What the model leaves open.
 struct Feed {
@@ -42,10 +44,14 @@ bool is_quick(const PlanReport& plan) {
   return elements <= most_elements && flops <= most_flops;
 }
 
-void plan_and_run(const Model& model, Feed feed) {
+/// A loop may rightly go on for ever, and planning runs it too. So a model with one is only run,
+/// and is cancelled after some steps.
+void plan_and_run(const Model& model, bool may_loop, Feed feed) {
   try {
     const std::optional<Inputs> inputs = inputs_for(model, feed);
-    if (inputs && is_quick(model.plan(*inputs))) model.run(*inputs);
+    if (!inputs || (!may_loop && !is_quick(model.plan(*inputs)))) return;
+    int steps = 0;
+    model.run(*inputs, {.is_cancelled = [&] { return may_loop && ++steps > most_looped_steps; }});
   } catch (const Error&) {
     return;
   }
@@ -54,8 +60,11 @@ void plan_and_run(const Model& model, Feed feed) {
 void load(std::span<const std::byte> bytes) {
   try {
     const Model model = Model::from_bytes(bytes, {.threads = 1, .memory_limit = 8 << 20});
-    plan_and_run(model, {.dynamic_size = 1, .lowest_byte = 0});
-    plan_and_run(model, {.dynamic_size = 4, .lowest_byte = 1});
+    const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    const bool may_loop =
+        text.find("Loop") != std::string_view::npos || text.find("Scan") != std::string_view::npos;
+    plan_and_run(model, may_loop, {.dynamic_size = 1, .lowest_byte = 0});
+    plan_and_run(model, may_loop, {.dynamic_size = 4, .lowest_byte = 1});
   } catch (const Error&) {
     return;
   }
