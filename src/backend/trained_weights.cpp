@@ -28,8 +28,12 @@ bool has_long_fractions(const Tensor& constant) {
   return false;
 }
 
+bool multiplies_by_weights(const Operator& op) {
+  return is(OperatorKind::product, op) || is_any<Recurrent>(op);
+}
+
 void note_trained_weights(Request& request) {
-  if (!is(OperatorKind::product, request.op)) return;
+  if (!multiplies_by_weights(request.op)) return;
   const std::optional<Tensor>& weights = request.inputs[1].constant;
   request.has_trained_weights = weights && weights->is_on_host() && has_long_fractions(*weights);
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/element.h"
+#include "cpu/gemm/gemm_shape.h"
 #include "cpu/offers.h"
 
 namespace tilewise::cpu {
@@ -147,16 +148,12 @@ Offers typed_offers(const Machine& machine, const Attention& /*op*/, const Reque
   const TensorInfo& q = request.input(0);
   if (q.type != DType::f32 || request.input(1).elements() == 0) return {};
   const Layout rows = Layout::innermost(q.rank() - 1);
-  const auto offer_of = [&](const char* name, auto configure, double cost) {
-    Offer offer = std::move(sole_offer(machine, name, {rows, rows, rows}, rows, configure)[0]);
-    offer.cost = cost;
-    return offer;
-  };
+  Offers offers = sole_offer(machine, "dot", {rows, rows, rows}, rows, configure_dot_attention);
   // A query takes about four times as long by itself as in a full vector.
-  const int64_t queries = q.shape[q.rank() - 2];
-  return {offer_of("dot", configure_dot_attention, 4 * static_cast<double>(queries)),
-          offer_of("tiled", configure_tiled_attention,
-                   static_cast<double>(round_up(queries, machine.kernels.lanes) + 2))};
+  offers[0].cost = 4 * static_cast<double>(q.shape[q.rank() - 2]);
+  for (const GemmKernel* kernel : unsplit_gemm_kernels(machine))
+    offers.push_back(tiled_attention_offer(machine, *kernel, request));
+  return offers;
 }
 
 }  // namespace tilewise::cpu

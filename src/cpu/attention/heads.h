@@ -99,7 +99,8 @@ inline KeyRange intersection(KeyRange a, KeyRange b) {
 }
 
 /// For many queries, which go through the keys a panel at a time.
-Routine configure_tiled_attention(const Machine& machine, const Request& request);
+Offer tiled_attention_offer(const Machine& machine, const GemmKernel& kernel,
+                            const Request& request);
 /// For few queries, each of which takes dot products. Threads share out the keys.
 Routine configure_dot_attention(const Machine& machine, const Request& request);
 

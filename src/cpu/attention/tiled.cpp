@@ -5,18 +5,43 @@
 #include <cfloat>
 
 #include "cpu/attention/heads.h"
+#include "cpu/attention/staged_products.h"
+#include "cpu/gemm/gemm_shape.h"
+#include "cpu/gemm/packed_matrices.h"
 
 namespace tilewise::cpu {
 namespace {
 
-/// The scores of a block and a panel stay in the nearest cache.
-constexpr int64_t tile_keys = 60;
 constexpr int64_t most_task_queries = 768;
+
+/// The scores of a block and a panel stay in the nearest cache.
+int64_t block_keys_of(const GemmKernel& kernel) {
+  return is_staged(kernel) ? StagedAttentionProducts::block_keys : 60;
+}
+
+/// In the time that a query takes in a full vector of floats.
+double cost_of(const Machine& machine, const GemmKernel& kernel, const TensorInfo& q) {
+  const int64_t queries = q.shape[q.rank() - 2];
+  if (!is_staged(kernel)) return static_cast<double>(round_up(queries, kernel.lanes) + 2);
+  const auto scores_cost = [&](const GemmKernel& each) {
+    return cached_gemm_cost(machine, {.rows = block_keys_of(kernel),
+                                      .columns = kernel.panel_width,
+                                      .depth = q.shape.back(),
+                                      .kernel = &each});
+  };
+  // The softmax is no faster, and the keys and values must be staged.
+  const double share = 0.2 + scores_cost(kernel) / scores_cost(machine.float_gemm);
+  return share * static_cast<double>(round_up(queries, kernel.panel_width)) + 16;
+}
 
 class TiledAttention {
  public:
-  TiledAttention(const Machine& machine, const Request& request)
-      : machine_(&machine), heads_(machine, request), width_(machine.kernels.panel_width) {
+  TiledAttention(const Machine& machine, const GemmKernel& kernel, const Request& request)
+      : machine_(&machine),
+        heads_(machine, request),
+        width_(kernel.panel_width),
+        block_keys_(block_keys_of(kernel)),
+        query_floats_(packed_column_floats(kernel, 1, heads_.shape.depth) * width_) {
     const AttentionShape& shape = heads_.shape;
     const int64_t panels = ceil_div(shape.queries, width_);
     const int64_t wanted_tasks = machine.threads() > 1 ? 6 * machine.threads() : 1;
@@ -24,12 +49,12 @@ class TiledAttention {
                                    ceil_div(wanted_tasks, heads_.groups * heads_.members));
     task_panels_ = ceil_div(panels, std::min(tasks, panels));
     head_tasks_ = ceil_div(panels, task_panels_);
-    const int64_t row_floats = shape.depth + shape.width;
-    panel_floats_ = checked_multiply(row_floats + 2, width_);
+    panel_floats_ = checked_add(query_floats_, checked_multiply(shape.width + 2, width_));
     panels_ = workspace_.add<float>(panel_floats_ * task_panels_, machine.threads());
-    scores_ = workspace_.add<float>(tile_keys * width_, machine.threads());
-    masks_ = workspace_.add<float>(shape.mask ? tile_keys * width_ : 0, machine.threads());
-    copies_ = workspace_.add<float>(tile_keys * row_floats, machine.threads());
+    scores_ = workspace_.add<float>(std::max(block_keys_, shape.depth) * width_, machine.threads());
+    masks_ = workspace_.add<float>(shape.mask ? block_keys_ * width_ : 0, machine.threads());
+    copies_ = workspace_.add<float>(block_keys_ * (shape.depth + shape.width), machine.threads());
+    if (is_staged(kernel)) staged_.emplace(machine, kernel, shape, workspace_);
   }
 
   int64_t workspace_bytes() const { return workspace_.bytes(); }
@@ -64,7 +89,7 @@ class TiledAttention {
   void for_each_panel(const Task& task, FunctionRef<void(const Panel&)> visit) const {
     float* memory = panels_.in(task.workspace, task.worker);
     for (int64_t first = task.first_query; first < task.end_query; first += width_) {
-      float* state = memory + heads_.shape.depth * width_;
+      float* state = memory + query_floats_;
       visit({first,
              std::min(width_, task.end_query - first),
              memory,
@@ -81,15 +106,19 @@ class TiledAttention {
   void attend(const Task& task) const {
     for_each_panel(task, [&](const Panel& panel) { start(task, panel); });
     const KeyRange all = keys_of(task.head, task.first_query, task.end_query);
-    for (int64_t first = all.begin / tile_keys * tile_keys; first < all.end; first += tile_keys) {
-      const KeyRange range = intersection(all, {first, first + tile_keys});
+    for (int64_t first = all.begin / block_keys_ * block_keys_; first < all.end;
+         first += block_keys_) {
+      // A staged product pairs up the keys, so its block must be the same for any task.
+      const KeyRange range = intersection(staged_ ? KeyRange{0, task.head.key_count} : all,
+                                          {first, first + block_keys_});
       if (range.begin == range.end) continue;
       // Rows that lie among those of the other heads would share a few sets of the cache.
+      const bool closes_gaps = !staged_ && task.end_query - task.first_query > width_;
       const KeyBlock block =
-          heads_.key_block(task.head, range, copies_.in(task.workspace, task.worker),
-                           /*closes_gaps=*/task.end_query - task.first_query > width_);
+          heads_.key_block(task.head, range, copies_.in(task.workspace, task.worker), closes_gaps);
+      if (staged_) staged_->stage(block, task.workspace, task.worker);
       for_each_panel(task, [&](const Panel& panel) {
-        prefetch_share(task, panel, {range.end, std::min(range.end + tile_keys, all.end)});
+        prefetch_share(task, panel, {range.end, std::min(range.end + block_keys_, all.end)});
         add_keys(task, panel, range, block);
       });
     }
@@ -125,15 +154,18 @@ class TiledAttention {
 
   void start(const Task& task, const Panel& panel) const {
     const int64_t depth = heads_.shape.depth;
-    std::fill_n(panel.queries, panel_floats_, 0.0F);
+    float* queries = staged_ ? scores_.in(task.workspace, task.worker) : panel.queries;
+    std::fill_n(queries, depth * width_, 0.0F);
+    std::fill_n(panel.state.largest, panel_floats_ - query_floats_, 0.0F);
     std::fill_n(panel.state.largest, width_, -FLT_MAX);
     transpose(task.head.q + panel.first_query * heads_.q_stride, heads_.q_stride, panel.count,
-              depth, panel.queries, width_);
+              depth, queries, width_);
     heads_.kernels().map({.function = MapFunction::multiply,
                           .rows = 1,
                           .columns = depth * width_,
-                          .operands = {{panel.queries}, {.data = &heads_.scale, .broadcast = true}},
-                          .output = panel.queries});
+                          .operands = {{queries}, {.data = &heads_.scale, .broadcast = true}},
+                          .output = queries});
+    if (staged_) staged_->pack_queries(queries, panel.queries);
   }
 
   void transpose(const float* source, int64_t source_stride, int64_t rows, int64_t columns,
@@ -149,9 +181,11 @@ class TiledAttention {
 
   void add_keys(const Task& task, const Panel& panel, KeyRange range, const KeyBlock& block) const {
     const int64_t end_query = panel.first_query + panel.count;
-    const KeyRange keys = intersection(range, keys_of(task.head, panel.first_query, end_query));
+    KeyRange keys = intersection(range, keys_of(task.head, panel.first_query, end_query));
     if (keys.begin == keys.end) return;
-    AttentionPanel job{.query_count = panel.count,
+    if (staged_) keys.begin = range.begin;
+    AttentionPanel job{.panel_width = width_,
+                       .query_count = panel.count,
                        .queries = panel.queries,
                        .keys = part_of(block, range, keys),
                        .mask_is_shared = heads_.mask_stride == 0,
@@ -159,7 +193,8 @@ class TiledAttention {
                        .state = panel.state};
     set_window(task.head, panel, keys, job);
     if (task.head.mask != nullptr && !stage_mask(task, panel, keys, job)) return;
-    heads_.kernels().attend_panel(job);
+    staged_ ? staged_->attend(job, task.workspace, task.worker)
+            : heads_.kernels().attend_panel(job);
   }
 
   void set_window(const Head& head, const Panel& panel, KeyRange keys, AttentionPanel& job) const {
@@ -182,10 +217,10 @@ class TiledAttention {
     float* mask = masks_.in(task.workspace, task.worker);
     job.keys.mask = mask;
     if (job.mask_is_shared) return heads_.read_mask(task.head, 0, 1, keys, mask, 0);
-    if (!heads_.read_mask(task.head, panel.first_query, panel.count, keys, job.scores, tile_keys))
+    if (!heads_.read_mask(task.head, panel.first_query, panel.count, keys, job.scores, block_keys_))
       return false;
     if (panel.count < width_) std::fill_n(mask, job.keys.count * width_, 0.0F);
-    transpose(job.scores, tile_keys, panel.count, job.keys.count, mask, width_);
+    transpose(job.scores, block_keys_, panel.count, job.keys.count, mask, width_);
     return true;
   }
 
@@ -214,14 +249,14 @@ class TiledAttention {
 
   /// A value outside a query's window gets a weight of 0, which is not enough if it is not finite.
   void attend_alone(const Task& task, int64_t query, float* output) const {
-    static_assert(tile_keys <= row_block_keys);
+    const int64_t step = std::min(block_keys_, row_block_keys);
     const Head& head = task.head;
     float largest = -FLT_MAX;
     float total = 0;
     std::fill_n(output, heads_.shape.width, 0.0F);
     const KeyRange seen = heads_.keys_seen_by(head, query);
-    for (int64_t first = seen.begin; first < seen.end; first += tile_keys) {
-      const KeyRange keys = intersection(seen, {first, first + tile_keys});
+    for (int64_t first = seen.begin; first < seen.end; first += step) {
+      const KeyRange keys = intersection(seen, {first, first + step});
       heads_.attend(head, query, keys,
                     {.keys = heads_.key_block(head, keys, copies_.in(task.workspace, task.worker)),
                      .state = {&largest, &total, output},
@@ -234,6 +269,8 @@ class TiledAttention {
   const Machine* machine_;
   Heads heads_;
   int64_t width_;  // of a panel
+  int64_t block_keys_;
+  int64_t query_floats_;  // of a panel
   int64_t task_panels_;
   int64_t head_tasks_;
   int64_t panel_floats_;
@@ -242,14 +279,25 @@ class TiledAttention {
   Scratch<float> scores_;
   Scratch<float> masks_;
   Scratch<float> copies_;
+  std::optional<StagedAttentionProducts> staged_;
 };
 
 }  // namespace
 
-Routine configure_tiled_attention(const Machine& machine, const Request& request) {
-  TiledAttention attention(machine, request);
-  const int64_t bytes = attention.workspace_bytes();
-  return {std::move(attention), bytes};
+Offer tiled_attention_offer(const Machine& machine, const GemmKernel& kernel,
+                            const Request& request) {
+  const auto configure = [&machine, &kernel](const Request& placed, WeightCache& /*cache*/) {
+    TiledAttention attention(machine, kernel, placed);
+    const int64_t bytes = attention.workspace_bytes();
+    return Routine{std::move(attention), bytes};
+  };
+  const TensorInfo& q = request.input(0);
+  const Layout rows = Layout::innermost(q.rank() - 1);
+  return {algorithm_name(kernel, "tiled"),
+          {rows, rows, rows},
+          rows,
+          configure,
+          cost_of(machine, kernel, q)};
 }
 
 }  // namespace tilewise::cpu

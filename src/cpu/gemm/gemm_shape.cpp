@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu/gemm/packed_matrices.h"
 #include "cpu/gemm/staged_product.h"
 
 namespace tilewise::cpu {
@@ -31,6 +32,14 @@ GemmKernels float_gemm_kernels(const Machine& machine, const GemmTypes& types,
   if (!has_trained_weights) return kernels;
   for (const GemmKernel* staged : machine.staged_kernels()) {
     if (!has_bfloats(types) || staged->format == GemmFormat::bf16) kernels.push_back(staged);
+  }
+  return kernels;
+}
+
+GemmKernels unsplit_gemm_kernels(const Machine& machine) {
+  GemmKernels kernels{&machine.float_gemm};
+  for (const GemmKernel* staged : machine.staged_kernels()) {
+    if (staged->format == GemmFormat::bf16) kernels.push_back(staged);
   }
   return kernels;
 }
@@ -70,6 +79,22 @@ double gemm_cost(const Machine& machine, const GemmShape& shape) {
                              ? dot_products_cost(machine, shape)
                              : gemm_compute_cost(machine, shape);
   return overlapped_cost(compute, weight_bytes) + pointers;
+}
+
+double cached_gemm_cost(const Machine& machine, const GemmShape& shape) {
+  const GemmKernel& kernel = *shape.kernel;
+  constexpr double floats_per_cycle = 8;
+  const double reading =
+      static_cast<double>(packed_column_floats(kernel, 1, shape.depth) * shape.columns) /
+      floats_per_cycle;
+  if (!is_staged(kernel)) return std::max(gemm_compute_cost(machine, shape), reading);
+  const bool is_fast = kernel.uses_tile_unit || machine.processor.has_fast_bfloat_dot;
+  if (!is_fast || shape.depth < chunk_side / 2) return HUGE_VAL;
+  const auto sums = static_cast<double>(round_up(shape.rows, kernel.uses_tile_unit ? 16 : 1) *
+                                        ceil_div(shape.columns, kernel.lanes));
+  const double products = sums * static_cast<double>(round_up(shape.depth, kernel.depth_step)) /
+                          (kernel.speed * machine.processor.issue_rate);
+  return std::max(products, reading) + 3 * sums + 500;
 }
 
 }  // namespace tilewise::cpu

@@ -45,6 +45,10 @@ struct GemmShape {
 GemmKernels float_gemm_kernels(const Machine& machine, const GemmTypes& types,
                                bool has_trained_weights);
 
+/// Those for attention and recurrent steps, with the plain one first. They take no split products,
+/// whose error a softmax or the next time steps would amplify beyond what float32 promises.
+GemmKernels unsplit_gemm_kernels(const Machine& machine);
+
 /// The name of an algorithm, such as "gemm", when it runs on that kernel.
 std::string algorithm_name(const GemmKernel& kernel, std::string_view algorithm);
 
@@ -57,5 +61,8 @@ double overlapped_cost(double compute, double bytes);
 
 /// The cycles of the whole product with any kernel, from the tables of pointers on.
 double gemm_cost(const Machine& machine, const GemmShape& shape);
+
+/// The cycles of one call of the kernel, if b is in the second cache.
+double cached_gemm_cost(const Machine& machine, const GemmShape& shape);
 
 }  // namespace tilewise::cpu

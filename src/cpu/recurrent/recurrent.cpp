@@ -27,7 +27,8 @@ struct StateRows {
 
 class RecurrentLayer {
  public:
-  RecurrentLayer(const Machine& machine, const Request& request, WeightCache& cache)
+  RecurrentLayer(const Machine& machine, const GemmKernel& kernel, const Request& request,
+                 WeightCache& cache)
       : machine_(&machine),
         op_(std::get<Recurrent>(request.op)),
         shape_(request.input(0), request.input(1), request.inputs.size(),
@@ -37,20 +38,20 @@ class RecurrentLayer {
         weight_strides_(request.input(1).strides),
         state_strides_(request.input(2).strides),
         output_strides_(request.output().strides) {
-    divide_work();
+    divide_work(kernel);
     for (int phase = 0; phase < phase_count(op_.cell); ++phase) {
       const int64_t end = phase + 1 < phase_count(op_.cell) ? first_gate(phase + 1) : gates_;
-      products_.emplace_back(machine.kernels,
-                             StateProduct::Outline{shape_.hidden, end - first_gate(phase),
-                                                   task_units_, shape_.batch == 1});
+      products_.emplace_back(
+          machine, kernel,
+          StateProduct::Outline{shape_.hidden, end - first_gate(phase), task_units_, task_rows_},
+          workspace_);
       direction_floats_ += products_.back().packed_floats();
     }
     const int64_t floats = shape_.directions * direction_floats_;
     if (const std::optional<Tensor>& weights = request.inputs[1].constant) {
-      packed_ =
-          cache.get(*weights, {},
-                    fmt::format("recurrent {} {}", products_.size(), products_[0].strip_width()),
-                    floats, [&](float* target) { pack(weights->raw_data(), target); });
+      packed_ = cache.get(*weights, {},
+                          fmt::format("recurrent {} {}", products_.size(), products_[0].packing()),
+                          floats, [&](float* target) { pack(weights->raw_data(), target); });
     }
     packed_now_ = workspace_.add<float>(packed_ ? 0 : floats);
     sums_ = workspace_.add<float>(task_rows_ * gates_ * shape_.hidden, machine.threads());
@@ -87,22 +88,21 @@ class RecurrentLayer {
  private:
   /// Directions and sequences need no barrier between the time steps. Hidden units do, but leave
   /// each core a share of the weights that may fit its cache.
-  void divide_work() {
-    const Kernels& kernels = machine_->kernels;
+  void divide_work(const GemmKernel& kernel) {
     const int64_t threads = ceil_div(machine_->threads(), shape_.directions);
     row_groups_ = std::max(ceil_div(shape_.batch, most_rows),
-                           std::min(threads, ceil_div(shape_.batch, kernels.tile_rows)));
+                           std::min(threads, ceil_div(shape_.batch, kernel.tile_rows)));
     task_rows_ = ceil_div(shape_.batch, row_groups_);
     row_groups_ = ceil_div(shape_.batch, task_rows_);
 
     constexpr int64_t products_per_barrier = 1 << 16;
     const int64_t products = gates_ * shape_.hidden * shape_.hidden * task_rows_;
     const bool can_split =
-        machine_->pool.has_own_workers() && shape_.hidden % kernels.panel_width == 0;
+        machine_->pool.has_own_workers() && shape_.hidden % kernel.panel_width == 0;
     const int64_t wanted = std::min(machine_->threads() / (shape_.directions * row_groups_),
                                     products / products_per_barrier);
     task_units_ = can_split && wanted > 1
-                      ? round_up(ceil_div(shape_.hidden, wanted), kernels.panel_width)
+                      ? round_up(ceil_div(shape_.hidden, wanted), kernel.panel_width)
                       : shape_.hidden;
     unit_groups_ = ceil_div(shape_.hidden, task_units_);
   }
@@ -122,7 +122,7 @@ class RecurrentLayer {
                                .depth = shape_.hidden,
                                .column_stride = weight_strides_[1],
                                .depth_stride = weight_strides_[2]};
-        products_[phase].pack(*machine_, matrix, target + matrix_offset(direction, phase));
+        products_[phase].pack(matrix, target + matrix_offset(direction, phase));
       }
     }
   }
@@ -206,7 +206,8 @@ class RecurrentLayer {
 
     const float* weights = packed_ ? packed_.get() : packed_now_.in(call.workspace);
     products_[phase].run(weights + matrix_offset(direction, phase),
-                         {count, factors.data(), sums.data()}, first_unit, step % 2 == 1);
+                         {count, factors.data(), sums.data()}, first_unit, step % 2 == 1,
+                         {call.workspace, worker});
 
     RecurrentGates cell = gates_for(call, direction, first_unit);
     cell.phase = phase;
@@ -283,11 +284,25 @@ Offers typed_offers(const Machine& machine, const Recurrent& /*op*/, const Reque
   if (request.output().type != DType::f32) return {};
   const Layout units = Layout::innermost(3);
   const Layout weights = request.inputs[1].constant ? Layout::packed() : Layout{};
-  const auto configure = [&machine](const Request& placed, WeightCache& cache) {
-    const RecurrentLayer layer(machine, placed, cache);
-    return Routine{layer, layer.workspace_bytes()};
-  };
-  return {{"recurrent", {units, weights, {}, Layout::dense(), Layout::dense()}, units, configure}};
+  const Dims& recurrence = request.input(1).shape;
+  Offers offers;
+  for (const GemmKernel* kernel : unsplit_gemm_kernels(machine)) {
+    if (is_staged(*kernel) && !request.has_trained_weights) continue;
+    const auto configure = [&machine, kernel](const Request& placed, WeightCache& cache) {
+      const RecurrentLayer layer(machine, *kernel, placed, cache);
+      return Routine{layer, layer.workspace_bytes()};
+    };
+    const GemmShape step{.rows = std::min(request.input(0).shape[1], most_rows),
+                         .columns = recurrence[1],
+                         .depth = recurrence[2],
+                         .kernel = kernel};
+    offers.push_back({algorithm_name(*kernel, "recurrent"),
+                      {units, weights, {}, Layout::dense(), Layout::dense()},
+                      units,
+                      configure,
+                      cached_gemm_cost(machine, step)});
+  }
+  return offers;
 }
 
 }  // namespace tilewise::cpu

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/gemm/panels.h"
+#include "cpu/gemm/staged_product.h"
 
 namespace tilewise::cpu {
 
@@ -14,17 +15,18 @@ class StateProduct {
     /// The units of each gate that one call takes: all, or a multiple of the panel width that is
     /// no larger, if the hidden size is such a multiple too.
     int64_t task_units;
-    bool has_one_row;
+    int64_t most_rows;
   };
 
-  StateProduct(const Kernels& kernels, const Outline& outline);
+  StateProduct(const Machine& machine, const GemmKernel& kernel, const Outline& outline,
+               WorkspaceLayout& workspace);
 
   int64_t columns() const { return outline_.gates * outline_.hidden; }
   /// Tells apart the ways of packing.
-  int64_t strip_width() const { return has_strips_ ? piece_width_ : 0; }
+  std::string packing() const;
   int64_t packed_floats() const;
   /// `weights` has a column for each unit of each gate.
-  void pack(const Machine& machine, const TapMatrix& weights, float* target) const;
+  void pack(const TapMatrix& weights, float* target) const;
 
   struct Rows {
     int64_t count;
@@ -33,11 +35,15 @@ class StateProduct {
   };
   /// For the units of a task. Calls should alternate `is_backwards`: if the weights are too many
   /// for the cache, those that the last call ended with are still there.
-  void run(const float* packed, const Rows& rows, int64_t first_unit, bool is_backwards) const;
+  void run(const float* packed, const Rows& rows, int64_t first_unit, bool is_backwards,
+           StagedProduct::Task task) const;
 
  private:
-  const Kernels* kernels_;
+  const Machine* machine_;
+  const GemmKernel* kernel_;
   Outline outline_;
+  int64_t column_floats_;
+  std::optional<StagedProduct> staged_;
   bool has_strips_;
   // The columns go in pieces: the task's units of each gate, or else as many as a strip has.
   int64_t piece_width_;

@@ -85,7 +85,7 @@ HWY_INLINE void multiply_panel(const PanelProduct& job, int64_t rows) {
 HWY_INLINE void adjust_scores(const AttentionPanel& job, int64_t first_query) {
   const auto queries = hn::Iota(integers, static_cast<int32_t>(first_query));
   for (int64_t key = 0; key < job.keys.count; ++key) {
-    const int64_t place = key * panel_width + first_query;
+    const int64_t place = key * job.panel_width + first_query;
     Vector score = Whole::load(job.scores + place);
     if (job.keys.soft_cap > 0) score = capped(score, job.keys.soft_cap);
     if (job.keys.mask != nullptr)
@@ -110,7 +110,7 @@ HWY_INLINE Vector raise_scores(const AttentionPanel& job, int64_t first_query) {
   const auto load_keys = [&](int64_t key) {
     Batch batch;
     TILEWISE_UNROLL for (int i = 0; i < Batch::size; ++i) {
-      batch.vectors[i] = Whole::load(scores + (key + i) * panel_width);
+      batch.vectors[i] = Whole::load(scores + (key + i) * job.panel_width);
     }
     return batch;
   };
@@ -121,20 +121,20 @@ HWY_INLINE Vector raise_scores(const AttentionPanel& job, int64_t first_query) {
   Vector largest =
       hn::Max(hn::Max(top.vectors[0], top.vectors[1]), hn::Max(top.vectors[2], top.vectors[3]));
   for (int64_t key = whole; key < count; ++key)
-    largest = hn::Max(largest, Whole::load(scores + key * panel_width));
+    largest = hn::Max(largest, Whole::load(scores + key * job.panel_width));
 
   Vector total = hn::Zero(floats);
   top = {{largest, largest, largest, largest}};
   for (int64_t key = 0; key < whole; key += Batch::size) {
     const Batch powers = relative_power(load_keys(key), top);
     TILEWISE_UNROLL for (int i = 0; i < Batch::size; ++i) {
-      Whole::store(powers.vectors[i], scores + (key + i) * panel_width);
+      Whole::store(powers.vectors[i], scores + (key + i) * job.panel_width);
     }
     total += (powers.vectors[0] + powers.vectors[1]) + (powers.vectors[2] + powers.vectors[3]);
   }
   for (int64_t key = whole; key < count; ++key) {
-    const Vector power = relative_power(Whole::load(scores + key * panel_width), largest);
-    Whole::store(power, scores + key * panel_width);
+    const Vector power = relative_power(Whole::load(scores + key * job.panel_width), largest);
+    Whole::store(power, scores + key * job.panel_width);
     total += power;
   }
   const Vector factor = relative_power(before, largest);
@@ -146,6 +146,7 @@ HWY_INLINE Vector raise_scores(const AttentionPanel& job, int64_t first_query) {
 
 TILEWISE_KERNEL void update_softmax(const AttentionPanel& arguments, float* factors) {
   const AttentionPanel job = arguments;  // a copy, which no store can alias
+  const FloatMode mode(Denormals::flush);
   for (int64_t query = 0; query < job.query_count; query += lanes) {
     if (job.keys.soft_cap > 0 || job.keys.mask != nullptr || job.has_window)
       adjust_scores(job, query);

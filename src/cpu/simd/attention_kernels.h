@@ -26,9 +26,10 @@ struct SoftmaxState {
   float* sums = nullptr;   ///< of the values, weighted by those powers
 };
 
-/// Up to Kernels::panel_width queries. The queries, the scores, the sums and a mask that is not
-/// shared are matrices whose rows are that wide, with a column for each query.
+/// The queries, the scores, the sums and a mask that is not shared are matrices with a column for
+/// each query. Their rows are as wide as a panel of the GEMM kernel.
 struct AttentionPanel {
+  int64_t panel_width = 0;
   int64_t query_count = 0;
   const float* queries = nullptr;  ///< times the scale
   KeyBlock keys{};

@@ -391,6 +391,9 @@ struct Kernels {
   void (*softmax_columns)(const SoftmaxColumns&);
   void (*layer_norm)(const LayerNormRow&);
   void (*attend_panel)(const AttentionPanel&);
+  /// Its part between the two products: turns the scores into powers, and gives for each query the
+  /// factor that the earlier sums must shrink by.
+  void (*update_softmax)(const AttentionPanel&, float* factors);
   void (*attend_row)(const AttentionRow&);
   /// Whether any of it is other than -infinity.
   bool (*read_mask)(const MaskRows&);

@@ -65,6 +65,7 @@ constinit const Kernels TILEWISE_TABLE{
     .softmax_columns = softmax_columns,
     .layer_norm = layer_norm_row,
     .attend_panel = attend_panel<>,
+    .update_softmax = update_softmax,
     .attend_row = attend_row,
     .read_mask = read_mask,
     .rotate = rotate_row,

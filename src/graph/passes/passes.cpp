@@ -1,5 +1,6 @@
 #include "graph/passes/passes.h"
 
+#include "backend/trained_weights.h"
 #include "graph/passes/rewriter.h"
 
 namespace tilewise {
@@ -8,7 +9,7 @@ namespace {
 /// A table that a recipe has computed, such as a DFT's, only looks trained.
 void mark_trained_weights(Program& program, TensorId first_added) {
   for (Step& step : program.steps) {
-    if (!is(OperatorKind::product, step.op)) continue;
+    if (!multiplies_by_weights(step.op)) continue;
     const TensorId weights = step.inputs[1];
     const bool is_from_model = weights >= first_added || program[weights].whole != nullptr;
     step.has_trained_weights = is_from_model && looks_trained(program, weights);
