@@ -80,6 +80,21 @@ TEST(Attention, EveryFormAgreesWithTheReference) {
   });
 }
 
+/// The weights of the values are rounded too, each by up to 2^-9.
+constexpr double bfloat_tolerance = 0x1p-7;
+
+TEST(Attention, EveryFormAgreesWithTheReferenceInBfloats) {
+  sweep(50, [](Random& r, int seed) {
+    const HeadSizes sizes{seed % 10 == 0 ? 100 : 1 + seed, r.between(1, seed % 7 == 0 ? 500 : 70),
+                          r.between(1, 40), r.between(1, 40)};
+    Case test = random_attention(r, sizes);
+    std::get<Attention>(test.op).scale = 0.25F;  // which leaves a rounded query as it is
+    test.tolerance = bfloat_tolerance;
+    test.precision = Precision::bf16;
+    EXPECT_THAT(check(r, test), testing::Contains("bf16_amx_tiled"));
+  });
+}
+
 TEST(Attention, FewQueriesShareOutManyKeys) {
   sweep(21, [](Random& r, int seed) {
     const int64_t size = r.pick({8, 64, 67, 80});
@@ -102,6 +117,9 @@ TEST(Attention, KeysOutsideTheWindowOrTheCountHaveNoEffect) {
     const Attention op{.keys_before = 5, .keys_after = 0};
     const std::vector inputs{q, k, v, Tensor::from<int32_t>({1}, {47})};
     check(r, {.op = op, .inputs = inputs, .tolerance = 3e-6});
+    check(
+        r,
+        {.op = op, .inputs = inputs, .tolerance = bfloat_tolerance, .precision = Precision::bf16});
     const std::vector<float> before = compute(op, inputs).slice(1, 0, 38).to_vector<float>();
     EXPECT_THAT(before, Each(testing::FloatNear(0, 1)));
   }

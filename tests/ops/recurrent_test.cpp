@@ -65,6 +65,20 @@ TEST(Recurrent, EveryCellAgreesWithTheReference) {
   });
 }
 
+TEST(Recurrent, EveryCellAgreesWithTheReferenceInBfloats) {
+  sweep(40, [](Random& r, int seed) {
+    const bool is_wide = seed % 13 == 0;  // so that threads share the units
+    const LayerSizes sizes{3, is_wide ? 1 : r.pick({1, 2, 17, 50}), is_wide ? 1 : r.between(1, 2),
+                           is_wide ? 320 : 7 + seed};
+    Case test = random_layer(r, all_cells[seed % std::size(all_cells)], sizes);
+    test.inputs[0] = compute(Cast{DType::f32}, {compute(Cast{DType::bf16}, {test.inputs[0]})});
+    test.first_constant = 1;
+    test.tolerance = 0x1p-7;  // The reference does not round the hidden states.
+    test.precision = Precision::bf16;
+    EXPECT_THAT(check(r, test), testing::Contains("bf16_amx_recurrent"));
+  });
+}
+
 TEST(Recurrent, ThreadsShareTheUnitsOfAWideLayer) {
   Random r(0);
   for (const Cell cell : {Cell::gru, Cell::lstm}) check(r, random_layer(r, cell, {3, 1, 1, 320}));
