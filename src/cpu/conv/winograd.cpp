@@ -166,6 +166,9 @@ class WinogradConvolution {
     if (threads_share_blocks_) {
       blocks_ = 1;
     } else if (conv_.groups == 1) {
+      // Weights that stay in the cache allow small blocks, which even out the speeds of the cores.
+      if (threads > 1 && 4 * weight_floats() <= machine_->processor.l2 / 2)
+        blocks_ = std::max(blocks_, std::min(4 * threads, tiles_ / 12));
       blocks_ = std::min(round_up(blocks_, threads), tiles_);
     }
 

@@ -58,9 +58,10 @@ int64_t BlockedGemm::plan_staged_blocks() {
 }
 
 GemmGrid BlockedGemm::grid_for(int64_t rows, int64_t most_tiles) const {
+  const bool reuses_rows = is_staged(*shape_.kernel);
   return {*machine_,
           {shape_.matrices, rows, shape_.columns, tile_rows(), shape_.kernel->panel_width,
-           most_tiles, /*reuses_rows=*/is_staged(*shape_.kernel)}};
+           most_tiles, reuses_rows, reuses_rows ? shape_.depth : 0}};
 }
 
 void BlockedGemm::run(std::byte* workspace, FunctionRef<void(GemmBlock&)> locate) const {

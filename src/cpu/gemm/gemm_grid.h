@@ -20,6 +20,7 @@ struct GemmGrid {
     int64_t most_tiles = 0;  ///< down a block
     /// Whether a thread saves work by staying with the same rows.
     bool reuses_rows = false;
+    int64_t depth = 0;  ///< of a row, if a long product is to be cut finer
   };
 
   GemmGrid() = default;
