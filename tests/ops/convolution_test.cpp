@@ -280,6 +280,25 @@ TEST(Deconv2d, AKernelAsLargeAsTheStrideAgreesWithTheReference) {
   });
 }
 
+TEST(Deconv2d, ALonePixelIsOneProduct) {
+  sweep(20, [](Random& r, int seed) {
+    const Size2d stride{r.between(1, 3), r.between(1, 3)};
+    const Deconv2d op{
+        stride,        {r.between(0, 1), 0, 0, r.between(0, 1)}, {stride.height - 1, 0}, {}, 1,
+        r.activation()};
+    const int64_t inputs = r.between(1, 20);
+    const int64_t outputs = 1 + 2 * seed;
+    const Case test{.op = op,
+                    .inputs = {r.floats({r.between(1, 2), inputs, 1, 1}),
+                               r.floats({inputs, outputs, r.between(2, 4), r.between(2, 5)}),
+                               r.floats({outputs})},
+                    .tolerance = allowed_error,
+                    .first_constant = 1,
+                    .opencl_variants = 0};
+    EXPECT_THAT(check(r, test), testing::Contains("subpixel_gemm"));
+  });
+}
+
 TEST(Deconv2d, FewOutputsWhoseStrideDividesTheKernelAgreeWithTheReference) {
   sweep(70, [](Random& r, int seed) {
     const Size2d stride{r.between(1, 3), r.between(2, 5)};

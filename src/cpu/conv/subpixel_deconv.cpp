@@ -27,9 +27,21 @@ struct SubpixelAxis {
   Window window;
 };
 
+bool has_one_pixel(const Window2d& deconv) { return deconv.y.input == 1 && deconv.x.input == 1; }
+
+/// A lone pixel, such as a generator's seed, takes no stride. So each tap may be a phase.
+Window2d phased_window(const Deconv2d& op, const Request& request) {
+  Window2d window = window_of(op, request.input(0).shape, request.input(1).shape);
+  if (has_one_pixel(window)) {
+    window.y.stride = window.y.kernel;
+    window.x.stride = window.x.kernel;
+  }
+  return window;
+}
+
 struct Subpixels {
   Subpixels(const Deconv2d& op, const Request& request)
-      : deconv(window_of(op, request.input(0).shape, request.input(1).shape)),
+      : deconv(phased_window(op, request)),
         y(deconv.y),
         x(deconv.x),
         channels(request.output().shape[1]),
@@ -121,12 +133,14 @@ ConvRoutine configure_subpixels(const Machine& machine, const ConvAlgorithm& alg
 }  // namespace
 
 Offers subpixel_deconv_offers(const Machine& machine, const Deconv2d& op, const Request& request) {
-  const Dims& weights = request.input(1).shape;
-  if (op.groups > 1 || op.dilation != Size2d{} || op.stride == Size2d{} ||
-      request.fusion.residual || weights[1] >= machine.kernels.lanes ||
-      weights[2] % op.stride.height != 0 || weights[3] % op.stride.width != 0) {
+  const Window2d window = phased_window(op, request);
+  const auto [y, x] = window;
+  if (op.groups > 1 || op.dilation != Size2d{} || request.fusion.residual ||
+      y.stride * x.stride == 1 || y.kernel % y.stride != 0 || x.kernel % x.stride != 0) {
     return {};
   }
+  // Otherwise the phases are wide enough for products of their own.
+  if (request.output().shape[1] >= machine.kernels.lanes && !has_one_pixel(window)) return {};
   const Subpixels plan(op, request);
   ConvAlgorithms algorithms;
   add_gemm(machine, plan.shape, algorithms);
