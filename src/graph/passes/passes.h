@@ -29,8 +29,7 @@ void recognize_attention(Program& program, const Backend& backend);
 /// them.
 void lift_lines(Program& program, const Backend& backend);
 
-/// On an accelerator, moves a Transpose of a MatMul's result to after the scale or the residual
-/// that follows it.
+/// Moves a Transpose of a MatMul's result to after the scale or the residual that follows it.
 void sink_transposes(Program& program, const Backend& backend);
 
 /// Moves arithmetic on 16-bit floats to float32, where the kernels are. What lies between two such

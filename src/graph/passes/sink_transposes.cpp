@@ -116,7 +116,7 @@ class TransposeSinker {
 }  // namespace
 
 void sink_transposes(Program& program, const Backend& backend) {
-  if (backend.accelerator() != nullptr) TransposeSinker(program, backend).run();
+  TransposeSinker(program, backend).run();
 }
 
 }  // namespace tilewise
