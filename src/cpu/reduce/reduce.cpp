@@ -55,7 +55,21 @@ Routine along_runs(const Reduction& r, int64_t run, const Loop& outputs) {
     r.machine->pool.parallel_for(r.kept.count() * groups, [&](int64_t task, int /*worker*/) {
       const Offsets start = r.kept.offsets(task / groups);
       const int64_t begin = task % groups * per_task;
-      for (int64_t i = begin; i < std::min(begin + per_task, outputs.size); ++i) {
+      const int64_t end = std::min(begin + per_task, outputs.size);
+      if (runs == 1 && run <= longest_run) {
+        return r.machine->kernels.reduce(
+            {.function = r.function,
+             .input = {call.input(0) + start[0] + begin * outputs.strides[0], 0, 1},
+             .rows = 1,
+             .columns = run,
+             .channels = 1,
+             .output = call.output() + start[1] + begin * outputs.strides[1],
+             .divisor = static_cast<float>(r.divisor),
+             .repeats = end - begin,
+             .input_step = outputs.strides[0],
+             .output_step = outputs.strides[1]});
+      }
+      for (int64_t i = begin; i < end; ++i) {
         double total = 0;
         for (int64_t j = 0; j < runs; ++j) {
           const float* values = call.input(0) + start[0] + i * outputs.strides[0] +

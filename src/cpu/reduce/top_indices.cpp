@@ -13,7 +13,7 @@ constexpr int64_t key_batch = 512;
 struct Search {
   const Machine* machine;
   Microkernel<RankKeys> kernel;
-  int64_t element_size;
+  DType type;
   Ranking ranking;
   int64_t count;  ///< of the indices for each row
   Loop axis;      ///< over the input and the output; its size is the input's
@@ -21,7 +21,7 @@ struct Search {
   Loop rows;  ///< the innermost of the other axes
 
   void make_keys(const Call& call, int64_t offset, Extent run, int64_t* keys) const {
-    kernel({call.inputs[0] + offset * element_size, run.stride, run.size, ranking.largest,
+    kernel({call.inputs[0] + offset * size_of(type), run.stride, run.size, ranking.largest,
             ranking.nan_first, keys});
   }
 
@@ -63,7 +63,15 @@ bool comes_first(const Entry& a, const Entry& b) {
   return (a.value > b.value) | ((a.value == b.value) & (a.index < b.index));
 }
 
-Entry best_of_row(const Search& search, const Call& call, int64_t row) {
+int64_t best_of_row(const Search& search, const Call& call, int64_t row) {
+  // Contiguous floats need no keys, unless one is NaN.
+  if (search.type == DType::f32 && search.axis.strides[0] == 1) {
+    const Kernels& kernels = search.machine->kernels;
+    const float* values = call.input(0) + row;
+    const auto function = search.ranking.largest ? ReduceFunction::max : ReduceFunction::min;
+    const float extreme = kernels.reduce_run(function, values, search.axis.size, 0);
+    if (!std::isnan(extreme)) return kernels.find(values, search.axis.size, extreme);
+  }
   std::array<int64_t, key_batch> keys;
   Entry best{};
   for (int64_t first = 0; first < search.axis.size; first += key_batch) {
@@ -72,7 +80,7 @@ Entry best_of_row(const Search& search, const Call& call, int64_t row) {
     const int64_t place = search.machine->typed_kernels.first_largest(keys.data(), run.size);
     if (first == 0 || keys[place] > best.value) best = {keys[place], first + place};
   }
-  return best;
+  return best.index;
 }
 
 /// Leaves the best of a row at the front of `room`, which is longer than their count. Whenever the
@@ -110,7 +118,7 @@ Routine along_rows(const Search& search) {
       for (int64_t row = 0; row < rows; ++row) {
         const int64_t input = start[0] + row * search.rows.strides[0];
         if (search.count == 1) {
-          room[0] = best_of_row(search, call, input);
+          room[0].index = best_of_row(search, call, input);
         } else {
           sift(search, call, input, room);
         }
@@ -136,7 +144,7 @@ Routine configure_selection(const Machine& machine, const Request& request) {
   const Loop rows = outer.take_innermost();
   const Search search{.machine = &machine,
                       .kernel = machine.typed_kernels.rank_keys(input.type),
-                      .element_size = size_of(input.type),
+                      .type = input.type,
                       .ranking = ranking_of(op),
                       .count = op.count,
                       .axis = {length, {input.strides[axis], output.strides[axis]}},

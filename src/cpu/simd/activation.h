@@ -46,13 +46,18 @@ HWY_INLINE V each(const Step& step, const V& first, const More&... more) {
   }
 }
 
+template <typename V>
+HWY_INLINE V filled_like(const V& x, float value) {
+  return each([&](Vector) { return splat(value); }, x);
+}
+
 /// The coefficients go from the constant term up.
 template <typename V, typename... Higher>
 HWY_INLINE V polynomial(const V& x, float lowest, Higher... higher) {
-  const Vector term = splat(lowest);
   if constexpr (sizeof...(higher) == 0) {
-    return each([&](Vector) { return term; }, x);
+    return filled_like(x, lowest);
   } else {
+    const Vector term = splat(lowest);
     const auto step = [&](Vector sum, Vector factor) { return hn::MulAdd(sum, factor, term); };
     return each(step, polynomial(x, higher...), x);
   }
@@ -68,28 +73,50 @@ HWY_INLINE Vector power_of_two(Exponent exponent) {
 /// Adding 1.5 * 2^23 rounds to an integer, and leaves that integer in the low bits.
 constexpr float rounder = 0x1.8p23F;
 
-template <typename V>
-HWY_INLINE V exp(const V& argument) {
-  const V x = each([](Vector v) { return clamp(v, splat(-104), splat(89)); }, argument);
-  const V n = each(
-      [](Vector v) { return hn::MulAdd(v, splat(1.44269504F), splat(rounder)) - splat(rounder); },
-      x);
+/// Below this, e^t is about to be denormal, and e^-t to overflow.
+constexpr float tail_start = -87;
+
+HWY_INLINE auto is_in_tail(Vector t) { return t < splat(tail_start); }
+
+HWY_INLINE auto is_in_tail(const Batch& t) {
+  auto any = is_in_tail(t.vectors[0]);
+  TILEWISE_UNROLL for (int i = 1; i < Batch::size; ++i) any = hn::Or(any, is_in_tail(t.vectors[i]));
+  return any;
+}
+
+/// `join(m, n)` for e^x = m 2^n.
+template <typename V, typename Join>
+HWY_INLINE V split_exp(const V& x, const Join& join) {
+  const V shifted =
+      each([](Vector v) { return hn::MulAdd(v, splat(1.44269504F), splat(rounder)); }, x);
   // ln 2 in two parts, of which the first times n is exact.
-  const auto remainder = [](Vector v, Vector turns) {
-    return hn::MulAdd(turns, splat(2.12194440e-4F), hn::MulAdd(turns, splat(-0.693359375F), v));
+  const auto remainder = [](Vector v, Vector rounded) {
+    const Vector n = rounded - splat(rounder);
+    return hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), v));
   };
   // |r| <= ln 2 / 2: relative error 3e-9.
-  const V mantissa = polynomial(each(remainder, x, n), 1, 1, 0.49999994F, 0.166665211F,
+  const V mantissa = polynomial(each(remainder, x, shifted), 1, 1, 0.49999994F, 0.166665211F,
                                 0.041668389F, 0.0083687352F, 0.00138145592F);
-  const auto scale = [](Vector v, Vector whole, Vector m) {
-    const Exponent exponent =
-        hn::BitCast(integers, whole + splat(rounder)) - hn::BitCast(integers, splat(rounder));
-    const Exponent half =
-        hn::ShiftRight<1>(exponent);  // two steps, to reach both ends of the range
-    const Vector nonzero = hn::IfThenZeroElse(v == splat(-104), m);  // spares an underflow
-    return nonzero * power_of_two(half) * power_of_two(exponent - half);
+  const auto finish = [&](Vector m, Vector rounded) {
+    return join(m, hn::BitCast(integers, rounded) - hn::BitCast(integers, splat(rounder)));
   };
-  return each(scale, x, n, mantissa);
+  return each(finish, mantissa, shifted);
+}
+
+template <typename V>
+HWY_INLINE V exp(const V& x) {
+  const V least = each([](Vector v) { return hn::Or(v, splat(-0.0F)); }, x);
+  if (HWY_LIKELY(hn::AllFalse(floats, is_in_tail(least))))
+    return split_exp(x, [](Vector m, Exponent n) { return m * power_of_two(n); });
+  const auto over_the_whole_range = [](Vector v) {
+    const Vector bounded = clamp(v, splat(-104), splat(89));
+    return split_exp(bounded, [&](Vector m, Exponent n) {
+      const Exponent half = hn::ShiftRight<1>(n);  // two steps, to reach both ends of the range
+      const Vector nonzero = hn::IfThenZeroElse(bounded == splat(-104), m);  // spares an underflow
+      return nonzero * power_of_two(half) * power_of_two(n - half);
+    });
+  };
+  return each(over_the_whole_range, x);
 }
 
 /// e^-x * 2^Scale in half the steps, as `join(mantissa, power)` makes it of their product. The
@@ -114,23 +141,12 @@ HWY_INLINE V decay(const V& x, const Join& join) {
   return each(finish, mantissa, shifted);
 }
 
-/// Below this, e^t is about to be denormal, and e^-t to overflow.
-constexpr float tail_start = -87;
-
 /// x / (1 + e^-t), for t from `tail_start` up.
 template <typename V>
 HWY_INLINE V over_one_plus_decay(const V& x, const V& t) {
   const V divisor = decay(each([](Vector v) { return at_most(splat(32), v); }, t),
                           [](Vector m, Vector power) { return hn::MulAdd(m, power, splat(1)); });
   return each([](Vector v, Vector by) { return v / by; }, x, divisor);
-}
-
-HWY_INLINE auto is_in_tail(Vector t) { return t < splat(tail_start); }
-
-HWY_INLINE auto is_in_tail(const Batch& t) {
-  auto any = is_in_tail(t.vectors[0]);
-  TILEWISE_UNROLL for (int i = 1; i < Batch::size; ++i) any = hn::Or(any, is_in_tail(t.vectors[i]));
-  return any;
 }
 
 /// `function(x, t)`, for a function that is x e^t below `tail_start`, and is not called there.
@@ -155,14 +171,18 @@ HWY_INLINE V times_sigmoid(const V& x, const V& t) {
   });
 }
 
-HWY_INLINE Vector tanh(Vector x) {
-  const Vector magnitude = hn::Abs(x);
-  // |x| <= 1/2, where the other form would cancel: relative error 1e-8.
-  const Vector near =
-      x * polynomial(x * x, 1, -0.33333075F, 0.133249074F, -0.0529942326F, 0.0171512999F);
-  const Vector far =
-      splat(1) - over_one_plus_decay(splat(2), splat(-2) * at_most(splat(20), magnitude));
-  return hn::IfThenElse(magnitude < splat(0.5F), near, hn::CopySignToAbs(far, x));
+template <typename V>
+HWY_INLINE V tanh(const V& x) {
+  const V exponent = each([](Vector v) { return splat(-2) * at_most(splat(20), hn::Abs(v)); }, x);
+  const V gap = over_one_plus_decay(filled_like(x, 2), exponent);
+  const auto either = [](Vector v, Vector gap_to_one) {
+    // |x| <= 1/2, where the other form would cancel: relative error 1e-8.
+    const Vector near =
+        v * polynomial(v * v, 1, -0.33333075F, 0.133249074F, -0.0529942326F, 0.0171512999F);
+    return hn::IfThenElse(hn::Abs(v) < splat(0.5F), near,
+                          hn::CopySignToAbs(splat(1) - gap_to_one, v));
+  };
+  return each(either, x, gap);
 }
 
 /// 1 over the chance that a standard normal variable exceeds x >= 0: absolute error of the chance
@@ -229,16 +249,19 @@ HWY_INLINE Vector mish(Vector x) {
   });
 }
 
-/// Applies, in place, the part of an activation that is not a clamp.
-TILEWISE_KERNEL void apply_function(const Activation& activation, float* values, int64_t count) {
+/// Applies the part of an activation that is not a clamp. The output may be the input, and must be
+/// if there is no such part.
+TILEWISE_KERNEL void apply_function(const Activation& activation, const float* input, float* output,
+                                    int64_t count) {
   const auto apply = [&](auto function) {
     for_each_vector(count, [&](int64_t i, auto access) {
-      access.store(function(access.load(values + i)), values + i);
+      access.store(function(access.load(input + i)), output + i);
     });
   };
   const auto apply_in_batches = [&](auto function) {
-    for (; count >= Batch::floats; count -= Batch::floats, values += Batch::floats) {
-      store_batch(function(load_batch(values)), values);
+    for (; count >= Batch::floats;
+         count -= Batch::floats, input += Batch::floats, output += Batch::floats) {
+      store_batch(function(load_batch(input)), output);
     }
     apply(function);
   };
@@ -254,9 +277,10 @@ TILEWISE_KERNEL void apply_function(const Activation& activation, float* values,
     case hard_sigmoid: return apply([&](Vector x) { return cpu::hard_sigmoid(x, alpha, beta); });
     case hard_swish:
       return apply([](Vector x) { return x * cpu::hard_sigmoid(x, splat(1.0F / 6), splat(0.5F)); });
-    case sigmoid: return apply([](Vector x) { return times_sigmoid(splat(1), x); });
+    case sigmoid:
+      return apply_in_batches([](const auto& x) { return times_sigmoid(filled_like(x, 1), x); });
     case silu: return apply_in_batches([](const auto& x) { return times_sigmoid(x, x); });
-    case tanh: return apply([](Vector x) { return cpu::tanh(x); });
+    case tanh: return apply_in_batches([](const auto& x) { return cpu::tanh(x); });
     case gelu: return apply_in_batches([](const auto& x) { return cpu::gelu(x); });
     case gelu_tanh: return apply_in_batches([](const auto& x) { return cpu::gelu_tanh(x); });
     case erf: return apply([](Vector x) { return cpu::erf(x); });
@@ -282,6 +306,10 @@ TILEWISE_KERNEL void apply_function(const Activation& activation, float* values,
     case acos: return apply([](Vector x) { return cpu::acos(x); });
     case atan: return apply([](Vector x) { return cpu::atan(x); });
   }
+}
+
+HWY_INLINE void apply_function(const Activation& activation, float* values, int64_t count) {
+  apply_function(activation, values, values, count);
 }
 
 HWY_INLINE bool has_function(const Activation& activation) {

@@ -385,6 +385,8 @@ struct Kernels {
   void (*reduce)(const PixelReduction&);
   /// Reduces contiguous values to one. `mean` is for squared_deviation.
   float (*reduce_run)(ReduceFunction function, const float* values, int64_t count, float mean);
+  /// The index of the first that equals the value, or else the count.
+  int64_t (*find)(const float* values, int64_t count, float value);
   void (*map)(const Map&);
   void (*interleave)(const Interleave&);
   void (*softmax)(const float* input, float* output, int64_t count, bool logarithm);

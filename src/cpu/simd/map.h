@@ -37,6 +37,18 @@ HWY_INLINE void map_rows(const Map& map, const Function& function) {
   apply_function(map.activation, map.output, map.columns, map.rows, map.output_stride);
 }
 
+/// A function that needs no clamp is one pass, whose arithmetic overlaps its wait for memory.
+HWY_INLINE void map_first(const Map& map) {
+  const Activation& activation = map.activation;
+  const Map::Operand& input = map.operands[0];
+  const bool is_dense = input.row_stride == map.columns && map.output_stride == map.columns;
+  if (!has_function(activation) || activation.low > -infinity || activation.high < infinity ||
+      input.broadcast || (map.rows > 1 && !is_dense)) {
+    return map_rows<1>(map, [](const Vector* x) { return x[0]; });
+  }
+  apply_function(activation, input.data, map.output, map.rows * map.columns);
+}
+
 TILEWISE_KERNEL void map_matrix(const Map& map) {
   using enum MapFunction;
   using Values = const Vector*;
@@ -51,7 +63,7 @@ TILEWISE_KERNEL void map_matrix(const Map& map) {
     case prelu:
       return map_rows<2>(
           map, [](Values x) { return hn::IfThenElse(x[0] < hn::Zero(floats), x[0] * x[1], x[0]); });
-    case first: return map_rows<1>(map, [](Values x) { return x[0]; });
+    case first: return map_first(map);
     case normalize:
       return map_rows<4>(map, [](Values x) { return hn::MulAdd(x[0] - x[1], x[2], x[3]); });
   }

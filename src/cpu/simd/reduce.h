@@ -83,29 +83,6 @@ HWY_INLINE void merge_few(const PixelReduction& job, F /*reducer*/) {
   }
 }
 
-TILEWISE_KERNEL void reduce_pixels(const PixelReduction& arguments) {
-  PixelReduction job = arguments;  // a copy, which no store can alias
-  const bool is_plain = job.rows == 1 && job.divisor == 1 && job.means == nullptr;
-  with_reducer(job.function, [&](auto reducer) {
-    if (is_plain && job.columns == 2) return merge_few<2>(job, reducer);
-    if (is_plain && job.columns == 3) return merge_few<3>(job, reducer);
-    for (; job.repeats > 0;
-         --job.repeats, job.input.data += job.input_step, job.output += job.output_step) {
-      int64_t first = 0;
-      for (; first + reduce_chains * lanes <= job.channels; first += reduce_chains * lanes) {
-        reduce_channels<reduce_chains>(job, first, reducer, Whole{});
-      }
-      if (first + 2 * lanes <= job.channels) {
-        reduce_channels<2>(job, first, reducer, Whole{});
-        first += 2 * lanes;
-      }
-      for_each_vector(job.channels - first, [&](int64_t c, auto access) {
-        reduce_channels<1>(job, first + c, reducer, access);
-      });
-    }
-  });
-}
-
 template <typename F>
 HWY_INLINE float reduce_values(const float* values, int64_t count, float mean = 0) {
   const auto term = [&](int64_t i, auto access) {
@@ -135,10 +112,55 @@ HWY_INLINE float reduce_values(const float* values, int64_t count, float mean = 
   return F::merge_lanes(total);
 }
 
+/// For a row of pixels of one channel, with no gaps.
+template <typename F>
+HWY_INLINE void reduce_runs(const PixelReduction& job, F /*reducer*/) {
+  for (int64_t i = 0; i < job.repeats; ++i) {
+    const float total = reduce_values<F>(job.input.data + i * job.input_step, job.columns);
+    job.output[i * job.output_step] = job.divisor != 1 ? total / job.divisor : total;
+  }
+}
+
+TILEWISE_KERNEL void reduce_pixels(const PixelReduction& arguments) {
+  PixelReduction job = arguments;  // a copy, which no store can alias
+  const bool is_plain = job.rows == 1 && job.divisor == 1 && job.means == nullptr;
+  const bool is_run =
+      job.rows == 1 && job.channels == 1 && job.input.pixel_stride == 1 && job.means == nullptr;
+  with_reducer(job.function, [&](auto reducer) {
+    if (is_run) return reduce_runs(job, reducer);
+    if (is_plain && job.columns == 2) return merge_few<2>(job, reducer);
+    if (is_plain && job.columns == 3) return merge_few<3>(job, reducer);
+    for (; job.repeats > 0;
+         --job.repeats, job.input.data += job.input_step, job.output += job.output_step) {
+      int64_t first = 0;
+      for (; first + reduce_chains * lanes <= job.channels; first += reduce_chains * lanes) {
+        reduce_channels<reduce_chains>(job, first, reducer, Whole{});
+      }
+      if (first + 2 * lanes <= job.channels) {
+        reduce_channels<2>(job, first, reducer, Whole{});
+        first += 2 * lanes;
+      }
+      for_each_vector(job.channels - first, [&](int64_t c, auto access) {
+        reduce_channels<1>(job, first + c, reducer, access);
+      });
+    }
+  });
+}
+
 TILEWISE_KERNEL float reduce_run(ReduceFunction function, const float* values, int64_t count,
                                  float mean) {
   return with_reducer(function,
                       [&]<typename F>(F) { return reduce_values<F>(values, count, mean); });
+}
+
+TILEWISE_KERNEL int64_t find_value(const float* values, int64_t count, float value) {
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    const auto matches = Whole::load(values + i) == splat(value);
+    if (!hn::AllFalse(floats, matches)) return i + hn::FindFirstTrue(floats, matches);
+  }
+  while (i < count && values[i] != value) ++i;
+  return i;
 }
 
 /// Divides by one number. As in a division, a quotient that is a float comes out exactly.

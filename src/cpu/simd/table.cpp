@@ -59,6 +59,7 @@ constinit const Kernels TILEWISE_TABLE{
     .correlate = correlate,
     .reduce = reduce_pixels,
     .reduce_run = reduce_run,
+    .find = find_value,
     .map = map_matrix,
     .interleave = interleave,
     .softmax = softmax_row,

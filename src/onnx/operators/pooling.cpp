@@ -67,7 +67,7 @@ bool is_identity(const Window& window) {
   return window.kernel == 1 && window.stride == 1 && window.pad_before + window.pad_after == 0;
 }
 
-/// Volumes are pooled across each depth, and then along the depth.
+/// Volumes are pooled along the depth, which is the cheaper pass, and then across each depth.
 Term pool_by(PoolImages pool_images, Term x, const Windows& windows) {
   const Plane across(windows);
   if (windows.size() == 1) return pool_images(x.unsqueeze(2), across).select(2, 0);
@@ -75,12 +75,12 @@ Term pool_by(PoolImages pool_images, Term x, const Windows& windows) {
   const int64_t batch = x.size(0);
   const int64_t channels = x.size(1);
   const Window& depth = windows[0];
-  const Dims slices{checked_multiply(depth.input, batch), channels, x.size(3), x.size(4)};
-  const Term images = pool_images(x.transpose({2, 0, 1, 3, 4}).reshape(slices), across);
-  const int64_t pixels = product(images.shape(), 2, 4);
-  Term y = images.reshape({depth.input, batch, channels, pixels}).transpose({1, 2, 0, 3});
+  Term y = x.reshape({batch, channels, depth.input, product(x.shape(), 3, 5)});
   if (!is_identity(depth)) y = pool_images(y, Plane({depth, Window{}}));
-  return y.reshape({batch, channels, depth.output, images.size(2), images.size(3)});
+  const Dims slices{checked_multiply(depth.output, batch), channels, x.size(3), x.size(4)};
+  const Term images = pool_images(y.transpose({2, 0, 1, 3}).reshape(slices), across);
+  return images.reshape({depth.output, batch, channels, images.size(2), images.size(3)})
+      .transpose({1, 2, 0, 3, 4});
 }
 
 Term pool(const Pool2d& op, Term x, const Windows& windows) {
@@ -89,6 +89,12 @@ Term pool(const Pool2d& op, Term x, const Windows& windows) {
     return images.then(is_byte(x.type()) ? Operator(Quantized{placed, x.type()}) : placed);
   };
   return pool_by(pool_images, x, windows);
+}
+
+/// The kernel for bytes has the channels across its vectors, so a few go faster as floats.
+Term byte_maxima(const Pool2d& op, Term x, const Windows& windows) {
+  if (x.size(1) <= 4) return pool(op, x.cast(DType::f32), windows).cast(x.type());
+  return pool(op, x.then(Reinterpret{Quantization{}}), windows).then(Reinterpret{});
 }
 
 /// A depthwise convolution with ones. An average times its count would not give whole sums back.
@@ -173,9 +179,7 @@ Lowering max_pool(NodeReader& node) {
     const Term x = t.input(0);
     const Windows windows = pooling.windows(x);
     const Pool2d op{.function = Pool2d::Function::max, .ceil_mode = pooling.ceil_mode()};
-    Lowered outputs(is_byte(x.type())
-                        ? pool(op, x.then(Reinterpret{Quantization{}}), windows).then(Reinterpret{})
-                        : pool(op, x, windows));
+    Lowered outputs(is_byte(x.type()) ? byte_maxima(op, x, windows) : pool(op, x, windows));
     if (has_indices) outputs.push_back(indices_of_maxima(x, windows, column_major));
     return outputs;
   };

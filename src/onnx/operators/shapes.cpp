@@ -55,9 +55,15 @@ Lowering eye_like(NodeReader& node) {
   return [=](Tracer& t) {
     const Term x = t.input(0);
     require(x.rank() == 2, "the input must be a matrix, not {}", x.shape());
-    const Term columns_of_ones = counted(t, x.size(0)).unsqueeze(1) + static_cast<double>(diagonal);
-    return is_equal(columns_of_ones.cast(DType::i32), counted(t, x.size(1)).cast(DType::i32))
-        .cast(code != 0 ? type : x.type());
+    const int64_t columns = x.size(1);
+    const int64_t top = std::max<int64_t>(-diagonal, 0);
+    const int64_t length = std::min(x.size(0), columns - diagonal) - top;
+    const Term zeros = t.scalar(code != 0 ? type : x.type(), 0).expand({x.elements()});
+    if (length <= 0) return zeros.reshape(x.shape());
+    const Term rows = counted(t, length) + static_cast<double>(top);
+    const Term places = rows * static_cast<double>(columns + 1) + static_cast<double>(diagonal);
+    return t.emit(ScatterElements{}, {zeros, places, zeros.number(1).expand({length})})
+        .reshape(x.shape());
   };
 }
 

@@ -29,11 +29,38 @@ HWY_INLINE Integer saturated(Real value) {
   }
 }
 
+/// The first floats by way of int32, since compilers make slow code of other widths. It stops at a
+/// vector that int32 cannot hold, and gives the count that is done.
+template <typename To>
+HWY_INLINE int64_t cast_through_int32(const float* x, To* y, int64_t count) {
+  int64_t done = 0;
+  for (; done + lanes <= count; done += lanes) {
+    const Vector values = Whole::load(x + done);
+    if (!hn::AllTrue(floats, hn::Abs(values) < splat(0x1p31F))) break;
+    const auto words = hn::ConvertTo(integers, values);
+    if constexpr (sizeof(To) < 4) {
+      constexpr hn::Rebind<To, Floats> narrow;
+      hn::StoreU(hn::DemoteTo(narrow, words), narrow, y + done);
+    } else {
+      constexpr hn::Half<Integers> half;
+      constexpr hn::Repartition<To, Floats> longs;
+      hn::StoreU(hn::PromoteTo(longs, hn::LowerHalf(half, words)), longs, y + done);
+      hn::StoreU(hn::PromoteTo(longs, hn::UpperHalf(half, words)), longs, y + done + lanes / 2);
+    }
+  }
+  return done;
+}
+
 template <typename From, typename To>
 TILEWISE_KERNEL void cast_each(const MapInputs& inputs, void* output, int64_t count) {
   const auto* x = static_cast<const From*>(inputs.of[0]);
   auto* y = static_cast<To*>(output);
-  TILEWISE_INDEPENDENT for (int64_t i = 0; i < count; ++i) {
+  int64_t done = 0;
+  if constexpr (std::is_same_v<From, float> && std::is_integral_v<To> &&
+                (sizeof(To) < 4 || std::is_same_v<To, int64_t>)) {
+    done = cast_through_int32(x, y, count);
+  }
+  TILEWISE_INDEPENDENT for (int64_t i = done; i < count; ++i) {
     if constexpr (std::is_same_v<To, Flag>) {
       y[i] = static_cast<Flag>(value_of(x[i]) != 0);
     } else if constexpr (is_real<From> && !is_real<To>) {

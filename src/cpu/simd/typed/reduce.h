@@ -120,7 +120,14 @@ TILEWISE_KERNEL void scan_lines(const Scan& arguments) {
   if (job.input_stride == 1 && job.output_stride == 1 && job.count > 2) {
     HWY_ALIGN Total totals[widest_fold];
     for (int64_t i = 0; i < job.count; ++i) totals[i] = start;
+    // Stores to the totals queue up behind any to the output that misses the cache.
+    const int64_t row_bytes = job.count * int64_t{sizeof(T)};
+    const int64_t rows_ahead = 1 + 2048 / row_bytes;
     for (int64_t j = 0; j < job.length; ++j, input += job.input_step, output += job.output_step) {
+      for (int64_t i = 0; i < job.count; i += 64 / sizeof(T)) {
+        __builtin_prefetch(input + rows_ahead * job.input_step + i);
+        __builtin_prefetch(output + rows_ahead * job.output_step + i);
+      }
       TILEWISE_INDEPENDENT for (int64_t i = 0; i < job.count; ++i) {
         totals[i] = Join::of(totals[i], Total{input[i]});
         output[i] = static_cast<T>(totals[i]);
