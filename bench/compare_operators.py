@@ -23,7 +23,7 @@ from compare import positive
 from compare_sizes import OURS, THEIRS, open_side
 from operator_cases import FAMILIES, IMAGE, Tensors
 from operator_samples import Fed, Sample, graph_of, plain_sample
-from operator_survey import is_structural, surveyed_operators
+from operator_survey import is_structural, model_of, surveyed_operators
 from turns import wait_until_idle
 from workload import Arrays, Feed, Run, relative_error
 
@@ -49,12 +49,6 @@ class Timing:
 
     def __str__(self) -> str:
         return f"{self.name:64} {1e3 * self.seconds:8.3f} {self.speedup:8.2f}x {self.error:7.0e}"
-
-
-def model_of(graph: onnx.GraphProto, opset: int) -> bytes:
-    """In the oldest format that has the opset, since ONNX Runtime may lack the newest."""
-    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
-    return bytes(model.SerializeToString())
 
 
 def cases(dtype: str) -> Iterator[tuple[str, str, Sample | None]]:

@@ -44,7 +44,8 @@ def schema_of(operator: str) -> OpSchema:
 
 
 def model_of(graph: onnx.GraphProto, opset: int) -> bytes:
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+    """In the oldest format that has the opset, since ONNX Runtime may lack the newest."""
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
     return bytes(model.SerializeToString())
 
 
