@@ -4,6 +4,7 @@
 #include "cpu/bfloat_storage.h"
 #include "cpu/conv/prologue.h"
 #include "cpu/conv/strips.h"
+#include "cpu/elementwise/chain.h"
 #include "cpu/offers.h"
 #include "os/host_limits.h"
 
@@ -23,7 +24,12 @@ class CpuBackend final : public Backend {
   CpuBackend(DeviceInfo info, const Kernels* kernels, const Options& options,
              const GemmKernel* stand_in)
       : info_(std::move(info)) {
-    if (kernels != nullptr) machine_.emplace(*kernels, info_.threads, options, stand_in);
+    if (kernels == nullptr) return;
+    machine_.emplace(*kernels, info_.threads, options, stand_in);
+    if (info_.threads == 1) return;
+    DeviceInfo alone = info_;
+    alone.threads = 1;
+    serial_ = std::make_unique<CpuBackend>(std::move(alone), kernels, options, stand_in);
   }
 
   DeviceInfo info() const override { return info_; }
@@ -45,7 +51,9 @@ class CpuBackend final : public Backend {
   std::optional<Offer> joint_offer(std::span<const Request> requests) const override {
     if (!machine_) return std::nullopt;
     if (std::holds_alternative<Conv2d>(requests[0].op)) return strips_offer(*machine_, requests);
-    return prologue_offer(*machine_, requests);
+    if (std::holds_alternative<Conv2d>(requests.back().op))
+      return prologue_offer(*machine_, requests);
+    return chain_offer(*machine_, serial_ ? *serial_ : *this, requests);
   }
 
   bool fuses(const Request& request) const override {
@@ -84,6 +92,8 @@ class CpuBackend final : public Backend {
 
   DeviceInfo info_;
   std::optional<Machine> machine_;  // nothing where everything is left to the reference
+  /// For routines that run within a task. Null, if this back end has one thread itself.
+  std::unique_ptr<const CpuBackend> serial_;
 };
 
 }  // namespace

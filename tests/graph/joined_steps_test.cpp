@@ -1,4 +1,5 @@
-// Steps that run as one routine: expand, depthwise and project; or a map and a 1x1 convolution.
+// Steps that run as one routine: expand, depthwise and project; a map and a 1x1 convolution; or a
+// chain of maps.
 #include "backend/trained_weights.h"
 #include "core/strides.h"
 #include "harness/differential.h"
@@ -12,21 +13,26 @@ namespace {
 
 /// Steps in a row, with the result that the reference gives.
 struct Block {
-  Block(Random& random, const Dims& shape) : r(random), result(random.floats(shape)) {
-    latest = r.strides(result.info(), Layout::channels_last());
+  Block(Random& random, const Dims& shape, Layout of_images = Layout::channels_last())
+      : r(random), image_layout(of_images), result(random.floats(shape)) {
+    latest = r.strides(result.info(), image_layout);
     inputs.emplace_back(latest, result);
   }
 
-  void add_map(const Operator& op, const std::vector<Tensor>& others) {
-    Request request{op, {latest}};
-    std::vector<Tensor> operands{result};
+  /// The result so far goes in at that place among the other inputs.
+  void add_map(const Operator& op, const std::vector<Tensor>& others, int place = 0) {
+    Request request{op};
+    std::vector<Tensor> operands;
     for (const Tensor& other : others) {
-      const Layout layout = other.info().rank() == 4 ? Layout::channels_last() : Layout::dense();
+      const Layout layout = other.info().rank() == 4 ? image_layout : Layout::dense();
       const TensorInfo strided = r.strides(other.info(), layout);
       inputs.emplace_back(strided, other);
       request.inputs.emplace_back(strided);
       operands.push_back(other);
     }
+    request.inputs.insert(request.inputs.begin() + place, latest);
+    operands.insert(operands.begin() + place, result);
+    for (int i = 0; !requests.empty() && i <= place; ++i) request.in_place.push_back(i == place);
     result = compute(op, operands, "cpu:reference");
     finish(request);
   }
@@ -54,7 +60,7 @@ struct Block {
   }
 
   void finish(Request request) {
-    latest = r.strides(result.info(), Layout::channels_last());
+    latest = r.strides(result.info(), image_layout);
     request.outputs = {latest};
     requests.push_back(request);
   }
@@ -88,6 +94,7 @@ struct Block {
   }
 
   Random& r;
+  Layout image_layout;
   Tensor result;
   TensorInfo latest;
   std::vector<Guarded> inputs;
@@ -182,6 +189,55 @@ TEST(Prologue, TakesAGateAndGivesTheBitsOfItsSteps) {
   EXPECT_THAT(joined.plan(inputs).steps, joins);
   EXPECT_THAT(separate.plan(inputs).steps, testing::Not(joins));
   EXPECT_TRUE(agrees(joined.run(inputs)[0], separate.run(inputs)[0], 0));
+}
+
+TEST(Chain, AnyMapsAndReductionAgreeWithTheReference) {
+  sweep(40, [](Random& r, int seed) {
+    const Dims shape{r.between(1, 3), r.between(1, 9), r.between(20, 40), 17 + seed};
+    const auto any_part = [&] {
+      Dims part = shape;
+      for (int64_t& size : part) size = r.one_in(2) ? 1 : size;
+      return part;
+    };
+    Block block(r, shape, Layout{});
+    block.add_map(Unary{Unary::Function::negate}, {});
+    for (int64_t links = r.between(1, 2); links > 0; --links) {
+      const auto place = static_cast<int>(r.between(0, 1));
+      if (r.one_in(2)) {
+        block.add_map(Binary{Binary::Function::subtract}, {r.floats(any_part())}, place);
+      } else if (r.one_in(2)) {
+        block.add_map(Where{}, {r.tensor({DType::boolean, any_part()}), r.floats(any_part())},
+                      1 + place);
+      } else {
+        block.add_map(Binary{Binary::Function::less}, {r.floats(any_part())}, place);
+        block.add_map(Cast{DType::f32}, {});
+      }
+    }
+    const Dims axes = r.pick<Dims>({{0}, {1}, {2}, {3}, {2, 3}, {0, 1}, {0, 1, 2, 3}});
+    const auto function = r.pick({Reduce::Function::sum, Reduce::Function::max});
+    if (seed % 2 == 0) block.add_map(Reduce{function, axes, r.one_in(2)}, {});
+    block.check();
+  });
+}
+
+TEST(Chain, TakesLargeTensorsAloneAndGivesTheBitsOfItsSteps) {
+  const auto formula = [](int64_t rows, bool shows_all) {
+    Graph graph;
+    const Value x = graph.input("x", DType::f32, {rows, 500});
+    const Value sine = graph.add(Unary{Unary::Function::sin}, {x});
+    const Value square = graph.add(Binary{Binary::Function::multiply}, {sine, sine});
+    graph.output("y", graph.add(Cast{DType::f16},
+                                {graph.add(Binary{Binary::Function::subtract}, {x, square})}));
+    if (shows_all) graph.output("sine", sine);
+    return Model(graph);
+  };
+  const auto has_chain = testing::Contains(testing::Field(&StepReport::fused, testing::SizeIs(3)));
+  const Inputs large{{"x", Random(0).floats({201, 500})}};
+  EXPECT_THAT(formula(201, false).plan(large).steps, has_chain);
+  EXPECT_THAT(formula(201, true).plan(large).steps, testing::Not(has_chain));
+  EXPECT_THAT(formula(9, false).plan({{"x", Random(0).floats({9, 500})}}).steps,
+              testing::Not(has_chain));
+  EXPECT_TRUE(agrees(formula(201, false).run(large)[0], formula(201, true).run(large)[0], 0));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "ops/describe.h"
+#include "ops/traits.h"
 #include "reference/reference.h"
 #include "runtime/plan/schedule.h"
 
@@ -10,6 +11,10 @@ namespace {
 
 /// But for the product that ends a squeeze-and-excite block.
 constexpr size_t most_steps = 3;
+
+bool maps_elements(const Operator& op) {
+  return is_any<Unary, Binary, Where, Cast, Quantize, Dequantize>(op);
+}
 
 std::vector<int> count_readers(const Schedule& schedule) {
   std::vector<int> readers(schedule.tensor_count());
@@ -39,10 +44,11 @@ bool may_follow(std::span<const ScheduledStep> steps, size_t i) {
          steps[i].step->fusion.empty();
 }
 
-/// The step's other inputs, after the one that the step before hands on.
+/// All but what the step before hands on.
 TensorIds other_inputs(const ScheduledStep& scheduled, TensorId handed_on) {
-  if (scheduled.inputs[0] != handed_on) return {scheduled.inputs[0]};
-  return {scheduled.inputs.begin() + 1, scheduled.inputs.end()};
+  TensorIds others;
+  std::ranges::remove_copy(scheduled.inputs, std::back_inserter(others), handed_on);
+  return others;
 }
 
 /// The requests of the first step and of those that may follow it, for as long as each hands its
@@ -63,12 +69,41 @@ std::vector<Request> leading_run(const Schedule& schedule, std::span<const Sched
   return run;
 }
 
-/// It goes by the name of its first convolution.
+/// An elementwise step on the host, whose output is worth keeping in the cache.
+bool may_start_chain(const Schedule& schedule, const ScheduledStep& scheduled) {
+  constexpr int64_t fewest_elements = 1 << 16;
+  return scheduled.offer != nullptr && !scheduled.offer->on_accelerator &&
+         schedule.info(scheduled.output).elements() >= fewest_elements &&
+         maps_elements(scheduled.op());
+}
+
+/// As leading_run(), for such a step, the like ones after it, and a Reduce that may end them.
+std::vector<Request> leading_chain(const Schedule& schedule, std::span<const ScheduledStep> steps,
+                                   const std::vector<int>& readers, const Backend& backend) {
+  constexpr size_t longest = 16;
+  std::vector<Request> chain;
+  if (!has_fast_kernel(steps[0], backend)) return chain;
+  for (size_t i = 1; i < std::min(steps.size(), longest) && may_start_chain(schedule, steps[i - 1]);
+       ++i) {
+    const ScheduledStep& next = steps[i];
+    const TensorId handed_on = steps[i - 1].output;
+    const int64_t uses = std::ranges::count(next.inputs, handed_on);
+    if (uses == 0 || readers[handed_on] != uses || !has_fast_kernel(next, backend)) break;
+    if (!maps_elements(next.op()) && !is_any<Reduce>(next.op())) break;
+    if (i == 1) chain.push_back(schedule.request_of(steps[0]));
+    Request& request = chain.emplace_back(schedule.request_of(next));
+    for (const TensorId input : next.inputs) request.in_place.push_back(input == handed_on);
+  }
+  return chain;
+}
+
+/// It goes by the name of its first convolution, or else of its first step.
 ScheduledStep joined(std::span<const ScheduledStep> steps, std::span<const Request> requests,
                      const Offer& offer) {
-  const ScheduledStep& main = *std::find_if(steps.begin(), steps.end(), is_convolution);
-  ScheduledStep whole{main.step, {steps[0].inputs[0]}, steps.back().output, &offer};
-  TensorId handed_on = steps[0].inputs[0];
+  const auto convolution = std::ranges::find_if(steps, is_convolution);
+  const ScheduledStep& main = convolution != steps.end() ? *convolution : steps[0];
+  ScheduledStep whole{main.step, {}, steps.back().output, &offer};
+  TensorId handed_on = absent;
   for (const ScheduledStep& part : steps) {
     const TensorIds others = other_inputs(part, std::exchange(handed_on, part.output));
     whole.inputs.insert(whole.inputs.end(), others.begin(), others.end());
@@ -86,11 +121,15 @@ ScheduledStep joined(std::span<const ScheduledStep> steps, std::span<const Reque
 
 void join_steps(Schedule& schedule, const Backend& backend) {
   std::vector<ScheduledStep>& steps = schedule.steps;
-  if (std::ranges::none_of(steps, is_convolution)) return;
+  const auto may_join = [&](const ScheduledStep& scheduled) {
+    return is_convolution(scheduled) || may_start_chain(schedule, scheduled);
+  };
+  if (std::ranges::none_of(steps, may_join)) return;
   const std::vector<int> readers = count_readers(schedule);
   auto kept = steps.begin();
   for (std::span rest(steps); !rest.empty(); ++kept) {
     std::vector<Request> run = leading_run(schedule, rest, readers, backend);
+    if (run.empty()) run = leading_chain(schedule, rest, readers, backend);
     for (; run.size() > 1; run.pop_back()) {
       std::optional<Offer> offer = backend.joint_offer(run);
       if (!offer || offer->cost >= 0) continue;

@@ -118,7 +118,7 @@ def test_data_whose_shape_alone_decides_stays_data(cli):
     }""")
     assert_agrees(model, {"x": random(300, 300)})
     steps = cli.json("inspect", cli.write("m.onnx", model))["plan"]["steps"]
-    assert [step["op"] for step in steps] == ["Sin"] * 4
+    assert [op for step in steps for op in (step["op"], *step["fused"])] == ["Sin"] * 4
 
 
 AS_STRIDED = """g (float[batch,6,3,3] x) => (float[] y)
