@@ -46,7 +46,11 @@ class PlanarPool {
     float* windows = windows_.in(call.workspace, worker);
     float* output = call.output() + plane[1] + top * output_[2];
 
-    pool_columns(call.input(0) + plane[0], {top, top + rows}, columns);
+    const float* input = call.input(0) + plane[0];
+    const bool has_one_pass =
+        !is_average() && x.kernel == 1 && x.stride == 1 && x.pad_before == 0 && x.output == x.input;
+    if (has_one_pass) return pool_columns(input, {top, top + rows}, output, output_[2]);
+    pool_columns(input, {top, top + rows}, columns, pitch_);
     PixelReduction along{.function = function(),
                          .input = {columns, 0, x.dilation},
                          .rows = 1,
@@ -86,7 +90,7 @@ class PlanarPool {
     return is_average() ? ReduceFunction::sum : ReduceFunction::max;
   }
 
-  void pool_columns(const float* plane, Range rows, float* target) const {
+  void pool_columns(const float* plane, Range rows, float* target, int64_t target_stride) const {
     const Window& y = window_.y;
     const int64_t pad = window_.x.pad_before;
     const Range inside{std::clamp<int64_t>(pad, 0, pitch_),
@@ -97,15 +101,16 @@ class PlanarPool {
     }
     for_each_run_of_taps(y, rows, [&](Range outputs, Range taps) {
       const int64_t first = y.position(outputs.begin, taps.begin) * input_[2] + inside.begin - pad;
-      kernels_->reduce({.function = function(),
-                        .input = {plane + first, 0, input_[2] * y.dilation},
-                        .rows = 1,
-                        .columns = taps.size(),
-                        .channels = inside.size(),
-                        .output = target + (outputs.begin - rows.begin) * pitch_ + inside.begin,
-                        .repeats = outputs.size(),
-                        .input_step = input_[2] * y.stride,
-                        .output_step = pitch_});
+      kernels_->reduce(
+          {.function = function(),
+           .input = {plane + first, 0, input_[2] * y.dilation},
+           .rows = 1,
+           .columns = taps.size(),
+           .channels = inside.size(),
+           .output = target + (outputs.begin - rows.begin) * target_stride + inside.begin,
+           .repeats = outputs.size(),
+           .input_step = input_[2] * y.stride,
+           .output_step = target_stride});
     });
   }
 

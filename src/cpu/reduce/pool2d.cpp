@@ -144,9 +144,10 @@ Offers offers(const Machine& machine, const Pool2d& op, const Request& request) 
                    static_cast<double>(taps + (output.shape[1] < machine.kernels.lanes ? 12 : 4));
   if (std::optional<Offer> planar = planar_pool_offer(machine, op, request))
     offers.push_back(std::move(*planar));
+  // Both algorithms wait for memory, and a copy makes them wait once more.
   for (Offer& offer : offers) {
     if (!offer.input(0).accepts(input))
-      offer.cost += transposition_cost(input.elements() + output.elements());
+      offer.cost += 2 * transposition_cost(input.elements() + output.elements());
   }
   return offers;
 }
