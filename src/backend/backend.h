@@ -58,9 +58,11 @@ struct Request {
   /// On an accelerator: whether to set DeviceCall::overflow_flag if a finite number is stored as an
   /// infinite float16.
   bool reports_overflow = false;
-  /// For a product of floats: its weights are a constant that has_long_fractions(), so that nobody
-  /// expects an exact result.
+  /// For a product of floats or a recurrent layer: its weights are a constant that
+  /// has_long_fractions(), so that nobody expects an exact result.
   bool has_trained_weights = false;
+  /// In a chain for Backend::joint_offer(): the inputs that are the output of the request before.
+  std::vector<bool> handed_on{};
 
   const TensorInfo& input(size_t index) const { return inputs[index].info; }
   const TensorInfo& output() const { return outputs[0]; }
@@ -69,6 +71,7 @@ struct Request {
   /// Whether each input has elements, and one of those types.
   bool has_inputs_of(std::initializer_list<DType> types) const;
   bool is_in_place(size_t index) const { return index < in_place.size() && in_place[index]; }
+  bool is_handed_on(size_t index) const { return index < handed_on.size() && handed_on[index]; }
 };
 
 /// The strides that an implementation accepts for a tensor.
@@ -184,9 +187,10 @@ class detail::Backend {
   /// Whether this is such an operator. If so, it has an offer when its first input, its residual
   /// and its output are bfloat16 in any mixture. The answer does not depend on the sizes of those.
   virtual bool takes_bfloats(const Request& /*request*/) const { return false; }
-  /// One routine for several requests, of which each is the first input of the next and is needed
-  /// by nothing else. Their strides are final. Its inputs are theirs in order, less those that it
-  /// hands on itself. Its cost is negative if it is faster than they are one by one.
+  /// One routine for several requests, of which each is the first input of the next, or as its
+  /// `handed_on` says, and is needed by nothing else. Their strides are final. Its inputs are
+  /// theirs in order, less those that it hands on itself. Its cost is negative if it is faster than
+  /// they are one by one.
   virtual std::optional<Offer> joint_offer(std::span<const Request> /*requests*/) const {
     return std::nullopt;
   }

@@ -51,8 +51,7 @@ class CpuBackend final : public Backend {
   std::optional<Offer> joint_offer(std::span<const Request> requests) const override {
     if (!machine_) return std::nullopt;
     if (std::holds_alternative<Conv2d>(requests[0].op)) return strips_offer(*machine_, requests);
-    if (std::holds_alternative<Conv2d>(requests.back().op))
-      return prologue_offer(*machine_, requests);
+    if (std::holds_alternative<Conv2d>(requests[1].op)) return prologue_offer(*machine_, requests);
     return chain_offer(*machine_, serial_ ? *serial_ : *this, requests);
   }
 

@@ -39,6 +39,10 @@ bool is_any(const Operator& op) {
 inline bool is(OperatorKind kind, const Operator& op) { return traits_of(op).kind == kind; }
 inline bool is_view(const Operator& op) { return is(OperatorKind::view, op); }
 inline bool is_elementwise(const Operator& op) { return is(OperatorKind::elementwise, op); }
+/// Each output element follows from the inputs' elements at its own place, for any types.
+inline bool maps_elements(const Operator& op) {
+  return is_any<Unary, Binary, Where, Cast, Quantize, Dequantize>(op);
+}
 inline bool is_view_or_copy(const Operator& op) {
   return is_view(op) || is(OperatorKind::copy, op);
 }

@@ -42,6 +42,11 @@ struct Window {
     return {begin, std::clamp(ceil_div(places.end - first, dilation), begin, kernel)};
   }
   Range taps_inside(int64_t out) const { return taps_within(out, {0, input}); }
+  /// Of `count` places that are a stride apart from `start` on, those inside the input.
+  Range strides_inside(int64_t start, int64_t count) const {
+    const int64_t begin = std::clamp<int64_t>(ceil_div(-start, stride), 0, count);
+    return {begin, std::clamp(ceil_div(input - start, stride), begin, count)};
+  }
   /// What an average divides by.
   int64_t tap_count(int64_t out, bool count_pads) const {
     return (count_pads ? taps_within(out, {-pad_before, input + pad_after}) : taps_inside(out))

@@ -32,7 +32,7 @@ struct Block {
     }
     request.inputs.insert(request.inputs.begin() + place, latest);
     operands.insert(operands.begin() + place, result);
-    for (int i = 0; !requests.empty() && i <= place; ++i) request.in_place.push_back(i == place);
+    for (int i = 0; !requests.empty() && i <= place; ++i) request.handed_on.push_back(i == place);
     result = compute(op, operands, "cpu:reference");
     finish(request);
   }
@@ -199,7 +199,7 @@ TEST(Chain, AnyMapsAndReductionAgreeWithTheReference) {
       for (int64_t& size : part) size = r.one_in(2) ? 1 : size;
       return part;
     };
-    Block block(r, shape, Layout{});
+    Block block(r, shape, Layout::innermost(static_cast<int>(r.between(2, 3))));
     block.add_map(Unary{Unary::Function::negate}, {});
     for (int64_t links = r.between(1, 2); links > 0; --links) {
       const auto place = static_cast<int>(r.between(0, 1));
@@ -218,6 +218,18 @@ TEST(Chain, AnyMapsAndReductionAgreeWithTheReference) {
     if (seed % 2 == 0) block.add_map(Reduce{function, axes, r.one_in(2)}, {});
     block.check();
   });
+}
+
+TEST(Chain, AProductMayPassTheRangeOfFloatsOnItsWay) {
+  std::vector<float> values(80000, 1);
+  std::fill_n(values.begin(), 200, 2.0F);
+  std::fill_n(values.rbegin(), 200, 0.5F);
+  Graph graph;
+  const Value sizes =
+      graph.add(Unary{Unary::Function::abs}, {graph.input("x", DType::f32, {80000})});
+  graph.output("y", graph.add(Reduce{Reduce::Function::product, {0}}, {sizes}));
+  const Tensor y = Model(graph).run({{"x", Tensor::from({80000}, values)}})[0];
+  EXPECT_THAT(y.to_vector<float>(), testing::ElementsAre(1));
 }
 
 TEST(Chain, TakesLargeTensorsAloneAndGivesTheBitsOfItsSteps) {

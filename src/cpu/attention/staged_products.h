@@ -14,6 +14,7 @@ class StagedAttentionProducts {
  public:
   static constexpr int64_t block_keys = 224;
 
+  /// The kernel's panels are chunk_side wide, as those of all staged kernels are.
   StagedAttentionProducts(const Machine& machine, const GemmKernel& kernel,
                           const AttentionShape& shape, WorkspaceLayout& workspace);
 

@@ -51,13 +51,6 @@ struct PlanarTiling {
   int64_t down = 0;
 };
 
-/// Of the `count` places from that of output `first` on in one phase, those inside the input.
-Range places_inside(const Window& window, int64_t first, int64_t phase, int64_t count) {
-  const int64_t start = window.position(first) + phase;
-  const int64_t begin = std::clamp<int64_t>(ceil_div(-start, window.stride), 0, count);
-  return {begin, std::clamp(ceil_div(window.input - start, window.stride), begin, count)};
-}
-
 class PlanarConvolution {
  public:
   PlanarConvolution(const Machine& machine, const Convolution& conv, const ConvWeights& weights,
@@ -131,9 +124,10 @@ class PlanarConvolution {
     const int64_t height = tiling_.height + tiling_.y.halo;
     for (int64_t channel = 0; channel < conv_.group_inputs; ++channel) {
       for (const int64_t y_phase : tiling_.y.phases) {
-        const Range rows = places_inside(conv_.y, tile.top, y_phase, height);
+        const Range rows = conv_.y.strides_inside(conv_.y.position(tile.top) + y_phase, height);
         for (const int64_t x_phase : tiling_.x.phases) {
-          const Range columns = places_inside(conv_.x, tile.left, x_phase, tiling_.pitch);
+          const Range columns =
+              conv_.x.strides_inside(conv_.x.position(tile.left) + x_phase, tiling_.pitch);
           if (rows.size() * columns.size() < tiling_.plane)
             std::fill_n(target, tiling_.plane, 0.0F);
           if (rows.size() * columns.size() > 0) {

@@ -10,9 +10,7 @@ namespace {
 
 /// The outputs for which that tap lies inside the input.
 Range outputs_of_tap(const Window& window, int64_t tap) {
-  const int64_t start = window.position(0, tap);
-  const int64_t begin = std::clamp<int64_t>(ceil_div(-start, window.stride), 0, window.output);
-  return {begin, std::clamp(ceil_div(window.input - start, window.stride), begin, window.output)};
+  return window.strides_inside(window.position(0, tap), window.output);
 }
 
 Window window_of_tap(const Window& whole, int64_t tap, Range outputs) {

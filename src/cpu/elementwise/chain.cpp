@@ -12,20 +12,32 @@
 namespace tilewise::cpu {
 namespace {
 
-bool maps_elements(const Operator& op) {
-  return is_any<Unary, Binary, Where, Cast, Quantize, Dequantize>(op);
-}
-
 constexpr int64_t chain_block_elements = 6144;
 constexpr int64_t largest_chain_block = 1 << 15;
-/// Any fewer would be more work to find than to copy.
+/// A block keeps at least so many contiguous elements, for the sake of hardware prefetching.
 constexpr int64_t shortest_block_run = 128;
+constexpr int64_t widest_element = sizeof(double);
 
-/// Whether it ends with a reduction of all axes, which can join the results of the blocks likewise.
+/// Whether it ends with a reduction of all axes that can be applied to each block, and then to
+/// their results. A mean would weigh the blocks alike, and a block's product could overflow its
+/// type.
 bool reduces_in_parts(std::span<const Request> requests) {
+  using enum Reduce::Function;
   const auto* reduce = std::get_if<Reduce>(&requests.back().op);
-  return reduce != nullptr && reduce->function != Reduce::Function::mean &&
+  return reduce != nullptr && is_among(reduce->function, {sum, min, max}) &&
          requests.back().output().elements() == 1;
+}
+
+/// A transposing step needs squarish blocks of its own, or it would use little of each cache line.
+bool transposes(const Request& request) {
+  const TensorInfo& output = request.output();
+  int innermost = 0;
+  for (const int64_t axis : memory_order(output)) {
+    if (output.shape[static_cast<int>(axis)] > 1) innermost = static_cast<int>(axis);
+  }
+  return std::ranges::any_of(request.inputs, [&](const Operand& input) {
+    return std::abs(broadcast_to(input.info, output.shape).strides[innermost]) > 1;
+  });
 }
 
 /// The shape of a block, which is otherwise whole along the axes that are reduced. Nothing, if it
@@ -81,7 +93,7 @@ std::vector<Request> block_requests(const Dims& block, std::span<const Request> 
       TensorInfo& handed_on = steps.back().outputs[0];
       handed_on = in_order(handed_on, memory_order(whole));
       for (size_t i = 0; i < step.inputs.size(); ++i) {
-        if (request.is_in_place(i)) step.inputs[i] = handed_on;
+        if (request.is_handed_on(i)) step.inputs[i] = handed_on;
       }
     }
     steps.push_back(std::move(step));
@@ -102,6 +114,7 @@ class Chain {
     }
     steps_ = block_requests(block, requests);
     int64_t scratch_bytes = 0;
+    // Each step has had an offer for the whole, and such offers take any sizes and strides.
     for (const bool is_last : {false, true}) {
       for (const Request& step : is_last ? block_requests(last_block, requests) : steps_) {
         routines_[is_last].push_back(serial.offers(step).at(0).configure(step, cache));
@@ -119,7 +132,8 @@ class Chain {
     }
     scratch_ = workspace_.add<std::byte>(scratch_bytes, machine.threads());
     for (auto& buffer : handed_on_)
-      buffer = workspace_.add<std::byte>(8 * product(block, 0, block.size()), machine.threads());
+      buffer = workspace_.add<std::byte>(widest_element * product(block, 0, block.size()),
+                                         machine.threads());
   }
 
   int64_t workspace_bytes() const { return workspace_.bytes(); }
@@ -162,7 +176,7 @@ class Chain {
       const Request& step = steps_[i];
       SmallVector<const std::byte*, 3> inputs;
       for (size_t j = 0; j < step.inputs.size(); ++j)
-        inputs.push_back(step.is_in_place(j) ? result : *given++ + start(step.input(j)));
+        inputs.push_back(step.is_handed_on(j) ? result : *given++ + start(step.input(j)));
       result = i + 1 < steps_.size() ? handed_on_[i % 2].in(call.workspace, worker) : output;
       routines_[is_last][i].run({inputs, {&result, 1}, scratch_.in(call.workspace, worker)});
     }
@@ -189,9 +203,8 @@ std::optional<Offer> chain_offer(const Machine& machine, const Backend& serial,
                                  std::span<const Request> requests) {
   const TensorInfo& whole = requests[0].output();
   for (const Request& request : requests) {
-    const bool is_last_reduction = &request == &requests.back() && is_any<Reduce>(request.op);
-    if (!is_last_reduction && !(maps_elements(request.op) && request.output().shape == whole.shape))
-      return std::nullopt;
+    if (&request == &requests.back() && is_any<Reduce>(request.op)) break;
+    if (request.output().shape != whole.shape || transposes(request)) return std::nullopt;
   }
   const std::optional<Dims> block = block_shape(requests);
   if (!block) return std::nullopt;

@@ -105,9 +105,10 @@ Term window_sums(Term x, Windows windows) {
   }
   const auto sum_images = [](Term images, const Plane& plane) {
     const int64_t channels = images.size(1);
+    if (channels == 0) return images.then(with_windows({}, plane));  // A convolution needs a group.
     const Term ones =
         images.number(1).expand({channels, 1, plane.kernel.height, plane.kernel.width});
-    const Conv2d op{plane.stride, plane.pads, plane.dilation, std::max<int64_t>(channels, 1)};
+    const Conv2d op{plane.stride, plane.pads, plane.dilation, channels};
     return images.tracer().emit(op, {images, ones});
   };
   return pool_by(sum_images, x, windows);

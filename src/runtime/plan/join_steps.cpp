@@ -12,10 +12,6 @@ namespace {
 /// But for the product that ends a squeeze-and-excite block.
 constexpr size_t most_steps = 3;
 
-bool maps_elements(const Operator& op) {
-  return is_any<Unary, Binary, Where, Cast, Quantize, Dequantize>(op);
-}
-
 std::vector<int> count_readers(const Schedule& schedule) {
   std::vector<int> readers(schedule.tensor_count());
   for (const ScheduledStep& scheduled : schedule.steps) {
@@ -92,7 +88,7 @@ std::vector<Request> leading_chain(const Schedule& schedule, std::span<const Sch
     if (!maps_elements(next.op()) && !is_any<Reduce>(next.op())) break;
     if (i == 1) chain.push_back(schedule.request_of(steps[0]));
     Request& request = chain.emplace_back(schedule.request_of(next));
-    for (const TensorId input : next.inputs) request.in_place.push_back(input == handed_on);
+    for (const TensorId input : next.inputs) request.handed_on.push_back(input == handed_on);
   }
   return chain;
 }

@@ -136,9 +136,16 @@ def test_the_index_of_a_maximum_is_that_of_the_first_nan_or_tie():
     assert_identical(indices, ints(1, 3, 6).reshape(1, 1, 3))
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
+def test_a_volume_may_have_no_channels(op):
+    (y,) = run(op, random(1, 0, 4, 5, 6), kernel_shape=[2, 2, 2])
+    assert y.shape == (1, 0, 3, 4, 5)
+
+
+@pytest.mark.parametrize("channels", [2, 9])
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
-def test_bytes_are_pooled(dtype):
-    x = np.random.default_rng(0).integers(-128, 128, (1, 2, 4, 5)).astype(dtype)
+def test_bytes_are_pooled(dtype, channels):
+    x = np.random.default_rng(0).integers(-128, 128, (1, channels, 4, 5)).astype(dtype)
     assert_agrees(*one_node("MaxPool", x, kernel_shape=[2, 2], pads=[1] * 4, outputs=2))
 
 
