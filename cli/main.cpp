@@ -87,7 +87,7 @@ void add_model_options(CLI::App& command, std::string& model, Options& options) 
   command.add_option("model", model, "An ONNX file")->required()->type_name("FILE");
   command.add_option("--device", options.device, "A name from `tilewise devices`")
       ->capture_default_str();
-  command.add_option("--threads", options.threads, "0 is as many as the process may use")
+  command.add_option("--threads", options.threads, "0 is one for each usable fast core")
       ->check(at_least(0))
       ->capture_default_str();
   command

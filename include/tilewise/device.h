@@ -48,7 +48,7 @@ struct Options {
   /// "cpu:VARIANT" has that one of its variants. "opencl" is a GPU if there is one, or else any
   /// OpenCL device; "opencl:N" is that one of them.
   std::string device = "cpu";
-  /// 0 is as many as the process may use, by its affinity and its cgroup's quota.
+  /// 0 is one for each fast core that the process may use, by its affinity and its cgroup's quota.
   int threads = 0;
   Precision precision = Precision::f32;
   /// Whether convolutions may use Winograd's algorithm. See docs/winograd.md for its accuracy.

@@ -50,7 +50,7 @@ class Model:
     """An ONNX model on a device. Any number of threads may run it at once.
 
     `path_or_bytes` is a file or its contents. The model takes a private copy of either.
-    `threads=0` is as many as the process may use. `precision="bf16"` lets a CPU compute in
+    `threads=0` is one for each usable fast core. `precision="bf16"` lets a CPU compute in
     bfloat16, `"f16"` lets a GPU compute in half precision, and `"strict"` allows plain
     multiply-adds alone. `winograd=False` makes every convolution direct.
 

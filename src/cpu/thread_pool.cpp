@@ -44,9 +44,12 @@ bool spin_until(const Ready& ready) {
 /// Each thread starts on a contiguous share of the tasks, so that from layer to layer it tends to
 /// meet the data that it wrote, and then helps with the others' shares. The caller waits only for
 /// workers that have entered the job, never for one that is still waking up.
+///
+/// A thread on a slow core leaves the last tasks to the fast ones, which would otherwise finish and
+/// wait for it. No thread is pinned, so each looks up its core when it enters a job.
 class ThreadPool::WorkerGroup {
  public:
-  explicit WorkerGroup(int threads) : shares_(threads) {}
+  WorkerGroup(int threads, Cores cores) : cores_(std::move(cores)), shares_(threads) {}
   WorkerGroup(const WorkerGroup&) = delete;
   WorkerGroup& operator=(const WorkerGroup&) = delete;
 
@@ -70,9 +73,15 @@ class ThreadPool::WorkerGroup {
     }
     task_ = &task;
     announce();
-    work(task, 0);
+    const int64_t to_leave = tasks_to_leave();
+    work(task, 0, to_leave);
+    if (to_leave > 0) {
+      spin_until([this] { return unclaimed_tasks() == 0; });
+      wait_for_workers();
+      work(task, 0, 0);  // what no worker on a fast core has come for
+    }
     task_ = nullptr;
-    while (!spin_until([this] { return entered_ == 0; })) std::this_thread::yield();
+    wait_for_workers();
     return true;
   }
 
@@ -112,15 +121,32 @@ class ThreadPool::WorkerGroup {
       }
       seen = generation_;
       ++entered_;
-      if (const Task* task = task_) work(*task, worker);
+      if (const Task* task = task_) work(*task, worker, tasks_to_leave());
       --entered_;
     }
   }
 
-  void work(const Task& task, int worker) {
+  void wait_for_workers() const {
+    while (!spin_until([this] { return entered_ == 0; })) std::this_thread::yield();
+  }
+
+  int64_t tasks_to_leave() const {
+    if (!cores_.topology.is_mixed()) return 0;
+    return cores_.topology.tasks_to_leave(cores_.current(), static_cast<int>(shares_.size()));
+  }
+
+  int64_t unclaimed_tasks() const {
+    int64_t count = 0;
+    for (const Share& share : shares_)
+      count += std::max<int64_t>(share.end - share.next.load(std::memory_order_relaxed), 0);
+    return count;
+  }
+
+  void work(const Task& task, int worker, int64_t to_leave) {
     for (size_t i = 0; i < shares_.size(); ++i) {
       Share& share = shares_[(worker + i) % shares_.size()];
       while (share.next.load(std::memory_order_relaxed) < share.end) {
+        if (to_leave > 0 && unclaimed_tasks() <= to_leave) return;
         const int64_t index = share.next.fetch_add(1, std::memory_order_relaxed);
         if (index < share.end) task(index, worker);
       }
@@ -128,6 +154,7 @@ class ThreadPool::WorkerGroup {
   }
 
   const int epoch_ = process_epoch();
+  const Cores cores_;
   std::mutex caller_mutex_;
   bool started_ = false;
   std::vector<Share> shares_;
@@ -152,7 +179,7 @@ ThreadPool::~ThreadPool() {
 ThreadPool::WorkerGroup& ThreadPool::workers() const {
   WorkerGroup* current = group_;
   if (current != nullptr && current->is_of_this_process()) return *current;
-  auto fresh = std::make_unique<WorkerGroup>(threads_);
+  auto fresh = std::make_unique<WorkerGroup>(threads_, cores_);
   return group_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
 

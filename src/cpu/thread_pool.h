@@ -2,12 +2,14 @@
 // and start afresh in a forked child.
 #pragma once
 
+#include <sched.h>
 #include <tilewise/device.h>
 
 #include <atomic>
 #include <cstdint>
 
 #include "core/function_ref.h"
+#include "os/topology.h"
 
 namespace tilewise::cpu {
 
@@ -17,9 +19,16 @@ using Task = FunctionRef<void(int64_t task, int worker)>;
 
 class ThreadPool {
  public:
+  /// The cores, and how a thread learns which one it is on. Tests make both up.
+  struct Cores {
+    Topology topology;
+    int (*current)();
+  };
+
   /// With an executor, it has no workers of its own.
-  explicit ThreadPool(int threads, Executor executor = {})
-      : threads_(threads), executor_(std::move(executor)) {}
+  explicit ThreadPool(int threads, Executor executor = {},
+                      Cores cores = {Topology::of_caller(), sched_getcpu})
+      : threads_(threads), executor_(std::move(executor)), cores_(std::move(cores)) {}
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -40,6 +49,7 @@ class ThreadPool {
 
   int threads_;
   Executor executor_;
+  Cores cores_;
   mutable std::atomic<WorkerGroup*> group_ = nullptr;
 };
 

@@ -26,21 +26,6 @@ int64_t number_in(const std::string& file) {
   return number;
 }
 
-/// Where cores differ, sysfs gives each a capacity. The little ones often come first.
-std::string folder_of_fastest_core(const std::string& sysfs) {
-  std::string fastest = sysfs + "/cpu0";
-  int64_t highest = 0;
-  for (int index = 0;; ++index) {
-    const std::string folder = fmt::format("{}/cpu{}", sysfs, index);
-    const int64_t capacity = number_in(folder + "/cpu_capacity");
-    if (capacity == 0) return fastest;
-    if (capacity > highest) {
-      fastest = folder;
-      highest = capacity;
-    }
-  }
-}
-
 void note_cache(CpuCore& core, int64_t level, int64_t bytes) {
   if (level == 2 && bytes > 0) core.l2_bytes = bytes;
   if (level == 3 && bytes > 0) core.l3_bytes = bytes;
@@ -170,7 +155,7 @@ bool request_amx() {
 }
 
 CpuCore fastest_core(const std::string& sysfs) {
-  const std::string folder = folder_of_fastest_core(sysfs);
+  const std::string folder = fmt::format("{}/cpu{}", sysfs, Topology::read(sysfs).fastest_core());
   CpuCore core = identify_core(folder);
   // sysfs has the last word, since CPUID describes whichever core the thread happens to be on.
   for (int index = 0; index < most_caches; ++index) {

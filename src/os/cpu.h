@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "os/topology.h"
+
 namespace tilewise {
 
 /// The instructions that this process may execute. Those of another architecture are false.
@@ -36,6 +38,6 @@ struct CpuCore {
 };
 
 /// The first of the machine's fastest cores, whichever core the caller runs on.
-CpuCore fastest_core(const std::string& sysfs = "/sys/devices/system/cpu");
+CpuCore fastest_core(const std::string& sysfs = cpu_sysfs);
 
 }  // namespace tilewise

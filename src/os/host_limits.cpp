@@ -1,11 +1,9 @@
 #include "os/host_limits.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
-#include <thread>
 
 #include "core/arithmetic.h"
 
@@ -59,11 +57,8 @@ CgroupLimits cgroup_limits(const std::string& membership, const std::string& mou
   return limits;
 }
 
-int usable_threads(const CgroupLimits& cgroup) {
-  cpu_set_t allowed;
-  const int64_t threads = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                              ? CPU_COUNT(&allowed)
-                              : std::thread::hardware_concurrency();
+int usable_threads(const CgroupLimits& cgroup, const Topology& cores) {
+  const int64_t threads = cores.fast_cores();
   return static_cast<int>(std::max<int64_t>(1, std::min(threads, cgroup.cpus.value_or(threads))));
 }
 

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "os/topology.h"
+
 namespace tilewise {
 
 /// The tightest limits of a cgroup (version 1 or 2) and its ancestors.
@@ -16,8 +18,8 @@ struct CgroupLimits {
 CgroupLimits cgroup_limits(const std::string& membership = "/proc/self/cgroup",
                            const std::string& mount = "/sys/fs/cgroup");
 
-/// As many threads as can run at once, by the caller's affinity and the cgroup's quota.
-int usable_threads(const CgroupLimits& cgroup);
+/// As many threads as can run at once on the fast cores, within the cgroup's quota.
+int usable_threads(const CgroupLimits& cgroup, const Topology& cores = Topology::of_caller());
 
 /// The bytes of the machine's memory, or of the cgroup's share.
 int64_t usable_memory(const CgroupLimits& cgroup);
