@@ -112,6 +112,22 @@ struct Binary {
   bool operator==(const Binary&) const = default;
 };
 
+/// a, b -> a * b * scale, broadcast as in NumPy, with an exact product and one rounding. Each
+/// tensor has 8- or 16-bit integers of a type of its own, which are plain or fixed-point.
+struct ScaledMultiply {
+  enum class Rounding : uint8_t { half_even, half_up, toward_zero };
+  enum class Overflow : uint8_t { saturate, wrap };
+  /// Not negative. Unless it is a multiple of 2^-16, it stands for the simplest fraction that
+  /// rounds to it, so that 1.0F / 255 divides by 255.
+  float scale = 1;
+  Rounding rounding = Rounding::half_even;
+  Overflow overflow = Overflow::saturate;
+  /// Of the output. Both are by default those of a.
+  std::optional<DType> type{};
+  std::optional<Quantization> quantization{};
+  bool operator==(const ScaledMultiply&) const = default;
+};
+
 /// condition, a, b -> a where the bool condition holds and b elsewhere, broadcast as in NumPy.
 struct Where {
   bool operator==(const Where&) const = default;
@@ -276,6 +292,22 @@ struct LayerNorm {
   bool operator==(const LayerNorm&) const = default;
 };
 
+/// x[N,C,H,W] -> x / (bias + alpha * the mean of the squares in a window around x) ^ beta.
+/// The window has zeros beyond the edges. With an even size, it reaches further forwards.
+struct LocalResponseNorm {
+  enum class Region : uint8_t {
+    across_maps,  ///< `size` channels, as in ONNX's LRN
+    within_row,   ///< `size` pixels of a row
+    within_map,   ///< `size` by `size` pixels
+  };
+  int64_t size = 5;
+  float alpha = 1e-4F;
+  float beta = 0.75F;
+  float bias = 1;
+  Region region = Region::across_maps;
+  bool operator==(const LocalResponseNorm&) const = default;
+};
+
 // Attention ---------------------------------------------------------------------------------------
 
 /// softmax(scale * q kᵀ + mask) v, in memory that does not grow with Q times K:
@@ -431,6 +463,19 @@ struct RoiAlign {
   bool operator==(const RoiAlign&) const = default;
 };
 
+/// x[N,C,H,W], float32 boxes[R,4], images[R] -> float32 [R,C,size.height,size.width], as
+/// TensorFlow's crop_and_resize. x has numbers of any type, and the images are as for RoiAlign. A
+/// box is (top, left, bottom, right), where 0 and 1 are the centres of the outermost pixels. Its
+/// samples run evenly from edge to edge, backwards if need be, and a sole one lies midway.
+struct CropAndResize {
+  Size2d size{};
+  /// Nearest, whose ties go up, or linear.
+  Resize::Mode mode = Resize::Mode::linear;
+  /// For the samples beyond the image, and those whose place is not finite.
+  float outside_value = 0;
+  bool operator==(const CropAndResize&) const = default;
+};
+
 /// boxes[N,B,4], scores[N,classes,B] -> the int64 indices [N,classes,min(most,B)] of the boxes that
 /// are kept, best first, and then -1. A box is two opposite corners (y, x, y, x).
 struct NonMaxSuppression {
@@ -521,6 +566,10 @@ struct Lookup {
 ///
 /// The bias is added to the integer sums, and the scales multiply the weights' own, channel by
 /// channel. The activation may be Relu or Clip.
+///
+/// Conv2d and Deconv2d also take x and weights in int16 fixed point, and then give that. Their sums
+/// are exact, and are rounded once. The bias may then be int16 fixed point too, and there are no
+/// scales.
 template <typename Op>
 struct Quantized {
   Op op{};
@@ -639,18 +688,17 @@ struct Reinterpret {
 // -------------------------------------------------------------------------------------------------
 
 /// Any operator. Later releases add alternatives.
-using Operator =
-    std::variant<Unary, Binary, Where, Cast, Conv2d, Deconv2d, MatMul, WinogradInputTransform,
-                 WinogradFilterTransform, WinogradOutputTransform, Pool2d, Reduce, Softmax,
-                 BatchNorm, InstanceNorm, LayerNorm, Copy, Fill, Pad, Concat, Gather, Reshape,
-                 Transpose, Slice, Expand, Resize, CumulativeSum, TopIndices, GridSample, RoiAlign,
-                 NonMaxSuppression, GatherElements, ScatterElements, Reinterpret, Quantize,
-                 Dequantize, Lookup, Quantized<Conv2d>, Quantized<Deconv2d>, Quantized<MatMul>,
-                 Quantized<Binary>, Quantized<Pool2d>, vision::Warp, vision::NonlinearFilter,
-                 vision::Gradient, vision::Polar, vision::MeanAndDeviation, vision::Extrema,
-                 vision::PyramidDown, vision::OpticalFlow, vision::Preprocess, Recurrent,
-                 CountNonZero, NonZeroIndices, Attention, RotaryEmbedding, GatedActivation,
-                 DequantizeBlocks, BlockMatMul>;
+using Operator = std::variant<
+    Unary, Binary, Where, Cast, Conv2d, Deconv2d, MatMul, WinogradInputTransform,
+    WinogradFilterTransform, WinogradOutputTransform, Pool2d, Reduce, Softmax, BatchNorm,
+    InstanceNorm, LayerNorm, Copy, Fill, Pad, Concat, Gather, Reshape, Transpose, Slice, Expand,
+    Resize, CumulativeSum, TopIndices, GridSample, RoiAlign, NonMaxSuppression, GatherElements,
+    ScatterElements, Reinterpret, Quantize, Dequantize, Lookup, Quantized<Conv2d>,
+    Quantized<Deconv2d>, Quantized<MatMul>, Quantized<Binary>, Quantized<Pool2d>, vision::Warp,
+    vision::NonlinearFilter, vision::Gradient, vision::Polar, vision::MeanAndDeviation,
+    vision::Extrema, vision::PyramidDown, vision::OpticalFlow, vision::Preprocess, Recurrent,
+    CountNonZero, NonZeroIndices, Attention, RotaryEmbedding, GatedActivation, DequantizeBlocks,
+    BlockMatMul, ScaledMultiply, LocalResponseNorm, CropAndResize, vision::ExtremaLocations>;
 
 /// The answer of validate(): true with the outputs, or false with the reason.
 struct Validation {

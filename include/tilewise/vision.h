@@ -97,6 +97,15 @@ struct Extrema {
   bool operator==(const Extrema&) const = default;
 };
 
+/// image -> int64 [2,1+most,2] or [2,1+most,2,C]: the pixels that equal the minimum, and then the
+/// maximum, of Extrema. Each list begins with (how many there are, how many are listed). Then come
+/// their (x, y) in row order, and then -1.
+struct ExtremaLocations {
+  /// With 0, it only counts.
+  int64_t most = 0;
+  bool operator==(const ExtremaLocations&) const = default;
+};
+
 /// image -> the next level of its Gaussian pyramid: blurred by 1 4 6 4 1 each way, and then every
 /// other row and column, from the first.
 struct PyramidDown {
@@ -122,7 +131,27 @@ struct OpticalFlow {
   bool operator==(const OpticalFlow&) const = default;
 };
 
-/// uint8 image of 1 to 4 channels -> float32 [1,K,size.height,size.width]: the input of a network.
+/// How a frame of H x W pixels lies in uint8 tensors. Where pixels share their chroma, W is even.
+enum class PixelFormat : uint8_t {
+  interleaved,  ///< an image of 1 to 4 channels
+  /// luma[H,W] and chroma[H/2,W/2,2], which is U and V, for an even H. Or one tensor [H*3/2,W],
+  /// with the rows of chroma below those of luma.
+  nv12,
+  nv21,  ///< the same, with V before U
+  yuyv,  ///< [H,W,2]: Y, and then U in the even columns and V in the odd ones
+};
+
+/// What Y, U and V mean. The default is OpenCV's.
+struct YuvEncoding {
+  enum class Matrix : uint8_t { bt601, bt709 };
+  Matrix matrix = Matrix::bt601;
+  /// Whether Y runs from 0 to 255, as in JPEG, and not from 16 to 235, as in video.
+  bool full_range = false;
+  bool operator==(const YuvEncoding&) const = default;
+};
+
+/// uint8 frame, [chroma] -> float32 [1,K,size.height,size.width]: the input of a network. A YUV
+/// frame stands for the uint8 image of red, green and blue that it decodes to.
 struct Preprocess {
   Size2d size{};
   /// The image is resized to this, by default `size`, and the middle `size` of that is kept.
@@ -139,6 +168,8 @@ struct Preprocess {
   std::vector<float> deviation{1};
   /// Gives [1,size.height,size.width,K].
   bool channels_last = false;
+  PixelFormat format = PixelFormat::interleaved;
+  YuvEncoding encoding{};
   bool operator==(const Preprocess&) const = default;
 };
 

@@ -133,6 +133,23 @@ constexpr std::array<Named<Resize::Rounding>, 4> resize_roundings{{
     {"up", Resize::Rounding::up},
 }};
 
+constexpr std::array<Named<ScaledMultiply::Rounding>, 3> product_roundings{{
+    {"half_even", ScaledMultiply::Rounding::half_even},
+    {"half_up", ScaledMultiply::Rounding::half_up},
+    {"toward_zero", ScaledMultiply::Rounding::toward_zero},
+}};
+
+constexpr std::array<Named<ScaledMultiply::Overflow>, 2> overflows{{
+    {"saturate", ScaledMultiply::Overflow::saturate},
+    {"wrap", ScaledMultiply::Overflow::wrap},
+}};
+
+constexpr std::array<Named<LocalResponseNorm::Region>, 3> response_regions{{
+    {"across_maps", LocalResponseNorm::Region::across_maps},
+    {"within_row", LocalResponseNorm::Region::within_row},
+    {"within_map", LocalResponseNorm::Region::within_map},
+}};
+
 Unary named_activation(const std::string& name, const std::vector<double>& parameters) {
   const NamedActivation& entry = find_named(activations, "activation", name);
   if (!parameters.empty() && parameters.size() != entry.parameters) {
@@ -207,6 +224,12 @@ BoundOperator batch_norm(float epsilon, Unary activation) {
   return {BatchNorm{epsilon, activation}};
 }
 
+BoundOperator local_response_norm(int64_t side, float alpha, float beta, float bias,
+                                  const std::string& region) {
+  return {LocalResponseNorm{side, alpha, beta, bias,
+                            find_named(response_regions, "region", region).value}};
+}
+
 BoundOperator resize(const std::vector<int64_t>& sizes, const std::vector<float>& scales,
                      const std::string& mode, const std::string& coordinates,
                      const std::string& rounding, bool antialias, bool exclude_outside,
@@ -248,6 +271,10 @@ BoundOperator roi_align(const std::string& mode, Pair cells, int64_t samples, fl
       RoiAlign{find_named(poolings, "mode", mode).value, size(cells), samples, scale, half_pixel}};
 }
 
+BoundOperator crop_and_resize(Pair sides, const std::string& mode, float outside_value) {
+  return {CropAndResize{size(sides), find_named(resize_modes, "mode", mode).value, outside_value}};
+}
+
 BoundOperator non_max_suppression(std::optional<int64_t> most, float overlap,
                                   std::optional<float> score) {
   return {NonMaxSuppression{most.value_or(INT64_MAX), overlap, score}};
@@ -281,6 +308,17 @@ BoundOperator quantize(const std::string& type, Quantization quantization) {
   return {Quantize{find_named(quantized_types, "quantised type", type).value, quantization}};
 }
 
+BoundOperator scaled_multiply(float scale, const std::string& rounding, const std::string& overflow,
+                              const std::optional<std::string>& type,
+                              std::optional<Quantization> quantization) {
+  ScaledMultiply op{.scale = scale,
+                    .rounding = find_named(product_roundings, "rounding", rounding).value,
+                    .overflow = find_named(overflows, "overflow", overflow).value,
+                    .quantization = quantization};
+  if (type) op.type = find_named(quantized_types, "type of result", *type).value;
+  return {op};
+}
+
 BoundOperator dequantize() { return {Dequantize{}}; }
 
 BoundOperator lookup() { return {Lookup{}}; }
@@ -304,6 +342,8 @@ void bind_operators(nb::module_& module) {
   nb::class_<BoundOperator>(module, "Operator")
       .def_static("unary", unary)
       .def_static("binary", binary)
+      .def_static("scaled_multiply", scaled_multiply, nb::arg("scale"), nb::arg("rounding"),
+                  nb::arg("overflow"), nb::arg("type").none(), nb::arg("quantization").none())
       .def_static("conv2d", conv2d)
       .def_static("deconv2d", deconv2d)
       .def_static("deconv2d_inner_border", inner_border)
@@ -318,6 +358,7 @@ void bind_operators(nb::module_& module) {
       .def_static("top_indices", top_indices)
       .def_static("softmax", softmax)
       .def_static("batch_norm", batch_norm)
+      .def_static("local_response_norm", local_response_norm)
       .def_static("rms_norm", rms_norm)
       .def_static("attention", attention, nb::arg("scale").none(), nb::arg("soft_cap"),
                   nb::arg("keys_before").none(), nb::arg("keys_after").none())
@@ -328,6 +369,7 @@ void bind_operators(nb::module_& module) {
                   nb::arg("outside_value").none())
       .def_static("grid_sample", grid_sample)
       .def_static("roi_align", roi_align)
+      .def_static("crop_and_resize", crop_and_resize)
       .def_static("non_max_suppression", non_max_suppression, nb::arg("most").none(),
                   nb::arg("overlap"), nb::arg("score").none())
       .def_static("gather_elements", gather_elements)

@@ -34,6 +34,18 @@ constexpr std::array<Named<NonlinearFilter::Function>, 4> filter_functions{{
     {"keep_maxima", NonlinearFilter::Function::keep_maxima},
 }};
 
+constexpr std::array<Named<vision::PixelFormat>, 4> pixel_formats{{
+    {"interleaved", vision::PixelFormat::interleaved},
+    {"nv12", vision::PixelFormat::nv12},
+    {"nv21", vision::PixelFormat::nv21},
+    {"yuyv", vision::PixelFormat::yuyv},
+}};
+
+constexpr std::array<Named<vision::YuvEncoding::Matrix>, 2> yuv_matrices{{
+    {"bt601", vision::YuvEncoding::Matrix::bt601},
+    {"bt709", vision::YuvEncoding::Matrix::bt709},
+}};
+
 Border make_border(const std::string& mode, float value) {
   return {find_named(image_borders, "border", mode).value, value};
 }
@@ -75,7 +87,8 @@ BoundOperator preprocess(HeightAndWidth sides, HeightAndWidth resized,
                          const std::string& interpolation, bool antialias,
                          const std::vector<int>& channels, bool grey,
                          const std::vector<float>& mean, const std::vector<float>& deviation,
-                         bool channels_last) {
+                         bool channels_last, const std::string& format, const std::string& matrix,
+                         bool full_range) {
   return {vision::Preprocess{{sides[0], sides[1]},
                              Size2d{resized[0], resized[1]},
                              find_named(interpolations, "interpolation", interpolation).value,
@@ -84,7 +97,9 @@ BoundOperator preprocess(HeightAndWidth sides, HeightAndWidth resized,
                              grey,
                              mean,
                              deviation,
-                             channels_last}};
+                             channels_last,
+                             find_named(pixel_formats, "format", format).value,
+                             {find_named(yuv_matrices, "matrix", matrix).value, full_range}}};
 }
 
 }  // namespace
@@ -101,6 +116,8 @@ void bind_vision(nb::module_& module) {
       .def("polar", polar)
       .def("mean_and_deviation", [] { return BoundOperator{vision::MeanAndDeviation{}}; })
       .def("extrema", [] { return BoundOperator{vision::Extrema{}}; })
+      .def("extrema_locations",
+           [](int64_t most) { return BoundOperator{vision::ExtremaLocations{most}}; })
       .def("pyramid_down",
            [](const Border& border) { return BoundOperator{vision::PyramidDown{border}}; })
       .def("optical_flow", optical_flow)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tilewise import _core
 from tilewise._core import Error
@@ -59,6 +60,13 @@ def real(name: str, value: object) -> float:
     if not isinstance(value, numbers.Real):
         raise Error(f"{name} must be a number, not {value!r}")
     return float(value)
+
+
+def type_name(dtype: DTypeLike) -> str:
+    try:
+        return np.dtype(dtype).name
+    except TypeError as error:
+        raise Error(f"dtype must be a type of elements, not {dtype!r}") from error
 
 
 def element(value: object) -> float | None:

@@ -7,16 +7,17 @@ CPU. Every failure raises `tilewise.Error`.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias, TypeVar, overload
+from typing import TypeAlias, TypeVar, cast, overload
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tilewise import _arguments, _arrays, _compute, _quantized, _windows
 from tilewise._arguments import Activation, Pads, Size
 from tilewise._arrays import Array
 from tilewise._attention import attention, rms_norm, rotary_embedding
 from tilewise._compute import Data, Operands, compute, compute_into, compute_values
-from tilewise._core import Error, Operator
+from tilewise._core import Error, Operator, Quantization
 from tilewise._device_tensor import DeviceTensor
 from tilewise._quantized import Quantized, fixed_point
 
@@ -29,6 +30,7 @@ __all__ = [
     "concat",
     "conv2d",
     "copy",
+    "crop_and_resize",
     "cumulative_sum",
     "deconv2d",
     "deconv2d_inner_border",
@@ -36,6 +38,7 @@ __all__ = [
     "fixed_point",
     "gather_elements",
     "grid_sample",
+    "local_response_norm",
     "matmul",
     "max_pool2d",
     "mean",
@@ -46,6 +49,7 @@ __all__ = [
     "rms_norm",
     "roi_align",
     "rotary_embedding",
+    "scaled_multiply",
     "scatter_elements",
     "softmax",
     "top_indices",
@@ -87,6 +91,42 @@ def binary(
     """A function such as "add" or "less" of each pair of elements, broadcast as in NumPy."""
     op = Operator.binary(_arguments.text("function", function), _arguments.activation(None))
     return compute(op, {"a": a, "b": b}, {}, device, threads)
+
+
+def scaled_multiply(
+    a: Data,
+    b: _Operand | Quantized,
+    scale: float = 1,
+    *,
+    rounding: str = "half_even",
+    overflow: str = "saturate",
+    dtype: DTypeLike | None = None,
+    fractional_bits: int | None = None,
+    device: str | None = None,
+    threads: int = 0,
+) -> Data:
+    """`a * b * scale` of 8- or 16-bit integers or fixed point, which is exact but for one rounding.
+
+    `rounding` is "half_even", "half_up" or "toward_zero", and `overflow` is "saturate" or "wrap".
+    The result is fixed point if a is, and by default has its `dtype` and `fractional_bits`.
+    """
+    quantization = None
+    if fractional_bits is not None:
+        if not isinstance(a, Quantized):
+            raise Error("fractional_bits is for an a in fixed point")
+        bits = _arguments.integer("fractional_bits", fractional_bits, bits=32)
+        quantization = Quantization.fixed_point(bits)
+    op = Operator.scaled_multiply(
+        scale=_arguments.real("scale", scale),
+        rounding=_arguments.text("rounding", rounding),
+        overflow=_arguments.text("overflow", overflow),
+        type=None if dtype is None else _arguments.type_name(dtype),
+        quantization=quantization,
+    )
+    values = compute_values(op, {"a": a, "b": b}, {}, device, threads)
+    if isinstance(a, Quantized):
+        return Quantized(values, a.scale if quantization is None else quantization.scale)
+    return cast(Data, values)
 
 
 # Convolution and matrix product
@@ -353,6 +393,32 @@ def batch_norm(
     return compute(op, {"x": x}, constants, device, threads)
 
 
+def local_response_norm(
+    x: _Plain,
+    size: int = 5,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    bias: float = 1,
+    *,
+    region: str = "across_maps",
+    device: str | None = None,
+    threads: int = 0,
+) -> _Plain:
+    """`x / (bias + alpha * mean(x**2)) ** beta`, over a window around each element of x[N,C,H,W].
+
+    The window is `size` channels ("across_maps"), `size` pixels of a row ("within_row"), or a
+    square of them ("within_map"). It has zeros beyond the edges.
+    """
+    op = Operator.local_response_norm(
+        _arguments.integer("size", size),
+        _arguments.real("alpha", alpha),
+        _arguments.real("beta", beta),
+        _arguments.real("bias", bias),
+        _arguments.text("region", region),
+    )
+    return compute(op, {"x": x}, {}, device, threads)
+
+
 # Resampling
 
 
@@ -435,6 +501,30 @@ def roi_align(
         _arguments.integer("samples", samples),
         _arguments.real("scale", scale),
         bool(half_pixel),
+    )
+    return compute(op, {"x": x, "boxes": boxes, "images": images}, {}, device, threads)
+
+
+def crop_and_resize(
+    x: _Plain,
+    boxes: _Plain,
+    images: _Plain,
+    size: Size,
+    mode: str = "linear",
+    *,
+    outside_value: float = 0,
+    device: str | None = None,
+    threads: int = 0,
+) -> _Plain:
+    """Each of boxes[R,4], from its one of images[R] of x[N,C,H,W], as float32 [R,C,*size].
+
+    As in TensorFlow, a box is (top, left, bottom, right), where 0 and 1 are the centres of the
+    outermost pixels. `mode` is "linear" or "nearest".
+    """
+    op = Operator.crop_and_resize(
+        _arguments.pair("size", size),
+        _arguments.text("mode", mode),
+        _arguments.real("outside_value", outside_value),
     )
     return compute(op, {"x": x, "boxes": boxes, "images": images}, {}, device, threads)
 

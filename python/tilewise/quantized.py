@@ -3,6 +3,8 @@
 `scale`, `zero_point` and `dtype` describe the result. Its type is by default that of the first
 input. Other arguments are as in `tilewise.ops`, whose `pad`, `concat` and `copy` take these tensors
 too. An activation may be a Relu or a clip: `lookup` applies any other function.
+
+`conv2d` and `deconv2d` also compute in int16 fixed point: see `ops.fixed_point`.
 """
 
 from typing import TypeAlias
@@ -34,13 +36,6 @@ __all__ = [
 _Operand: TypeAlias = Array | DeviceTensor
 
 
-def _type_name(dtype: DTypeLike) -> str:
-    try:
-        return np.dtype(dtype).name
-    except TypeError as error:
-        raise Error(f"dtype must be a type of elements, not {dtype!r}") from error
-
-
 def _expect_quantized(operands: Operands) -> list[Quantized]:
     for name, value in operands.items():
         if not isinstance(value, Quantized):
@@ -61,15 +56,15 @@ def _compute(
     first = _expect_quantized(inputs)[0]
     scale = first.scale if result[0] is None else result[0]
     zero_point = first.zero_point if result[1] is None else result[1]
-    dtype = np.dtype(_type_name(first.values.dtype if result[2] is None else result[2]))
-    if dtype.itemsize != 1:
+    dtype = np.dtype(_arguments.type_name(first.values.dtype if result[2] is None else result[2]))
+    if dtype.itemsize != 1 and first.values.dtype.itemsize == 1:
         raise Error(f"dtype must be uint8 or int8, not {dtype}")
     op = op.quantized(dtype.name, _quantized.quantization(scale, zero_point))
     values = compute_values(op, inputs, constants, device, threads, algorithm=algorithm)
     return Quantized(values, scale, zero_point)
 
 
-def _per_channel(bias: _Operand | None, scales: _Operand | None) -> Operands:
+def _per_channel(bias: _Operand | Quantized | None, scales: _Operand | None) -> Operands:
     if scales is None:
         return {} if bias is None else {"bias": bias}
     if bias is None:
@@ -87,7 +82,7 @@ def quantize(
     threads: int = 0,
 ) -> Quantized:
     """Rounds float32 `x / scale` to nearest, ties to even, adds the zero point, and saturates."""
-    op = Operator.quantize(_type_name(dtype), _quantized.quantization(scale, zero_point))
+    op = Operator.quantize(_arguments.type_name(dtype), _quantized.quantization(scale, zero_point))
     return Quantized(compute_values(op, {"x": x}, {}, device, threads), scale, zero_point)
 
 
@@ -108,7 +103,7 @@ def lookup(
 def conv2d(
     x: Quantized,
     w: Quantized,
-    bias: _Operand | None = None,
+    bias: _Operand | Quantized | None = None,
     stride: Size = 1,
     pads: Pads = 0,
     dilation: Size = 1,
@@ -123,7 +118,11 @@ def conv2d(
     device: str | None = None,
     threads: int = 0,
 ) -> Quantized:
-    """The int32 bias is added to the sums. float32 `weight_scales[K]` multiply w's own scale."""
+    """The int32 bias is added to the sums. float32 `weight_scales[K]` multiply w's own scale.
+
+    If x and w are int16 fixed point, so is the result, whose `scale` is `2**-fractional_bits`. The
+    bias may then be int16 fixed point too.
+    """
     op = _windows.conv2d(stride, pads, dilation, groups, activation)
     constants = {"w": w, **_per_channel(bias, weight_scales)}
     result = scale, zero_point, dtype
@@ -133,7 +132,7 @@ def conv2d(
 def deconv2d(
     x: Quantized,
     w: Quantized,
-    bias: _Operand | None = None,
+    bias: _Operand | Quantized | None = None,
     stride: Size = 1,
     pads: Pads = 0,
     output_padding: Size = 0,

@@ -6,6 +6,7 @@ and failures are as in `tilewise.ops`: by default an array is computed on the CP
 `DeviceTensor` where it lies.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeGuard, TypeVar, cast
 
@@ -22,7 +23,9 @@ from tilewise._devices import shared_device
 
 __all__ = [
     "Extrema",
+    "ExtremaLocations",
     "extrema",
+    "extrema_locations",
     "gaussian_pyramid",
     "magnitude",
     "mean_and_deviation",
@@ -270,6 +273,15 @@ class Extrema(NamedTuple):
     max_location: Any
 
 
+class ExtremaLocations(NamedTuple):
+    """Numbers and arrays [N,2] of (x, y) for an [H,W] image, and lists of those for [H,W,C]."""
+
+    min_count: Any
+    max_count: Any
+    min_locations: Any
+    max_locations: Any
+
+
 def mean_and_deviation(
     image: _Image, device: str | None = None, threads: int = 0
 ) -> tuple[Any, Any]:
@@ -287,6 +299,28 @@ def extrema(image: _Image, device: str | None = None, threads: int = 0) -> Extre
         return Extrema(low, high, (int(low_x), int(low_y)), (int(high_x), int(high_y)))
     locations = both[:, 1:].transpose(0, 2, 1).astype(np.int64)
     return Extrema(both[0, 0], both[1, 0], locations[0], locations[1])
+
+
+def extrema_locations(
+    image: _Image, device: str | None = None, threads: int = 0, *, most: int | None = None
+) -> ExtremaLocations:
+    """How many pixels of each channel equal its `extrema`, and where they lie, in row order.
+
+    With `most`, only the first so many are listed. That saves a pass, and all are still counted.
+    """
+
+    def entries(room: int) -> Array:
+        return np.asarray(_apply(_core.extrema_locations(room), device, threads, image=image))
+
+    if most is None:
+        most = int(entries(0)[:, 0, 0].max(initial=0))
+    pixels = math.prod(_arrays.source("image", image).shape[:2])
+    both = entries(min(_arguments.integer("most", most), pixels))
+    lists = np.moveaxis(both.reshape(*both.shape[:3], math.prod(both.shape[3:])), 3, 1)
+    counts = lists[:, :, 0, 0].tolist()
+    places = [[each[1 : 1 + each[0, 1]].copy() for each in channels] for channels in lists]
+    fields = [*counts, *places]
+    return ExtremaLocations(*(field[0] if both.ndim == 3 else field for field in fields))
 
 
 # Motion
@@ -362,6 +396,10 @@ def preprocess(
     mean: float | Sequence[float] = 0,
     deviation: float | Sequence[float] = 1,
     channels_last: bool = False,
+    format: str = "interleaved",
+    chroma: _Image | None = None,
+    matrix: str = "bt601",
+    full_range: bool = False,
 ) -> _Image:
     """A uint8 image as float32 [1,C,*size], or [1,*size,C] with `channels_last`, in one step.
 
@@ -370,6 +408,10 @@ def preprocess(
     Nearest is OpenCV's INTER_NEAREST_EXACT, and a cubic's overshoot is clamped to 0 to 255.
     `channels` picks and orders the channels, so (2, 1, 0) turns BGR into RGB, and `grey` mixes red,
     green and blue into one. The result is (pixel / 255 - mean) / deviation.
+
+    A camera's frame is decoded to red, green and blue on the way. With `format` "nv12" or "nv21" it
+    is [H*3/2,W], or else the luma [H,W] with `chroma` [H/2,W/2,2]. With "yuyv" it is [H,W,2].
+    `matrix` is "bt601" or "bt709", and Y runs from 16 to 235 unless it has the `full_range`.
     """
     op = _core.preprocess(
         _arguments.pair("size", size),
@@ -384,5 +426,10 @@ def preprocess(
         _numbers("mean", mean).ravel().tolist(),
         _numbers("deviation", deviation).ravel().tolist(),
         bool(channels_last),
+        _arguments.text("format", format),
+        _arguments.text("matrix", matrix),
+        bool(full_range),
     )
-    return _apply(op, device, threads, image=image)
+    if chroma is None:
+        return _apply(op, device, threads, image=image)
+    return _apply(op, device, threads, image=image, chroma=chroma)

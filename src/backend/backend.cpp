@@ -10,6 +10,13 @@ bool Link::operator==(const Link& other) const {
          are_identical(activation, other.activation);
 }
 
+std::vector<TensorInfo> Request::input_infos() const {
+  std::vector<TensorInfo> infos;
+  infos.reserve(inputs.size());
+  for (const Operand& operand : inputs) infos.push_back(operand.info);
+  return infos;
+}
+
 bool Request::has_inputs_of(std::initializer_list<DType> types) const {
   return std::all_of(inputs.begin(), inputs.end(), [&](const Operand& input) {
     return std::find(types.begin(), types.end(), input.info.type) != types.end() &&

@@ -64,6 +64,7 @@ struct Request {
 
   const TensorInfo& input(size_t index) const { return inputs[index].info; }
   const TensorInfo& output() const { return outputs[0]; }
+  std::vector<TensorInfo> input_infos() const;
   /// The inputs of the operator itself: all but a residual.
   size_t operand_count() const { return inputs.size() - (fusion.residual ? 1 : 0); }
   /// Whether each input has elements, and one of those types.

@@ -20,6 +20,7 @@ Offers offers(const Machine& machine, const Reduce& op, const Request& request);
 Offers offers(const Machine& machine, const Softmax& op, const Request& request);
 Offers offers(const Machine& machine, const BatchNorm& op, const Request& request);
 Offers offers(const Machine& machine, const InstanceNorm& op, const Request& request);
+Offers offers(const Machine& machine, const LocalResponseNorm& op, const Request& request);
 Offers offers(const Machine& machine, const LayerNorm& op, const Request& request);
 Offers offers(const Machine& machine, const RotaryEmbedding& op, const Request& request);
 Offers offers(const Machine& machine, const GatedActivation& op, const Request& request);
@@ -29,6 +30,7 @@ Offers offers(const Machine& machine, const GridSample& op, const Request& reque
 // These are asked about tensors of any type, where the ones above have nothing. They fuse nothing.
 Offers typed_offers(const Machine& machine, const Unary& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Binary& op, const Request& request);
+Offers typed_offers(const Machine& machine, const ScaledMultiply& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Where& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Cast& op, const Request& request);
 Offers typed_offers(const Machine& machine, const MatMul& op, const Request& request);
@@ -45,6 +47,7 @@ Offers typed_offers(const Machine& machine, const Recurrent& op, const Request& 
 Offers typed_offers(const Machine& machine, const Attention& op, const Request& request);
 Offers typed_offers(const Machine& machine, const DequantizeBlocks& op, const Request& request);
 Offers typed_offers(const Machine& machine, const RoiAlign& op, const Request& request);
+Offers typed_offers(const Machine& machine, const CropAndResize& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Quantize& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Dequantize& op, const Request& request);
 Offers typed_offers(const Machine& machine, const Lookup& op, const Request& request);
@@ -61,12 +64,17 @@ Offers typed_offers(const Machine& machine, const vision::Polar& op, const Reque
 Offers typed_offers(const Machine& machine, const vision::MeanAndDeviation& op,
                     const Request& request);
 Offers typed_offers(const Machine& machine, const vision::Extrema& op, const Request& request);
+Offers typed_offers(const Machine& machine, const vision::ExtremaLocations& op,
+                    const Request& request);
 Offers typed_offers(const Machine& machine, const vision::PyramidDown& op, const Request& request);
 Offers typed_offers(const Machine& machine, const vision::OpticalFlow& op, const Request& request);
 Offers typed_offers(const Machine& machine, const vision::Preprocess& op, const Request& request);
 
 /// For the products that have NarrowWeights. It has none for other requests.
 Offers narrow_offers(const Machine& machine, const Request& request);
+
+/// For a Quantized<Conv2d> or Quantized<Deconv2d> of int16.
+Offers fixed_point_convolution_offers(const Machine& machine, const Request& request);
 
 /// For the operators that only move data, of any type. It has none for the others.
 Offers movement_offers(const Machine& machine, const Request& request);

@@ -9,7 +9,7 @@ template <typename Op, typename... Ops>
 concept OneOf = (std::same_as<Op, Ops> || ...);
 
 template <typename Op>
-concept Broadcasting = OneOf<Op, Unary, Binary, Where, Cast, Quantize, Dequantize>;
+concept Broadcasting = OneOf<Op, Unary, Binary, ScaledMultiply, Where, Cast, Quantize, Dequantize>;
 
 void slice_input(Piece& piece, size_t index, const Cut& cut) {
   Operand& input = piece.request.inputs[index];
@@ -138,10 +138,7 @@ bool cut_inputs(Quantized<Op>& quantized, Piece& piece, const Cut& cut) {
 
 /// A last window that begins in the pads may be dropped, or be refused on its own.
 bool gives_its_output(const Request& request) {
-  std::vector<TensorInfo> inputs;
-  inputs.reserve(request.inputs.size());
-  for (const Operand& input : request.inputs) inputs.push_back(input.info);
-  const Validation valid = validate(request.op, inputs);
+  const Validation valid = validate(request.op, request.input_infos());
   return valid && valid.outputs[0].shape == request.output().shape;
 }
 

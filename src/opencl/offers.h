@@ -25,6 +25,7 @@ Offers offers(const Gpu& gpu, const Reduce& op, const Request& request);
 Offers offers(const Gpu& gpu, const Softmax& op, const Request& request);
 Offers offers(const Gpu& gpu, const BatchNorm& op, const Request& request);
 Offers offers(const Gpu& gpu, const InstanceNorm& op, const Request& request);
+Offers offers(const Gpu& gpu, const LocalResponseNorm& op, const Request& request);
 Offers offers(const Gpu& gpu, const LayerNorm& op, const Request& request);
 Offers offers(const Gpu& gpu, const Resize& op, const Request& request);
 Offers offers(const Gpu& gpu, const GridSample& op, const Request& request);
@@ -35,6 +36,7 @@ Offers offers(const Gpu& gpu, const Attention& op, const Request& request);
 // These are asked about any other types, and likewise not about empty tensors.
 Offers typed_offers(const Gpu& gpu, const Unary& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Binary& op, const Request& request);
+Offers typed_offers(const Gpu& gpu, const ScaledMultiply& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Where& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Cast& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const TopIndices& op, const Request& request);
@@ -47,6 +49,7 @@ Offers typed_offers(const Gpu& gpu, const Gather& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const GatherElements& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Recurrent& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const RoiAlign& op, const Request& request);
+Offers typed_offers(const Gpu& gpu, const CropAndResize& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Quantize& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const Dequantize& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const DequantizeBlocks& op, const Request& request);
@@ -62,9 +65,13 @@ Offers typed_offers(const Gpu& gpu, const vision::Gradient& op, const Request& r
 Offers typed_offers(const Gpu& gpu, const vision::Polar& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const vision::MeanAndDeviation& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const vision::Extrema& op, const Request& request);
+Offers typed_offers(const Gpu& gpu, const vision::ExtremaLocations& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const vision::PyramidDown& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const vision::OpticalFlow& op, const Request& request);
 Offers typed_offers(const Gpu& gpu, const vision::Preprocess& op, const Request& request);
+
+/// For a Quantized<Conv2d> or Quantized<Deconv2d> of int16.
+Offers fixed_point_convolution_offers(const Gpu& gpu, const Request& request);
 
 /// For the operators that only move data, of any type. It has none for the others.
 Offers movement_offers(const Gpu& gpu, const Request& request);

@@ -8,6 +8,7 @@
 #include "core/fail.h"
 #include "core/strides.h"
 #include "ops/describe.h"
+#include "ops/fixed_point.h"
 
 namespace tilewise {
 namespace {
@@ -68,6 +69,16 @@ TensorInfo product_output(const Quantized<Op>& op, Infos inputs, int channel_axi
           "int32 sums take neither scales nor an activation");
   if (op.type == DType::i32 || op.type == DType::f32) return {op.type, shape};
   return quantized_output(op, shape);
+}
+
+template <typename Op>
+TensorInfo convolution_output(const Quantized<Op>& op, Infos inputs) {
+  expect_count(inputs, 2, 4);
+  if (!has_fixed_point_sums(inputs[0])) return product_output(op, inputs, 1);
+  expect_clamp(op.op.activation);
+  const TensorInfo output{op.type, shape_in_floats(op.op, inputs.first(2)), {}, op.quantization};
+  expect_fixed_point_convolution(inputs, output);
+  return output;
 }
 
 }  // namespace
@@ -137,11 +148,11 @@ TensorInfo output_of(const Lookup& /*op*/, Infos inputs) {
 }
 
 TensorInfo output_of(const Quantized<Conv2d>& op, Infos inputs) {
-  return product_output(op, inputs, 1);
+  return convolution_output(op, inputs);
 }
 
 TensorInfo output_of(const Quantized<Deconv2d>& op, Infos inputs) {
-  return product_output(op, inputs, 1);
+  return convolution_output(op, inputs);
 }
 
 TensorInfo output_of(const Quantized<MatMul>& op, Infos inputs) {

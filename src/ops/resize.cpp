@@ -6,6 +6,7 @@
 #include "core/element.h"
 #include "core/fail.h"
 #include "core/memory_limit.h"
+#include "ops/fraction.h"
 #include "ops/infer.h"
 #include "ops/movement.h"
 
@@ -16,31 +17,6 @@ namespace {
 constexpr double most_weights = 1 << 26;
 /// Up to here a double counts exactly.
 constexpr double longest_axis = 0x1p53;
-
-/// Two whole numbers. A position is found with one division, so a tie is seen to be one.
-struct Fraction {
-  double numerator = 1;
-  double denominator = 1;
-};
-
-/// The first convergent of the scale's continued fraction that rounds to it.
-Fraction simplest_fraction(float scale) {
-  Fraction previous{1, 0};
-  Fraction current{std::floor(scale), 1};
-  double dividend = 1;
-  double remainder = scale - current.numerator;
-  while (remainder != 0 && static_cast<float>(current.numerator / current.denominator) != scale) {
-    const double rest = std::fmod(dividend, remainder);
-    const double term = std::round((dividend - rest) / remainder);
-    const Fraction next{term * current.numerator + previous.numerator,
-                        term * current.denominator + previous.denominator};
-    previous = current;
-    current = next;
-    dividend = remainder;
-    remainder = rest;
-  }
-  return current;
-}
 
 /// What the operator's lists say of one axis.
 struct Stretch {

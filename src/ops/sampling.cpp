@@ -39,6 +39,19 @@ void expect_pixels(const Dims& input) {
           "the input {} has no pixels to sample", input);
 }
 
+/// The output for the inputs x, boxes and images.
+Dims shape_of_crops(Infos inputs, Size2d size) {
+  expect_rank(inputs[0], 4, "input", "[N,C,H,W]");
+  expect_rank(inputs[2], 1, "images", "[R]");
+  expect_indices(inputs[2], "images");
+  const int64_t boxes = inputs[2].shape[0];
+  expect_shape(inputs, 1, {boxes, 4}, "boxes");
+  require(size.height > 0 && size.width > 0, "the size must be positive, not {} x {}", size.height,
+          size.width);
+  if (boxes > 0) expect_pixels(inputs[0].shape);
+  return {boxes, inputs[0].shape[1], size.height, size.width};
+}
+
 }  // namespace
 
 Taps grid_taps(const GridSample& op, DType type, double coordinate, int64_t size) {
@@ -66,6 +79,26 @@ Taps grid_taps(const GridSample& op, DType type, double coordinate, int64_t size
   } else {
     for (int tap = -1; tap <= 2; ++tap) add(below + tap, cubic(std::abs(fraction - tap)));
   }
+  return taps;
+}
+
+// This is float32 arithmetic in a fixed order, since a rounding here may choose another pixel.
+Taps crop_taps(const CropAndResize& op, float first, float last, int64_t sample, int64_t count,
+               int64_t size) {
+  const auto edge = static_cast<float>(size - 1);
+  const float start = first * edge;
+  const float end = last * edge;
+  const float steps = count > 1 ? static_cast<float>(sample) : 0.5F;
+  const float step = (end - start) / static_cast<float>(std::max<int64_t>(count - 1, 1));
+  // No rounding may carry a sample out of its box, which may end at the edge of the image.
+  const float place = std::clamp(start + steps * step, std::min(start, end), std::max(start, end));
+  Taps taps;
+  if (!std::isfinite(step) || place < 0 || place > edge) return taps;
+  const int64_t below = std::min(static_cast<int64_t>(place), size - 1);
+  float fraction = below == size - 1 ? 0 : place - static_cast<float>(below);
+  if (op.mode == Resize::Mode::nearest) fraction = fraction < 0.5F ? 0 : 1;
+  if (fraction < 1) taps.add(below, 1 - fraction);
+  if (fraction > 0) taps.add(below + 1, fraction);
   return taps;
 }
 
@@ -131,18 +164,19 @@ TensorInfo output_of(const GridSample& op, Infos inputs) {
 TensorInfo output_of(const RoiAlign& op, Infos inputs) {
   expect_count(inputs, 3, 3);
   expect_floats(inputs.first(2));
-  expect_rank(inputs[0], 4, "input", "[N,C,H,W]");
-  expect_rank(inputs[2], 1, "images", "[R]");
-  expect_indices(inputs[2], "images");
-  const int64_t boxes = inputs[2].shape[0];
-  expect_shape(inputs, 1, {boxes, 4}, "boxes");
-  require(op.size.height > 0 && op.size.width > 0, "the size must be positive, not {} x {}",
-          op.size.height, op.size.width);
   require(op.samples >= 0 && op.samples <= most_samples, "the samples must be from 0 to {}, not {}",
           most_samples, op.samples);
   require(std::isfinite(op.scale), "the scale must be finite, not {}", op.scale);
-  if (boxes > 0) expect_pixels(inputs[0].shape);
-  return {inputs[0].type, {boxes, inputs[0].shape[1], op.size.height, op.size.width}};
+  return {inputs[0].type, shape_of_crops(inputs, op.size)};
+}
+
+TensorInfo output_of(const CropAndResize& op, Infos inputs) {
+  expect_count(inputs, 3, 3);
+  expect_one_plain_type(inputs.first(1));
+  require(inputs[0].type != DType::boolean, "it takes numbers, not bool");
+  require(inputs[1].type == DType::f32, "the boxes must be float32, not {}", inputs[1].type);
+  require(op.mode != Resize::Mode::cubic, "the mode must be nearest or linear");
+  return {DType::f32, shape_of_crops(inputs, op.size)};
 }
 
 }  // namespace tilewise

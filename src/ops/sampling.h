@@ -1,4 +1,4 @@
-// Where GridSample and RoiAlign read, an axis at a time.
+// Where GridSample, RoiAlign and CropAndResize read, an axis at a time.
 #pragma once
 
 #include <tilewise/operators.h>
@@ -25,6 +25,11 @@ struct Taps {
 
 /// For one coordinate of a grid of that type. NaN lies far before the first element.
 Taps grid_taps(const GridSample& op, DType type, double coordinate, int64_t size);
+
+/// For one of `count` samples from `first` to `last`. It has none outside the axis, and none of
+/// weight 0.
+Taps crop_taps(const CropAndResize& op, float first, float last, int64_t sample, int64_t count,
+               int64_t size);
 
 /// One side of a box of RoiAlign, cut into cells, each of which has evenly spaced samples.
 class BoxSide {

@@ -67,6 +67,10 @@ const OperatorTraits& traits_of(const Operator& op) {
       {"GatedActivation", other},
       {"DequantizeBlocks", other},
       {"BlockMatMul", other},
+      {"ScaledMultiply", other},
+      {"LocalResponseNorm", other},
+      {"CropAndResize", other},
+      {"ExtremaLocations", other},
   };
   static_assert(std::size(table) == std::variant_size_v<Operator>);
   return table[op.index()];

@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "core/strides.h"
+#include "ops/frame.h"
 #include "ops/infer.h"
 
 namespace tilewise {
@@ -219,6 +220,11 @@ TensorInfo output_of(const vision::Extrema& /*op*/, Infos inputs) {
   return statistics_of(inputs, {2, 3});
 }
 
+TensorInfo output_of(const vision::ExtremaLocations& op, Infos inputs) {
+  require(op.most >= 0, "it cannot list {} locations", op.most);
+  return {DType::i64, statistics_of(inputs, {2, checked_add(op.most, 1), 2}).shape};
+}
+
 TensorInfo output_of(const vision::PyramidDown& op, Infos inputs) {
   TensorInfo output = sole_image(inputs, op.border);
   const ImageShape half = image_shape(output).halved();
@@ -247,8 +253,8 @@ TensorInfo output_of(const vision::OpticalFlow& op, Infos inputs) {
 }
 
 TensorInfo output_of(const vision::Preprocess& op, Infos inputs) {
-  const TensorInfo image = sole_image(inputs);
-  require(image.type == DType::u8, "it takes uint8, not {}", image.type);
+  const TensorInfo image = image_of_frame(op.format, inputs);
+  expect_image(image);
   expect_some_pixels(image);
   expect_sides(op.size, 1, longest_image_side, "size");
   const Size2d resized = op.resized.value_or(op.size);

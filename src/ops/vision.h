@@ -55,6 +55,7 @@ struct Preparation {
   PerChannel shift{};
 };
 
+/// `image` is image_of_frame().
 Preparation preparation_of(const vision::Preprocess& op, const TensorInfo& image);
 
 /// The output of a Preprocess as [1,H,W,K], whichever order it has.

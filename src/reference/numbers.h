@@ -41,6 +41,12 @@ inline Tensor broadcast_view(const Tensor& tensor, const Dims& shape) {
   return view_of(tensor, {broadcast_to(tensor.info(), shape)});
 }
 
+inline std::vector<TensorInfo> infos_of(std::span<const Tensor> tensors) {
+  std::vector<TensorInfo> infos;
+  for (const Tensor& tensor : tensors) infos.push_back(tensor.info());
+  return infos;
+}
+
 /// A view in which that axis has changed places with the last.
 inline Tensor with_axis_last(const Tensor& tensor, int axis) {
   Dims order = all_axes(tensor.info().rank());

@@ -1,10 +1,11 @@
-// Quantised arithmetic. The sums are those of the float operators on doubles, which hold them
-// exactly.
+// Quantised and fixed-point arithmetic. The sums are those of the float operators on doubles, which
+// hold them exactly.
 #include "ops/quantized.h"
 
 #include <algorithm>
 #include <cmath>
 
+#include "ops/fixed_point.h"
 #include "ops/window.h"
 #include "reference/numbers.h"
 #include "reference/operators.h"
@@ -60,7 +61,49 @@ void compute_product(Op op, Tensors inputs, const Tensor& output, int channel_ax
   });
 }
 
+int64_t rescaled(int64_t value, const Rescaling& by) {
+  using enum ScaledMultiply::Rounding;
+  __extension__ using Wide = __int128;
+  const Wide numerator = Wide{value} * by.multiplier;
+  const Wide denominator = Wide{by.divisor} << by.shift;
+  const Wide twice_rest = 2 * (numerator % denominator);
+  Wide result = numerator / denominator;
+  if (by.rounding != toward_zero) {
+    const bool is_odd = result % 2 != 0;
+    if (twice_rest > denominator ||
+        (twice_rest == denominator && (by.rounding == half_up || is_odd)))
+      ++result;
+    if (twice_rest < -denominator ||
+        (twice_rest == -denominator && by.rounding == half_even && is_odd))
+      --result;
+  }
+  return static_cast<int64_t>(by.saturates ? std::clamp<Wide>(result, by.low, by.high) : result);
+}
+
+template <typename Op>
+void compute_convolution(const Quantized<Op>& op, Tensors inputs, const Tensor& output) {
+  if (!has_fixed_point_sums(inputs[0].info())) return compute_product(op.op, inputs, output, 1);
+  const FixedPointConvolution conv(op, infos_of(inputs), output.info());
+  Op plain = op.op;
+  plain.activation = {};
+  const Tensor sums = on_centred(plain, inputs.first(2), output.shape());
+  const std::vector<int64_t> bias = read_or_zeros<int64_t>(inputs, 2, output.shape()[1]);
+  write_each(output, {}, [&](const Dims& index) {
+    const auto sum = static_cast<int64_t>(number_at(sums, index));
+    return rescaled(sum + (bias[index[1]] << conv.bias_shift), conv.rescaling);
+  });
+}
+
 }  // namespace
+
+void compute(const ScaledMultiply& op, Tensors inputs, const Tensor& output) {
+  const Rescaling by = rescaling_of(op, inputs[0].info(), inputs[1].info(), output.info());
+  const Tensor a = broadcast_view(inputs[0], output.shape());
+  const Tensor b = broadcast_view(inputs[1], output.shape());
+  write_each(output, {}, [&](const Dims& index) {
+    return rescaled(number_at<int64_t>(a, index) * number_at<int64_t>(b, index), by);
+  });
+}
 
 void compute(const Quantize& op, Tensors inputs, const Tensor& output) {
   store_each(output, {}, [&](const Dims& index) {
@@ -91,11 +134,11 @@ void compute(const Lookup& /*op*/, Tensors inputs, const Tensor& output) {
 }
 
 void compute(const Quantized<Conv2d>& op, Tensors inputs, const Tensor& output) {
-  compute_product(op.op, inputs, output, 1);
+  compute_convolution(op, inputs, output);
 }
 
 void compute(const Quantized<Deconv2d>& op, Tensors inputs, const Tensor& output) {
-  compute_product(op.op, inputs, output, 1);
+  compute_convolution(op, inputs, output);
 }
 
 void compute(const Quantized<MatMul>& op, Tensors inputs, const Tensor& output) {

@@ -1,4 +1,4 @@
-// GridSample and RoiAlign.
+// GridSample, RoiAlign and CropAndResize.
 #include "ops/sampling.h"
 
 #include "core/loop_nest.h"
@@ -82,6 +82,20 @@ void compute(const RoiAlign& op, Tensors inputs, const Tensor& output) {
       *result /= static_cast<double>(y.samples()) * static_cast<double>(x.samples());
     }
     store_as(output.type(), address_of(output, out), result.value_or(0));
+  });
+}
+
+void compute(const CropAndResize& op, Tensors inputs, const Tensor& output) {
+  const Dims& shape = inputs[0].shape();
+  const std::vector<float> boxes = inputs[1].to_vector<float>();
+  const std::vector<int64_t> images = read<int64_t>(inputs[2]);
+  write_each(output, {}, [&](const Dims& out) -> double {
+    const Dims plane{checked_index(images[out[0]], shape[0]), out[1], 0, 0};
+    const float* box = &boxes[4 * out[0]];
+    const std::array taps{crop_taps(op, box[0], box[2], out[2], op.size.height, shape[2]),
+                          crop_taps(op, box[1], box[3], out[3], op.size.width, shape[3])};
+    if (taps[0].count == 0 || taps[1].count == 0) return op.outside_value;
+    return fold_taps(Binary::Function::add, inputs[0], taps, plane);
   });
 }
 

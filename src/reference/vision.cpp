@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/frame.h"
 #include "ops/ranking.h"
 #include "reference/operators.h"
 #include "reference/picture.h"
@@ -18,6 +19,25 @@ void for_each_pixel(const Tensor& image, int64_t channel, const Visit& visit) {
   const Tensor plane =
       image.info().rank() == 2 ? image : image.slice(2, channel, channel + 1).reshape(size);
   for_each_index(size, [&](const Dims& place) { visit(number_at(plane, place), place); });
+}
+
+/// The red, green and blue of a YUV frame.
+Picture decoded(const vision::Preprocess& op, Tensors inputs, const ImageShape& shape) {
+  const ChromaLayout chroma = chroma_layout(op.format, infos_of(inputs));
+  const YuvFactors by = factors_of(op.encoding);
+  const auto colour = [&](int64_t y, int64_t x, int64_t channel) {
+    const Dims& strides = inputs[0].strides();
+    const int luma =
+        static_cast<const uint8_t*>(inputs[0].raw_data())[y * strides[0] + x * strides[1]];
+    const uint8_t* pair = static_cast<const uint8_t*>(inputs.back().raw_data()) +
+                          (y >> chroma.row_shift) * chroma.row_stride + x / 2 * chroma.pair_stride;
+    const int u = pair[chroma.u] - 128;
+    const int v = pair[chroma.v] - 128;
+    const std::array tints{by.red_v * v, by.green_u * u + by.green_v * v, by.blue_u * u};
+    const int sum = by.luma * std::max(luma - by.black, 0) + tints[channel];
+    return std::clamp(std::floor(std::ldexp(sum, -YuvFactors::fractional_bits) + 0.5), 0.0, 255.0);
+  };
+  return {shape, tabulate(shape, colour), {}};
 }
 
 }  // namespace
@@ -125,13 +145,38 @@ void compute(const vision::Extrema& /*op*/, Tensors inputs, const Tensor& output
   }
 }
 
+void compute(const vision::ExtremaLocations& op, Tensors inputs, const Tensor& output) {
+  const int64_t channels = image_shape(inputs[0].info()).channels;
+  const Tensor extrema({DType::f32, {2, 3, channels}});
+  compute(vision::Extrema{}, inputs, extrema);
+  const Tensor lists = output.reshape({2, 1 + op.most, 2, channels});
+  write_each(lists, {}, [](const Dims& /*index*/) { return int64_t{-1}; });
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    for (const int which : {0, 1}) {
+      const double extreme = number_at(extrema, {which, 0, channel});
+      int64_t count = 0;
+      for_each_pixel(inputs[0], channel, [&](double value, const Dims& place) {
+        if (value != extreme && !std::isnan(value)) return;
+        if (++count > op.most) return;
+        put_number(lists, {which, count, 0, channel}, place[1]);
+        put_number(lists, {which, count, 1, channel}, place[0]);
+      });
+      put_number(lists, {which, 0, 0, channel}, count);
+      put_number(lists, {which, 0, 1, channel}, std::min(count, op.most));
+    }
+  }
+}
+
 void compute(const vision::PyramidDown& op, Tensors inputs, const Tensor& output) {
   write(halved(picture_of(inputs[0], op.border), output.type()).values, output);
 }
 
 void compute(const vision::Preprocess& op, Tensors inputs, const Tensor& output) {
-  const Picture image = picture_of(inputs[0]);
-  const Preparation plan = preparation_of(op, inputs[0].info());
+  const TensorInfo frame = image_of_frame(op.format, infos_of(inputs));
+  const Picture image = op.format == vision::PixelFormat::interleaved
+                            ? picture_of(inputs[0])
+                            : decoded(op, inputs, image_shape(frame));
+  const Preparation plan = preparation_of(op, frame);
   const auto resampled = [&](int64_t y, int64_t x, int64_t channel) {
     double sum = 0;
     for (int64_t i = 0; i < plan.rows.taps; ++i) {

@@ -190,6 +190,10 @@ TEST_F(OpenclKernels, NoIndexOrPositionLeadsOutOfBounds) {
               Contains("opencl sample"));
   EXPECT_THAT(check(r, {RoiAlign{.size = {2, 2}}, {x, wild, good}, 1e-6}),
               Contains("opencl sample"));
+  EXPECT_THAT(check(r, {CropAndResize{.size = {2, 2}}, {x, wild, good}, 1e-6}),
+              Contains("opencl sample"));
+  EXPECT_THAT(check(r, {CropAndResize{.size = {2, 2}}, {x, r.positive_floats({2, 4}), good}, 1e-6}),
+              Contains("opencl sample"));
   for (const int64_t index : {int64_t{2}, int64_t{-3}, int64_t{1} << 32, INT64_MIN}) {
     const Tensor bad = Tensor::from<int64_t>({2}, {0, index});
     const auto refusal = fails_with("the index " + std::to_string(index) + " is out of range");
@@ -199,6 +203,19 @@ TEST_F(OpenclKernels, NoIndexOrPositionLeadsOutOfBounds) {
     const Tensor pair = r.floats({2});
     EXPECT_THAT([&] { compute(ScatterElements{}, {pair, bad, pair}, "opencl"); }, refusal);
   }
+}
+
+TEST_F(OpenclKernels, FixedPointAndLocalResponsesStayWithinTheirWindows) {
+  const Quantization steps = Quantization::fixed_point(14);
+  const Tensor words = r.tensor({DType::i16, {2, 2, 2, 2}, {}, steps});
+  const Quantized conv{Conv2d{.pads = 1}, DType::i16, steps};
+  const Quantized deconv{Deconv2d{.stride = {2, 1}}, DType::i16, steps};
+  EXPECT_THAT(check(r, {conv, {words, words}}), Contains("opencl fixed_point"));
+  EXPECT_THAT(check(r, {deconv, {words, words, r.tensor({DType::i32, {2}})}}),
+              Contains("opencl fixed_point"));
+  EXPECT_THAT(check(r, {ScaledMultiply{1.0F / 3}, {words, words}}), Contains("opencl elementwise"));
+  const LocalResponseNorm norm{.alpha = 1, .region = LocalResponseNorm::Region::within_map};
+  EXPECT_THAT(check(r, {norm, {r.floats({1, 2, 3, 4})}, 1e-6}), Contains("opencl pixels"));
 }
 
 TEST_F(OpenclKernels, ImagesAreReadWithinTheirBorders) {
@@ -211,6 +228,10 @@ TEST_F(OpenclKernels, ImagesAreReadWithinTheirBorders) {
       {vision::Gradient{}, {image}},
       {vision::Polar{}, {r.floats({3, 5}), r.floats({3, 5})}, 3e-7},
       {vision::Extrema{}, {r.floats({9, 61})}},
+      {vision::ExtremaLocations{2}, {image}},
+      {vision::Preprocess{.size = {3, 4}, .format = vision::PixelFormat::nv21},
+       {r.tensor({DType::u8, {6, 6}})},
+       1e-6},
       {vision::OpticalFlow{.window = 3, .iterations = 2}, {image, image, points}, 1e-5},
       {vision::Preprocess{.size = {3, 4}, .antialias = true}, {image}, 1e-6}};
   for (const Case& test : cases) EXPECT_THAT(check(r, test), Contains("opencl image"));

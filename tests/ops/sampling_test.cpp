@@ -1,4 +1,4 @@
-// GridSample and RoiAlign.
+// GridSample, RoiAlign and CropAndResize.
 #include <cmath>
 
 #include "harness/differential.h"
@@ -108,6 +108,36 @@ TEST(RoiAlign, AHugeBoxCostsNoMoreThanTheImageAndAWrongImageIsRefused) {
     // the second.
     EXPECT_THAT(pooled(0), ElementsAre(9, 0x4p-36, testing::FloatNear(0, 1e-4)));
     EXPECT_THAT([&] { pooled(1); }, fails_with("the index 1 is out of range"));
+  }
+}
+
+TEST(CropAndResize, AnyBoxesAgreeWithTheReference) {
+  sweep(40, [](Random& r, int seed) {
+    const CropAndResize op{.size = {1 + seed % 20, r.between(1, 5)},
+                           .mode = r.pick({Resize::Mode::nearest, Resize::Mode::linear}),
+                           .outside_value = -7};
+    const DType type = r.pick({DType::u8, DType::i16, DType::u16, DType::f32});
+    const Tensor x = r.tensor({type, {2, r.between(1, 5), r.between(1, 9), r.between(1, 9)}});
+    const Tensor boxes = spread_to(r, {3, 4}, -0.2F, 1.2F);
+    if (r.one_in(3)) boxes.data<float>()[r.between(0, 11)] = r.pick({NAN, INFINITY, -1e38F, 1e30F});
+    const Case test{op,
+                    {x, boxes, Tensor::from<int32_t>({3}, {1, 0, -1})},
+                    op.mode == Resize::Mode::nearest ? 0 : 1e-6};
+    EXPECT_THAT(check(r, test), ran("sample"));
+  });
+}
+
+TEST(CropAndResize, ABoxThatEndsAtTheEdgeStaysInsideAndAWrongImageIsRefused) {
+  const Tensor x = compute(Fill{{DType::u8, {1, 1, 1, 32}}, int64_t{8}}, {});
+  const Tensor boxes = Tensor::from<float>({3, 4}, {0, 0, 1, 1, 0, 1, 1, 0, 0, 0.1F, 1, 1});
+  for (const std::string& device : all_devices()) {
+    const auto cropped = [&](int64_t width, int64_t image) {
+      const Tensor images = Tensor::from<int64_t>({3}, {0, 0, image});
+      const CropAndResize op{.size = {1, width}, .mode = Resize::Mode::nearest};
+      return compute(op, {x, boxes, images}, device).to_vector<float>();
+    };
+    for (int64_t width = 1; width < 32; ++width) EXPECT_THAT(cropped(width, 0), Each(8));
+    EXPECT_THAT([&] { cropped(2, 1); }, fails_with("the index 1 is out of range"));
   }
 }
 

@@ -256,6 +256,8 @@ TEST(VisionStatistics, AgreeWithTheReference) {
     }
     EXPECT_THAT(check(r, {vision::MeanAndDeviation{}, {image}, 1e-6}), ran("image"));
     EXPECT_THAT(check(r, {vision::Extrema{}, {image}}), ran("image"));
+    const vision::ExtremaLocations locations{r.pick({0, 1, 3, 700})};
+    EXPECT_THAT(check(r, {locations, {image}}), ran("image"));
   });
 }
 
@@ -334,6 +336,29 @@ TEST(VisionPreprocess, AnySizesAndChannelsAgreeWithTheReference) {
     }
     const Tensor image = r.tensor({DType::u8, {r.between(1, 30), r.between(1, 50), channels}});
     EXPECT_THAT(check(r, {op, {image}, 1e-6}), ran("image"));
+  });
+}
+
+TEST(VisionPreprocess, AnyYuvFrameAgreesWithTheReference) {
+  using enum vision::PixelFormat;
+  using enum vision::YuvEncoding::Matrix;
+  sweep(72, [](Random& r, int seed) {
+    const Size2d size{r.between(1, 9), r.between(1, 20)};
+    const vision::Preprocess op{
+        .size = size,
+        .resized = Size2d{size.height + r.between(0, 3), size.width + r.between(0, 9)},
+        .interpolation = static_cast<Interpolation>(r.between(0, 2)),
+        .antialias = r.one_in(2),
+        .channels = {2, 1, 0},
+        .format = r.pick({nv12, nv21, yuyv}),
+        .encoding = {r.pick({bt601, bt709}), r.one_in(2)}};
+    const int64_t half_height = r.between(1, 9);
+    const int64_t pairs = 1 + seed % 36;
+    const auto bytes = [&](const Dims& shape) { return r.tensor({DType::u8, shape}); };
+    std::vector frame{bytes({3 * half_height, 2 * pairs})};
+    if (r.one_in(2)) frame = {bytes({2 * half_height, 2 * pairs}), bytes({half_height, pairs, 2})};
+    if (op.format == yuyv) frame = {bytes({half_height, 2 * pairs, 2})};
+    EXPECT_THAT(check(r, {op, frame, 1e-6}), ran("image"));
   });
 }
 

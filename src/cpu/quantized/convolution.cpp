@@ -3,6 +3,7 @@
 #include "cpu/offers.h"
 #include "cpu/quantized/formats.h"
 #include "cpu/quantized/kernel_choice.h"
+#include "ops/fixed_point.h"
 #include "ops/phases.h"
 
 namespace tilewise::cpu {
@@ -69,6 +70,8 @@ Routine configure_parts(const ConfigurePart& configure, const Request& request,
 
 Offers convolution_offers(const Machine& machine, const Request& request, const char* prefix) {
   if (request.input(0).elements() == 0 || request.input(1).elements() == 0) return {};
+  if (has_fixed_point_sums(request.input(0)))
+    return fixed_point_convolution_offers(machine, request);
   const Parts parts = parts_of(request);
   Offers offers;
   const auto add = [&](const char* name, const auto& cost_of, const ConfigurePart& configure) {

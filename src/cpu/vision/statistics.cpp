@@ -1,4 +1,5 @@
-// MeanAndDeviation and Extrema. Bands of rows are summed up apart, and then joined in order.
+// MeanAndDeviation, Extrema and ExtremaLocations. Bands of rows are summed up apart, and then
+// joined in order.
 #include <cmath>
 #include <cstring>
 
@@ -86,6 +87,28 @@ int64_t find_pixel(const T* row, int64_t width, int64_t channels, T wanted) {
   return x;
 }
 
+/// The minimum or the maximum of one channel.
+struct Extreme {
+  int64_t channel;
+  bool is_max;
+
+  double in(const TwoNumbers* summary) const {
+    return is_max ? summary[channel].second : summary[channel].first;
+  }
+  bool beats(double a, double b) const {
+    return std::isnan(a) ? !std::isnan(b) : is_max ? a > b : a < b;
+  }
+
+  template <typename T>
+  int64_t first_band(const Bands<T>& bands, const Call& call) const {
+    int64_t best = 0;
+    for (int64_t band = 1; band < bands.count(); ++band) {
+      if (beats(in(bands.results(call, band)), in(bands.results(call, best)))) best = band;
+    }
+    return best;
+  }
+};
+
 template <typename T>
 Routine configure_extrema(const Machine& machine, const Request& request) {
   const TensorInfo input = request.input(0);
@@ -94,28 +117,18 @@ Routine configure_extrema(const Machine& machine, const Request& request) {
   const Bands<T> bands(input, kernels_for<T>(machine).extrema, layout);
 
   // Finds the first band that has the extreme, then the row, and then the pixel.
-  const auto locate = [=](const Call& call, int64_t c, bool is_max, float* result) {
-    const auto value_of = [&](const TwoNumbers* each) {
-      return is_max ? each[c].second : each[c].first;
-    };
-    const auto beats = [&](double a, double b) {
-      return std::isnan(a) ? !std::isnan(b) : is_max ? a > b : a < b;
-    };
-    int64_t best = 0;
-    for (int64_t band = 1; band < bands.count(); ++band) {
-      if (beats(value_of(bands.results(call, band)), value_of(bands.results(call, best))))
-        best = band;
-    }
-    const double extreme = value_of(bands.results(call, best));
+  const auto locate = [=](const Call& call, Extreme wanted, float* result) {
+    const int64_t best = wanted.first_band(bands, call);
+    const double extreme = wanted.in(bands.results(call, best));
 
     Range rows = bands.rows(best);
     while (rows.size() > 1) {
       const Range upper{rows.begin, rows.begin + rows.size() / 2};
       TwoNumbers* spare = bands.results(call, bands.count());
       bands.summarize(call, upper, spare);
-      rows = beats(extreme, value_of(spare)) ? Range{upper.end, rows.end} : upper;
+      rows = wanted.beats(extreme, wanted.in(spare)) ? Range{upper.end, rows.end} : upper;
     }
-    const T* row = call.input<T>(0) + rows.begin * input.strides[0] + c;
+    const T* row = call.input<T>(0) + rows.begin * input.strides[0] + wanted.channel;
     const int64_t x = find_pixel(row, input.shape[1], channels, static_cast<T>(extreme));
     result[0] = row[x * channels];
     result[channels] = static_cast<float>(x);
@@ -124,9 +137,52 @@ Routine configure_extrema(const Machine& machine, const Request& request) {
   const auto run = [=, &machine](const Call& call) {
     bands.summarize_all(machine, call);
     for (int64_t c = 0; c < channels; ++c) {
-      locate(call, c, /*is_max=*/false, call.output() + c);
-      locate(call, c, /*is_max=*/true, call.output() + 3 * channels + c);
+      locate(call, {.channel = c, .is_max = false}, call.output() + c);
+      locate(call, {.channel = c, .is_max = true}, call.output() + 3 * channels + c);
     }
+  };
+  return {run, layout.bytes()};
+}
+
+template <typename T>
+Routine configure_locations(const Machine& machine, const Request& request) {
+  const int64_t most = std::get<vision::ExtremaLocations>(request.op).most;
+  const TensorInfo input = request.input(0);
+  const int64_t channels = image_shape(input).channels;
+  WorkspaceLayout layout;
+  const Bands<T> bands(input, kernels_for<T>(machine).extrema, layout);
+  const auto row_summaries = layout.add<TwoNumbers>(channels, machine.threads());
+
+  // Only the bands that have the extreme are searched, and of those only the rows that have it.
+  const auto list = [=](const Call& call, Extreme wanted, TwoNumbers* summary, int64_t* entries) {
+    const auto put = [&](int64_t entry, int64_t first, int64_t second) {
+      entries[2 * entry * channels] = first;
+      entries[(2 * entry + 1) * channels] = second;
+    };
+    const double extreme = wanted.in(bands.results(call, wanted.first_band(bands, call)));
+    int64_t count = 0;
+    for (int64_t band = 0; band < bands.count(); ++band) {
+      if (wanted.beats(extreme, wanted.in(bands.results(call, band)))) continue;
+      for (int64_t y = bands.rows(band).begin; y < bands.rows(band).end; ++y) {
+        bands.summarize(call, {y, y + 1}, summary);
+        if (wanted.beats(extreme, wanted.in(summary))) continue;
+        const T* row = call.input<T>(0) + y * input.strides[0] + wanted.channel;
+        for (int64_t x = 0; x < input.shape[1]; ++x) {
+          if (wanted.beats(extreme, row[x * channels])) continue;
+          if (++count <= most) put(count, x, y);
+        }
+      }
+    }
+    put(0, count, std::min(count, most));
+    for (int64_t entry = count + 1; entry <= most; ++entry) put(entry, -1, -1);
+  };
+  const auto run = [=, &machine](const Call& call) {
+    bands.summarize_all(machine, call);
+    machine.pool.parallel_for(2 * channels, [&](int64_t task, int worker) {
+      const Extreme wanted{.channel = task % channels, .is_max = task >= channels};
+      const int64_t first = (wanted.is_max ? (1 + most) * 2 * channels : 0) + wanted.channel;
+      list(call, wanted, row_summaries.in(call.workspace, worker), call.output<int64_t>() + first);
+    });
   };
   return {run, layout.bytes()};
 }
@@ -145,6 +201,13 @@ Offers typed_offers(const Machine& machine, const vision::Extrema& /*op*/, const
   return sole_offer(
       machine, "image", {whole_rows}, Layout::dense(),
       has_float_pixels(request) ? configure_extrema<float> : configure_extrema<uint8_t>);
+}
+
+Offers typed_offers(const Machine& machine, const vision::ExtremaLocations& /*op*/,
+                    const Request& request) {
+  return sole_offer(
+      machine, "image", {whole_rows}, Layout::dense(),
+      has_float_pixels(request) ? configure_locations<float> : configure_locations<uint8_t>);
 }
 
 }  // namespace tilewise::cpu

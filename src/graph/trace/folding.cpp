@@ -7,6 +7,7 @@
 #include "core/strides.h"
 #include "ops/describe.h"
 #include "ops/infer.h"
+#include "ops/local_response.h"
 #include "ops/traits.h"
 
 namespace tilewise {
@@ -22,6 +23,8 @@ double operations_per_element(const Operator& op, const Dims& input) {
     return area(std::min(pool->kernel.height, input[2]), std::min(pool->kernel.width, input[3]));
   if (const auto* align = std::get_if<RoiAlign>(&op))
     return align->samples > 0 ? area(align->samples, align->samples) : area(input[2], input[3]);
+  if (const auto* norm = std::get_if<LocalResponseNorm>(&op))
+    return static_cast<double>(ResponseWindow(*norm, input).terms());
   return std::holds_alternative<NonMaxSuppression>(op) ? static_cast<double>(input[1]) : 1;
 }
 

@@ -237,33 +237,16 @@ Lowering lp_norm(NodeReader& node) {
   };
 }
 
-/// The pooling that averages `size` rows around each of `rows`, less what could reach no row.
-Pool2d moving_average(int64_t size, int64_t rows) {
-  const int64_t above = std::min((size - 1) / 2, rows - 1);
-  const int64_t below = std::min(size / 2, rows - 1);
-  return {.function = Pool2d::Function::average,
-          .kernel = {above + 1 + below, 1},
-          .pads = {above, 0, below, 0},
-          .count_pads = true};
-}
-
 Lowering local_response_norm(NodeReader& node) {
-  const int64_t size = node.required_integer("size");
-  require(size >= 1, "the size must be at least 1, not {}", size);
-  const double alpha = node.real("alpha", 1e-4F);
-  const double beta = node.real("beta", 0.75F);
-  const double bias = node.real("bias", 1);
+  const LocalResponseNorm op{node.required_integer("size"), node.real("alpha", 1e-4F),
+                             node.real("beta", 0.75F), node.real("bias", 1)};
+  require(op.size >= 1, "the size must be at least 1, not {}", op.size);
   return [=](Tracer& t) {
-    const Term x = stashed(t.input(0));
+    const Term x = t.input(0);
     expect_channels(x);
-    if (x.elements() == 0) return t.input(0);
-    // The channels become the rows of an image, and the pixels its channels.
-    const Pool2d pool = moving_average(size, x.size(1));
-    const Term squares = (x * x).reshape({x.size(0), x.size(1), -1, 1}).transpose({0, 2, 1, 3});
-    const Term means = squares.then(pool).transpose({0, 2, 1, 3}).reshape(x.shape());
-    const double share = static_cast<double>(pool.kernel.height) / static_cast<double>(size);
-    const Term base = means * (alpha * share) + bias;
-    return (x / combine(Binary::Function::power, base, x.number(beta))).cast(t.input(0).type());
+    if (x.elements() == 0) return x;
+    if (x.rank() == 4) return x.then(op);
+    return x.reshape({x.size(0), x.size(1), 1, -1}).then(op).reshape(x.shape());
   };
 }
 

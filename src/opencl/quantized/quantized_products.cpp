@@ -4,6 +4,7 @@
 
 #include "opencl/conv/weights.h"
 #include "opencl/quantized/quantized.h"
+#include "ops/fixed_point.h"
 
 namespace tilewise::opencl {
 namespace {
@@ -219,6 +220,7 @@ void build_byte_depthwise(Launches& launches, const Request& request, WeightCach
 
 /// The algorithms' names begin with `prefix`.
 Offers byte_product_offers(const Gpu& gpu, const Request& request, const std::string& prefix) {
+  if (has_fixed_point_sums(request.input(0))) return fixed_point_convolution_offers(gpu, request);
   std::optional<Convolution> conv = quantized_convolution(gpu, request);
   if (!conv || by_column(*conv).bytes > largest_index) return {};
   const bool is_matmul = std::holds_alternative<Quantized<MatMul>>(request.op);

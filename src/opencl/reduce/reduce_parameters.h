@@ -82,6 +82,24 @@ typedef struct {
   Activation activation;
 } NormalizeParameters;
 
+/// One axis of the input, and how far the window of a LocalResponseNorm reaches along it.
+typedef struct {
+  int size;
+  int stride;
+  int before;
+  int after;
+} ResponseAxis;
+
+typedef struct {
+  Loops elements;  ///< the output, the input, and the indices of channel, row and column
+  ResponseAxis channels;
+  ResponseAxis rows;
+  ResponseAxis columns;
+  float factor;
+  float beta;
+  float bias;
+} LocalResponseParameters;
+
 #ifdef __cplusplus
 }  // namespace tilewise::opencl::abi
 #endif

@@ -43,19 +43,19 @@ kernel void roi_align(const RoiAlignParameters p, OUT(output), IN(input), IN(box
   OPEN_FLOATS(boxes, 2);
   OPEN(const uchar, images);
   OPEN(long, report);
-  if (get_global_id(0) >= p.elements.count) return;
-  const Offsets at = offsets_at(&p.elements, get_global_id(0));
-  const long wanted = load_integer(images, at.of[2] * p.index_stride, p.index);
-  const int image = checked_index(wanted, p.images, report);
+  if (get_global_id(0) >= p.boxes.elements.count) return;
+  const Offsets at = offsets_at(&p.boxes.elements, get_global_id(0));
+  const long wanted = load_integer(images, at.of[2] * p.boxes.index_stride, p.boxes.index);
+  const int image = checked_index(wanted, p.boxes.images, report);
   if (image < 0) return;
 
-  const Floats plane = advanced(input, at.of[1] + image * p.image_stride);
-  const Floats box = advanced(boxes, at.of[2] * p.box_strides.y);
-  const int next = p.box_strides.x;
+  const Floats plane = advanced(input, at.of[1] + image * p.boxes.image_stride);
+  const Floats box = advanced(boxes, at.of[2] * p.boxes.box_strides.y);
+  const int next = p.boxes.box_strides.x;
   const Side rows =
-      side_of(&p, load(box, next), load(box, 3 * next), at.of[3], p.cells.y, p.size.y);
+      side_of(&p, load(box, next), load(box, 3 * next), at.of[3], p.boxes.cells.y, p.boxes.size.y);
   const Side columns =
-      side_of(&p, load(box, 0), load(box, 2 * next), at.of[4], p.cells.x, p.size.x);
+      side_of(&p, load(box, 0), load(box, 2 * next), at.of[4], p.boxes.cells.x, p.boxes.size.x);
   if (rows.count <= 0 || columns.count <= 0) {
     store(output, at.of[0], 0);
     return;
@@ -63,12 +63,12 @@ kernel void roi_align(const RoiAlignParameters p, OUT(output), IN(input), IN(box
 
   float result = p.is_average ? 0 : -INFINITY;
   for (int i = 0; i < rows.count; ++i) {
-    const Taps y = taps_at(rows, i, p.size.y);
+    const Taps y = taps_at(rows, i, p.boxes.size.y);
     float line = 0;
     for (int j = 0; j < columns.count; ++j) {
-      const Taps x = taps_at(columns, j, p.size.x);
+      const Taps x = taps_at(columns, j, p.boxes.size.x);
       const bool is_outside = y.indices[0] < 0 || x.indices[0] < 0;
-      const float sample = is_outside ? 0 : reduce_taps(plane, p.strides, y, x, p.is_average);
+      const float sample = is_outside ? 0 : reduce_taps(plane, p.boxes.strides, y, x, p.is_average);
       line = p.is_average ? line + sample : j == 0 ? sample : greater(line, sample);
     }
     result = p.is_average ? result + line : greater(result, line);

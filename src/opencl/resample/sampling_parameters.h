@@ -1,4 +1,4 @@
-// What the host tells the kernels of Resize, GridSample and RoiAlign, by the rules of parameters.h.
+// What the host tells the kernels that resize and sample, by the rules of parameters.h.
 #ifndef TILEWISE_SAMPLING_PARAMETERS_H
 #define TILEWISE_SAMPLING_PARAMETERS_H
 
@@ -36,6 +36,7 @@ typedef struct {
   int align_corners;
 } GridSampleParameters;
 
+/// What RoiAlign and CropAndResize have in common.
 typedef struct {
   Loops elements;  ///< the output, the input's channel, and the indices of box, row and column
   Point size;      ///< of the input's planes
@@ -46,11 +47,22 @@ typedef struct {
   Type index;
   int index_stride;
   Point cells;
+} BoxCells;
+
+typedef struct {
+  BoxCells boxes;
   int samples;
   float scale;
   int half_pixel;
   int is_average;
 } RoiAlignParameters;
+
+typedef struct {
+  BoxCells boxes;
+  Type element;
+  int is_nearest;
+  float outside_value;
+} CropAndResizeParameters;
 
 #ifdef __cplusplus
 }  // namespace tilewise::opencl::abi

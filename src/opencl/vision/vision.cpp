@@ -5,6 +5,7 @@
 #include "core/strides.h"
 #include "opencl/offers.h"
 #include "opencl/vision/vision_parameters.h"
+#include "ops/frame.h"
 #include "ops/optical_flow.h"
 
 namespace tilewise::opencl {
@@ -12,6 +13,7 @@ namespace {
 
 static_assert(abi::filter_keep_maxima ==
               static_cast<int>(vision::NonlinearFilter::Function::keep_maxima));
+static_assert(abi::yuv_fractional_bits == YuvFactors::fractional_bits);
 
 abi::Image image_of(const TensorInfo& image, const vision::Border& border = {}) {
   const ImageShape shape = image_shape(image);
@@ -78,7 +80,7 @@ void build_polar(Launches& launches, const Request& request) {
 
 constexpr int64_t summary_bytes = sizeof(abi::Summary);
 
-void build_statistics(Launches& launches, const Request& request) {
+void add_statistics(Launches& launches, const Request& request, const Slot& results) {
   constexpr int64_t pixels_per_item = 8;
   constexpr int64_t most_parts = 1024;
   const KernelSpec spec{"statistics"};
@@ -86,18 +88,44 @@ void build_statistics(Launches& launches, const Request& request) {
   const auto [height, width, channels] = image_shape(request.input(0));
   const int64_t parts = std::min(ceil_div(height * width, size * pixels_per_item), most_parts);
   const Slot summaries = launches.scratch(channels * parts * summary_bytes, DType::u8);
-  abi::StatisticsParameters p{.input = image_of(request.input(0)),
-                              .parts = narrow(parts),
-                              .is_last_pass = false,
-                              .wants_extrema = std::holds_alternative<vision::Extrema>(request.op)};
+  abi::StatisticsParameters p{
+      .input = image_of(request.input(0)),
+      .parts = narrow(parts),
+      .is_last_pass = false,
+      .wants_extrema = !std::holds_alternative<vision::MeanAndDeviation>(request.op)};
   launches.add_groups(spec, p, {summaries, Slot::input(0), {}}, channels * parts, size);
   p.is_last_pass = true;
-  launches.add_groups(spec, p, {Slot::output(), Slot::input(0), summaries}, channels, size);
+  launches.add_groups(spec, p, {results, Slot::input(0), summaries}, channels, size);
 }
 
-Offers statistics_offers(const Gpu& gpu) {
+void build_statistics(Launches& launches, const Request& request) {
+  add_statistics(launches, request, Slot::output());
+}
+
+void build_locations(Launches& launches, const Request& request) {
+  constexpr int64_t shortest_span = 64;
+  constexpr int64_t most_spans = 4096;
+  const auto [height, width, channels] = image_shape(request.input(0));
+  const Slot extrema = launches.scratch(channels * 2 * 3);
+  add_statistics(launches, request, extrema);
+  const int64_t span = std::max(ceil_div(height * width, most_spans), shortest_span);
+  const int64_t spans = ceil_div(height * width, span);
+  const int64_t items = 2 * channels * spans;
+  const Slot counts = launches.scratch(items, DType::i32);
+  for (const bool is_last_pass : {false, true}) {
+    const abi::LocationsParameters p{.input = image_of(request.input(0)),
+                                     .most = narrow(request.output().shape[1] - 1),
+                                     .spans = divisor(spans),
+                                     .span = narrow(span),
+                                     .is_last_pass = is_last_pass};
+    launches.add({"extrema_locations"}, p, {Slot::output(), counts, Slot::input(0), extrema},
+                 items);
+  }
+}
+
+Offers statistics_offers(const Gpu& gpu, SimpleBuild build = build_statistics) {
   if (gpu.limits.local_memory < abi::max_group_size * summary_bytes) return {};
-  return sole_offer(gpu, {"image", {}, Layout::dense()}, build_statistics);
+  return sole_offer(gpu, {"image", {}, Layout::dense()}, build);
 }
 
 struct Level {
@@ -156,9 +184,27 @@ void build_flow(Launches& launches, const Request& request) {
   }
 }
 
+abi::YuvFrame yuv_frame_of(const vision::Preprocess& op, Infos inputs) {
+  const ChromaLayout chroma = chroma_layout(op.format, inputs);
+  const YuvFactors by = factors_of(op.encoding);
+  return {narrow(chroma.u),
+          narrow(chroma.v),
+          chroma.row_shift,
+          narrow(chroma.row_stride),
+          narrow(chroma.pair_stride),
+          by.black,
+          by.luma,
+          by.red_v,
+          by.green_u,
+          by.green_v,
+          by.blue_u};
+}
+
 void build_preprocess(Launches& launches, const Request& request) {
   const auto& op = std::get<vision::Preprocess>(request.op);
-  const Preparation plan = preparation_of(op, request.input(0));
+  const std::vector<TensorInfo> inputs = request.input_infos();
+  const bool is_yuv = op.format != vision::PixelFormat::interleaved;
+  const Preparation plan = preparation_of(op, image_of_frame(op.format, inputs));
   std::vector<int> firsts;
   std::vector<float> weights;
   for (const ResizeAxis* axis : {&plan.rows, &plan.columns}) {
@@ -167,13 +213,16 @@ void build_preprocess(Launches& launches, const Request& request) {
   }
   abi::PreprocessParameters p{image_of(request.input(0)),
                               first_image_of(as_pixels(op, request.output())),
+                              is_yuv,
+                              is_yuv ? yuv_frame_of(op, inputs) : abi::YuvFrame{},
                               point(plan.rows.taps, plan.columns.taps),
                               {},
                               {}};
   std::memcpy(p.mix, plan.mix.data(), sizeof p.mix);
   std::memcpy(p.shift, plan.shift.data(), sizeof p.shift);
   launches.add({"preprocess"}, p,
-               {Slot::output(), Slot::input(0), launches.table(firsts), launches.table(weights)},
+               {Slot::output(), Slot::input(0), Slot::input(inputs.size() - 1),
+                launches.table(firsts), launches.table(weights)},
                op.size.height * op.size.width);
 }
 
@@ -203,6 +252,11 @@ Offers typed_offers(const Gpu& gpu, const vision::MeanAndDeviation& /*op*/,
 
 Offers typed_offers(const Gpu& gpu, const vision::Extrema& /*op*/, const Request& /*request*/) {
   return statistics_offers(gpu);
+}
+
+Offers typed_offers(const Gpu& gpu, const vision::ExtremaLocations& /*op*/,
+                    const Request& /*request*/) {
+  return statistics_offers(gpu, build_locations);
 }
 
 Offers typed_offers(const Gpu& gpu, const vision::PyramidDown& /*op*/, const Request& /*request*/) {

@@ -84,6 +84,14 @@ typedef struct {
 } StatisticsParameters;
 
 typedef struct {
+  Image input;
+  int most;
+  Divisor spans;  ///< of each list
+  int span;       ///< in pixels
+  int is_last_pass;
+} LocationsParameters;
+
+typedef struct {
   Image previous;
   Image next;
   int level;
@@ -94,9 +102,28 @@ typedef struct {
   float least_texture;
 } FlowParameters;
 
+enum { yuv_fractional_bits = 20 };
+
+/// The ChromaLayout and the YuvFactors of ops/frame.h.
 typedef struct {
-  Image input;
+  int u;
+  int v;
+  int row_shift;
+  int row_stride;
+  int pair_stride;
+  int black;
+  int luma;
+  int red_v;
+  int green_u;
+  int green_v;
+  int blue_u;
+} YuvFrame;
+
+typedef struct {
+  Image input;  ///< or the luma
   Image output;
+  int is_yuv;
+  YuvFrame yuv;
   Point taps;
   float mix[4 * 4];
   float shift[4];

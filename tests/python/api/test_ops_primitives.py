@@ -5,10 +5,12 @@ import itertools
 import numpy as np
 import onnxruntime
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper
 
 import tilewise
-from small_models import assert_close, assert_identical
+from single_node import MICROSOFT, one_node
+from small_models import assert_close, assert_identical, run_onnxruntime
 from tilewise import ops
 
 DEVICES = ["cpu", "cpu:reference"]
@@ -127,6 +129,35 @@ def test_roi_align_agrees_with_onnx_runtime(mode, onnx_mode):
             assert_close(y, expected)
 
 
+@pytest.mark.parametrize(("mode", "onnx_mode"), [("linear", "bilinear"), ("nearest", "nearest")])
+@pytest.mark.parametrize("size", [(4, 7), (1, 1)])
+def test_crop_and_resize_agrees_with_onnx_runtime(mode, onnx_mode, size):
+    x = uniform(0, 0, 256, 2, 3, 9, 11).astype(np.uint8)
+    boxes, images = uniform(1, -0.2, 1.2, 12, 4), np.arange(12, dtype=np.int32) % 2
+    operands = x.astype(np.float32), boxes, images, np.int32(size)
+    attributes = {"domain": MICROSOFT, "mode": onnx_mode, "extrapolation_value": -7.0}
+    (expected,) = run_onnxruntime(*one_node("CropAndResize", *operands, **attributes))
+    for device, dtype in itertools.product([*DEVICES, "opencl"], ["uint8", "float16", "float32"]):
+        settings = {"outside_value": -7, "device": device}
+        y = ops.crop_and_resize(x.astype(dtype), boxes, images, size, mode, **settings)
+        assert y.dtype == np.float32
+        assert_close(y, expected, 1e-6)
+
+
+@pytest.mark.parametrize("device", [*DEVICES, "opencl"])
+@pytest.mark.parametrize(
+    ("region", "axes"), [("across_maps", [1]), ("within_row", [3]), ("within_map", [2, 3])]
+)
+def test_local_response_norm_agrees_with_numpy(device, region, axes):
+    x = uniform(0, -3, 3, 2, 7, 5, 6)
+    for size in 3, 4:
+        pads = [((size - 1) // 2, size // 2) if axis in axes else (0, 0) for axis in range(4)]
+        windows = sliding_window_view(np.pad(x**2, pads), [size] * len(axes), axes)
+        expected = x / (2 + 0.5 * windows.reshape(*x.shape, -1).mean(-1)) ** 0.6
+        y = ops.local_response_norm(x, size, 0.5, 0.6, 2, region=region, device=device)
+        assert_close(y, expected, 1e-6)
+
+
 def test_non_max_suppression_agrees_with_onnx_runtime():
     boxes = uniform(0, 0, 10, 2, 60, 4)
     scores = uniform(1, 0, 1, 2, 3, 60)
@@ -145,3 +176,7 @@ def test_a_wrong_name_or_shape_is_named():
         ops.grid_sample(x, x[..., :1])
     with pytest.raises(tilewise.Error, match="no pixels"):
         ops.grid_sample(x[:, :, :0], x)
+    with pytest.raises(tilewise.Error, match="size must be at least 1, not 0"):
+        ops.local_response_norm(x, 0)
+    with pytest.raises(tilewise.Error, match="boxes must be float32, not float64"):
+        ops.crop_and_resize(x, np.zeros((1, 4)), np.int32([0]), 2)

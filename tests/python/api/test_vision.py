@@ -266,6 +266,67 @@ def test_preprocessing_orders_and_normalises_channels(device):
     )
 
 
+@each_device
+@pytest.mark.parametrize(
+    ("format", "shape", "code"),
+    [
+        ("nv12", (36, 70), cv2.COLOR_YUV2RGB_NV12),
+        ("nv21", (36, 70), cv2.COLOR_YUV2RGB_NV21),
+        ("yuyv", (23, 70, 2), cv2.COLOR_YUV2RGB_YUYV),
+    ],
+)
+def test_a_camera_frame_stands_for_the_image_that_opencv_decodes(device, format, shape, code):
+    frame = noise(*shape)
+    rgb = cv2.cvtColor(frame, code)
+    whole = vision.preprocess(frame, rgb.shape[:2], device, format=format, channels_last=True)
+    decoded = np.rint(whole[0] * 255).astype(np.uint8)
+    assert_near(decoded, rgb, 1)
+    settings = {"resized": (11, 29), "antialias": True, "channels": (2, 1, 0), "mean": 0.4}
+    actual = vision.preprocess(frame, 9, device, format=format, **settings)
+    assert_near(actual, vision.preprocess(decoded, 9, device, **settings), 1e-6)
+
+
+@each_device
+def test_the_planes_of_a_frame_may_lie_apart_and_be_cropped(device):
+    frame = upload(noise(36, 70), device)
+    luma, chroma = frame[:24], upload(frame.numpy()[24:].reshape(12, 35, 2), device)
+    whole = vision.preprocess(frame, (24, 70), format="nv12").numpy()
+    crop = vision.preprocess(luma[2:10, 4:], (8, 66), format="nv12", chroma=chroma[1:5, 2:])
+    assert_identical(crop.numpy(), whole[..., 2:10, 4:])
+
+
+@each_device
+@pytest.mark.parametrize("full_range", [False, True])
+@pytest.mark.parametrize(
+    ("matrix", "red", "blue"), [("bt601", 0.299, 0.114), ("bt709", 0.2126, 0.0722)]
+)
+def test_each_encoding_gives_back_the_colours(device, full_range, matrix, red, blue):
+    rgb = noise(200, 3) / 255
+    y = rgb @ (red, 1 - red - blue, blue)
+    u, v = (rgb[:, 2] - y) / (2 - 2 * blue), (rgb[:, 0] - y) / (2 - 2 * red)
+    y, span = (255 * y, 255) if full_range else (16 + 219 * y, 224)
+    frame = np.rint([y, 128 + span * u, y, 128 + span * v]).astype(np.uint8).T.reshape(-1, 2, 2)
+    settings = {"format": "yuyv", "matrix": matrix, "full_range": full_range}
+    actual = vision.preprocess(frame, (200, 2), device, **settings)[0, :, :, 0].T
+    # Rounding Y and U moves blue by up to 1.64 steps, and it is then rounded itself.
+    assert np.abs(actual - rgb).max() < 2.01 / 255
+
+
+@each_device
+@each_image
+def test_all_places_of_the_extrema_are_listed_and_counted(device, image):
+    coarse = image // 32
+    planes = np.atleast_3d(coarse).transpose(2, 0, 1)
+    for most in None, 0, 3, 2**40:
+        found = vision.extrema_locations(coarse, device, most=most)
+        by_channel = [found] if image.ndim == 2 else zip(*found, strict=True)
+        for plane, (*counts, lowest, highest) in zip(planes, by_channel, strict=True):
+            places = [np.argwhere(plane == value)[:, ::-1] for value in (plane.min(), plane.max())]
+            assert counts == [len(each) for each in places]
+            assert_identical(lowest, places[0][:most])
+            assert_identical(highest, places[1][:most])
+
+
 CALLS = {
     "warp": lambda image: vision.warp_affine(image, AFFINE),
     "median": vision.median3x3,
@@ -328,6 +389,14 @@ REFUSALS = {
     "cannot crop": lambda: vision.preprocess(GREY, 4, resized=3),
     "has no channel 2": lambda: vision.preprocess(GREY, 4, channels=(2, 1, 0)),
     "made of 3 channels": lambda: vision.preprocess(GREY, 4, grey=True),
+    "cannot list -1": lambda: vision.extrema_locations(GREY, most=-1),
+    "[H*3/2,W] with an even H and W, not [4,5]": lambda: vision.preprocess(GREY, 4, format="nv12"),
+    "[H,W,2] with an even W": lambda: vision.preprocess(noise(4, 5, 2), 4, format="yuyv"),
+    "chroma must have the shape [2,2,2]": lambda: vision.preprocess(
+        GREY[:, :4], 4, format="nv21", chroma=GREY
+    ),
+    "takes 1 input, not 2": lambda: vision.preprocess(GREY, 4, chroma=GREY),
+    "choose from interleaved, nv12": lambda: vision.preprocess(GREY, 4, format="i420"),
     "must not be 0": lambda: vision.preprocess(GREY, 4, deviation=0),
 }
 

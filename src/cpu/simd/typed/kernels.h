@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include "ops/rescaling.h"
+
 namespace tilewise::cpu {
 
 struct MapInputs {
@@ -115,6 +117,19 @@ struct DirectProduct {
   MatrixStack<void> c{};
 };
 
+/// Adds to the sums of one output pixel what one tap of a convolution brings from an input pixel.
+/// The channels of both are contiguous, and so are the weights for the outputs of a group.
+struct FixedPointTap {
+  int64_t groups = 1;
+  int64_t group_inputs = 0;
+  int64_t group_outputs = 0;
+  int64_t group_stride = 0;  ///< of the weights, as is the next
+  int64_t input_stride = 0;
+  const int16_t* pixel = nullptr;
+  const int16_t* weights = nullptr;
+  double* sums = nullptr;
+};
+
 /// The weighted sum of some lines, term by term in their order. A line may be the target itself.
 template <typename T>
 struct Blend {
@@ -162,6 +177,9 @@ struct TypedKernels {
   TypedLoop (*cast)(DType from, DType to);
   /// To 16-bit integers of either signedness.
   void (*quantize_words)(const Quantize& op, const float* input, uint16_t* output, int64_t count);
+  /// From whole numbers to the low 16 bits of their results.
+  void (*rescale)(const Rescaling& by, const double* values, uint16_t* output, int64_t count);
+  Microkernel<FixedPointTap> add_fixed_point_tap;
   TypedLoop (*where)(int64_t element_size);
   Microkernel<Fold> (*fold)(Reduce::Function function, DType type);
   /// The sum of contiguous uint8, int8 or int16, modulo 2^32.

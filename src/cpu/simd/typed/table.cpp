@@ -1,6 +1,7 @@
 // Compiled once for each instruction set. The build names the table.
 #include "cpu/simd/typed/cast.h"
 #include "cpu/simd/typed/elementwise.h"
+#include "cpu/simd/typed/fixed_point.h"
 #include "cpu/simd/typed/indexing.h"
 #include "cpu/simd/typed/product.h"
 #include "cpu/simd/typed/ranking.h"
@@ -16,6 +17,8 @@ constinit const TypedKernels TILEWISE_TYPED_TABLE{
     .binary = binary_loop,
     .cast = cast_loop,
     .quantize_words = quantize_words,
+    .rescale = rescale,
+    .add_fixed_point_tap = add_fixed_point_tap,
     .where = where_loop,
     .fold = fold_kernel,
     .sum_narrow = sum_narrow,

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "ops/frame.h"
+
 namespace tilewise::cpu {
 
 /// A row that is said to be *loose* has this many elements after its end, which kernels may read
@@ -134,6 +136,16 @@ struct TwoNumbers {
   double second;
 };
 
+/// Pairs of YUV pixels, to be decoded to four bytes each: red, green, blue and 0.
+struct YuvRow {
+  vision::PixelFormat format = vision::PixelFormat::nv12;
+  YuvFactors factors{};
+  const uint8_t* luma = nullptr;    ///< for YUYV, with the chroma in between
+  const uint8_t* chroma = nullptr;  ///< whichever of U and V comes first
+  int64_t pairs = 0;
+  uint32_t* output = nullptr;  ///< loose
+};
+
 /// The horizontal half of a Preprocess: see Preparation.
 struct PreparedRow {
   const float* source = nullptr;  ///< finite for four elements past its end
@@ -179,6 +191,7 @@ struct VisionKernels {
   void (*slide_median)(const SlidingMedian&);
   /// Makes the output NaN wherever the tap is.
   void (*spread_nan)(const float* tap, float* output, int64_t count);
+  void (*decode_yuv)(const YuvRow&);
   void (*prepare)(const PreparedRow&);
   /// The sums of (values - base) * dx, and of (values - base) * dy.
   TwoNumbers (*project)(const float* values, const float* base, const float* dx, const float* dy,

@@ -4,6 +4,7 @@
 #include "cpu/simd/vision/resample.h"
 #include "cpu/simd/vision/statistics.h"
 #include "cpu/simd/vision/warp.h"
+#include "cpu/simd/vision/yuv.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -33,6 +34,7 @@ extern constinit const VisionKernels TILEWISE_VISION_TABLE{
     .floats = pixel_kernels<float>,
     .slide_median = slide_median,
     .spread_nan = spread_nan,
+    .decode_yuv = decode_yuv,
     .prepare = prepare_row,
     .project = project,
 };
