@@ -317,9 +317,8 @@ def extrema_locations(
     pixels = math.prod(_arrays.source("image", image).shape[:2])
     both = entries(min(_arguments.integer("most", most), pixels))
     lists = np.moveaxis(both.reshape(*both.shape[:3], math.prod(both.shape[3:])), 3, 1)
-    counts = lists[:, :, 0, 0].tolist()
-    places = [[each[1 : 1 + each[0, 1]].copy() for each in channels] for channels in lists]
-    fields = [*counts, *places]
+    fields: list[list[Any]] = lists[:, :, 0, 0].tolist()
+    fields += [[each[1 : 1 + each[0, 1]].copy() for each in channels] for channels in lists]
     return ExtremaLocations(*(field[0] if both.ndim == 3 else field for field in fields))
 
 

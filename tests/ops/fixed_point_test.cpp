@@ -106,5 +106,28 @@ TEST(FixedPointConvolution, SumsBeyond32BitsAreExactAndThenSaturate) {
   }
 }
 
+TEST(FixedPointConvolution, JoinsOtherOperatorsInAGraphOfAnySize) {
+  Random r(0);
+  const Quantization steps = Quantization::fixed_point(10);
+  Graph graph;
+  const Value x =
+      graph.add(Quantize{DType::i16, steps}, {graph.input("x", DType::f32, {1, 3, "height", 5})});
+  const Value weights =
+      graph.constant(r.tensor({DType::i16, {4, 3, 3, 3}, {}, Quantization::fixed_point(15)}));
+  const Value y = graph.add(Quantized{Conv2d{.pads = 1}, DType::i16, steps}, {x, weights});
+  const Value squares = graph.add(ScaledMultiply{0.5F}, {y, y});
+  const Value z =
+      graph.add(Quantized{Deconv2d{.stride = {2, 2}}, DType::i16, steps}, {squares, weights});
+  graph.output("z", graph.add(Dequantize{}, {z}));
+  const Model plain(graph, {.device = "cpu:reference"});
+  for (const std::string& device : all_devices()) {
+    const Model model(graph, {.device = device});
+    for (const int64_t height : {4, 7}) {
+      const Inputs inputs{{"x", r.floats({1, 3, height, 5})}};
+      EXPECT_TRUE(agrees(model.run(inputs)[0], plain.run(inputs)[0], 0)) << device;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tilewise::test

@@ -29,6 +29,16 @@ TEST(LocalResponseNorm, AWindowReachesIntoTheRowsOfOtherTasks) {
   EXPECT_THAT(check(r, {op, {r.floats({1, 70, 1, 70})}, 1e-6}), ran("pixels"));
 }
 
+TEST(LocalResponseNorm, OpenclTakesHalves) {
+  if (!tests_opencl()) GTEST_SKIP() << "TILEWISE_TEST_CPU_ONLY is set";
+  Random r(0);
+  const Case test{.op = LocalResponseNorm{.alpha = 2},
+                  .inputs = {r.tensor({DType::f16, {1, 7, 2, 3}})},
+                  .tolerance = 0x1p-10,
+                  .output_type = DType::f16};
+  EXPECT_THAT(check(r, test), testing::Contains("opencl pixels"));
+}
+
 TEST(LocalResponseNorm, ANaNSpoilsOnlyTheWindowsThatHoldIt) {
   const Tensor x = Tensor::from<float>({1, 5, 1, 1}, {NAN, 1, 2, 2, 0});
   const Tensor expected = Tensor::from<float>({1, 5, 1, 1}, {NAN, NAN, 2.0F / 9, 0.25F, 0});

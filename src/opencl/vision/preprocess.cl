@@ -10,7 +10,7 @@ INLINE float4 decoded(const YuvFrame* yuv, int luma, global const uchar* chroma,
   const int grey = yuv->luma * max(luma - yuv->black, 0) + (1 << (yuv_fractional_bits - 1));
   const int4 tints =
       (int4)(yuv->red_v * v, yuv->green_u * u + yuv->green_v * v, yuv->blue_u * u, 0);
-  return convert_float4(clamp((grey + tints) >> (int)yuv_fractional_bits, 0, 255));
+  return convert_float4(convert_uchar4_sat((grey + tints) >> (int)yuv_fractional_bits));
 }
 
 /// The channels of a pixel, and then finite numbers.
