@@ -146,7 +146,8 @@ DeviceCheck check_device(const DeviceInfo& info) {
   DeviceCheck check{info};
   std::optional<Device> device;
   try {
-    device = Device::open(info.name);
+    // On single operators, this precision only adds algorithms for float16 tensors.
+    device = Device::open({.device = info.name, .precision = Precision::f16});
   } catch (const Error& error) {
     check.algorithms.push_back({"opening", "", fault_of(error)});
     return check;

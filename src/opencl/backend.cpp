@@ -6,6 +6,7 @@
 #include "opencl/conv/convolution.h"
 #include "opencl/conv/squeeze_excite.h"
 #include "opencl/conv/warpgroup_probe.h"
+#include "opencl/mapping.h"
 #include "opencl/narrow/narrow_products.h"
 #include "opencl/offers.h"
 #include "opencl/pieces.h"
@@ -63,23 +64,27 @@ struct ChargedBuffer {
   std::shared_ptr<const Buffer> buffer{};
 };
 
-class OpenclBackend final : public Backend, public Accelerator {
+class OpenclBackend final : public Backend, public Accelerator, public Mapping {
  public:
   OpenclBackend(const std::shared_ptr<Context>& context, std::string name, const Options& options)
-      : info_(describe(context->hardware(), std::move(name))),
+      : Mapping(gpu_),
+        info_(describe(context->hardware(), std::move(name))),
         precision_(options.precision),
         gpu_{context,
              context->hardware().limits.capped(),
-             context->hardware().compute_units,
+             context->hardware().compute_units.count,
              options.winograd && options.precision != Precision::strict,
              options.precision != Precision::strict,
              this,
-             options.on_compile},
+             options.on_compile,
+             context->hardware().compute_units,
+             options.precision == Precision::f16},
         tuning_(context->hardware().identity) {
     const Hardware& hardware = context->hardware();
     if (!hardware.obstacle.empty())
       fail(ErrorKind::device, "{} cannot be used: {}", hardware.name, hardware.obstacle);
     if (gpu_.limits.warpgroups != 0 && !warpgroups_work(gpu_)) gpu_.limits.warpgroups = 0;
+    if (gpu_.limits.command_buffers != 0) command_buffers_ = CommandBufferApi::of(hardware.device);
   }
 
   OpenclBackend(const OpenclBackend&) = delete;
@@ -149,7 +154,11 @@ class OpenclBackend final : public Backend, public Accelerator {
   }
 
   void* handle() const override { return gpu_.context->handle(); }
-  std::shared_ptr<Stream> stream(bool timed) const override { return gpu_.context->queue(timed); }
+  std::shared_ptr<Stream> stream(bool timed) const override {
+    const std::shared_ptr<Queue> queue = gpu_.context->queue(timed);
+    if (command_buffers_) queue->use_command_buffers(*command_buffers_);
+    return queue;
+  }
 
   std::string tuning_key(const Request& request) const override { return Tuning::key(request); }
   void remember(const std::string& key, const std::string& offer) const override {
@@ -167,6 +176,7 @@ class OpenclBackend final : public Backend, public Accelerator {
   Precision precision_;
   Gpu gpu_;
   mutable Tuning tuning_;
+  std::optional<CommandBufferApi> command_buffers_;
 };
 
 std::string name_at(size_t index) { return fmt::format("opencl:{}", index); }

@@ -16,6 +16,8 @@ struct Gpu {
   bool split_products = true;
   const Accelerator* accelerator = nullptr;
   CompileObserver on_compile{};
+  ComputeUnits units{};
+  bool may_sum_halves = false;  ///< whether the precision allows arithmetic in float16
 
   /// Where the driver's division is not exact, it is built with that of kernels/arithmetic.clh.
   const CompiledProgram& program(KernelSpec spec) const {

@@ -126,7 +126,8 @@ struct Model::State {
           const OutputChoice choice(outputs(), output_indices, options, *backend, kept);
           const RunRequest request{.destinations = choice.destinations(),
                                    .is_cancelled = &options.is_cancelled,
-                                   .kept = kept};
+                                   .kept = kept,
+                                   .downloads = downloads};
           return choice.deliver(execute(inputs, request, choice.computed()), downloads);
         });
   }

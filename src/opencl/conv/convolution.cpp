@@ -160,6 +160,10 @@ std::optional<Convolution> convolution_of(const Gpu& gpu, const Request& request
   conv->allows_split_products = gpu.split_products && request.has_trained_weights &&
                                 conv->has_constant_weights && conv->factor_type() == DType::f32 &&
                                 conv->depth_of(conv->parts[0]) >= least_split_depth;
+  // A sum that overflowed on its way could not be told from an infinite input, and reported.
+  conv->allows_half_sums = gpu.may_sum_halves && gpu.limits.half_arithmetic != 0 &&
+                           request.has_trained_weights && !request.reports_overflow &&
+                           conv->input_type == DType::f16 && conv->output_type == DType::f16;
   conv->residual.type = conv->output_type;  // so that one program serves with and without it
   if (request.operand_count() > 2) conv->bias = Slot::input(2);
   if (request.fusion.residual) conv->residual = Slot::input(request.inputs.size() - 1);

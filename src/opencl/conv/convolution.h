@@ -40,6 +40,7 @@ struct Convolution {
   int64_t weight_column_stride = 0;
   bool has_constant_weights = false;
   bool allows_split_products = false;
+  bool allows_half_sums = false;  ///< of a few products at a time
   abi::Strides input_strides{};
   abi::Strides output_strides{};
   abi::Strides residual_strides{};

@@ -22,7 +22,9 @@ void add_tiles(Launches& launches, const Convolution& conv, const GemmWeights& w
   const std::vector<Slot> tensors{conv.input,    weights.slot, conv.output,
                                   conv.residual, conv.bias,    arguments.parts};
   const auto spec_of = [&](const GemmTile& tile) {
-    return launches.for_types(tile.spec(conv), tensors);
+    KernelSpec spec = tile.spec(conv);
+    if (tiling.sums_halves) spec.constants.emplace_back("SUMS_HALVES", "");
+    return launches.for_types(spec, tensors);
   };
   const GemmTile& tile = runnable(launches.gpu(), *tiling.tile, spec_of);
   const abi::GemmParameters p{.conv = arguments.conv,
@@ -99,7 +101,7 @@ void offer_gemm(const Gpu& gpu, const Convolution& conv, Algorithm layouts, Offe
   for (const Tiling& tiling : tilings_for(gpu, conv, true)) {
     const Engine engine = tiling.tile->engine;
     if (!can_pack(gpu, conv, gemm_weight_elements(conv, engine))) continue;
-    layouts.name = gemm_name(engine);
+    layouts.name = tiling.sums_halves ? "half_gemm" : gemm_name(engine);
     const auto build = [=](Launches& launches, const Request& request, WeightCache& cache) {
       Convolution placed = convolution_of(launches, request);
       const GemmWeights weights = pack_for_gemm(launches, request, cache, placed, engine);

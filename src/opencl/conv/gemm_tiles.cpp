@@ -11,7 +11,8 @@ using enum Engine;
 
 // Each is a program to compile, so there are few: six more made 14 networks only 2% faster. The
 // last three suit devices that allow no more. Those for tensor cores have whole warps of 32
-// work-items. The speeds are fitted to timings on an H100 and an H200.
+// work-items. The speeds are fitted to timings on an H100 and an H200, and other vendors' devices
+// get derived_speed().
 // clang-format off
 constexpr GemmTile known_tiles[] = {
     //   tile         item  slices   speed      compile_cost  engine, stages
@@ -70,13 +71,49 @@ struct GroupTimes {
   double waiting;
 };
 
-GroupTimes portable_times(const GemmTile& tile, double steps) {
+/// The speed of a portable tile, where none was fitted.
+GemmTile::Speed derived_speed(const Gpu& gpu, const GemmTile& tile) {
+  // For each multiply-add, so many floats are read from local memory and brought there.
+  const auto floats_for_each = [](int64_t rows, int64_t columns) {
+    return static_cast<double>(rows + columns) / static_cast<double>(rows * columns);
+  };
+  constexpr double instructions_per_fetch = 6;
+  double instructions = 1 + floats_for_each(tile.item_rows, tile.item_columns) +
+                        instructions_per_fetch * floats_for_each(tile.rows, tile.columns);
+  constexpr double spill_slowdown = 2;
+  if (tile.item_rows * tile.item_columns > gpu.units.item_sums) instructions *= spill_slowdown;
+  const double busy_lanes = static_cast<double>(tile.items()) /
+                            static_cast<double>(round_up(tile.items(), gpu.units.simd_items));
+  const int64_t resident = std::min(gpu.limits.local_memory / tile.local_bytes(),
+                                    gpu.units.resident_items / tile.items());
+  // The sums of each further slice pass through local memory.
+  constexpr double instructions_per_slice = 4;
+  return {busy_lanes / instructions, static_cast<double>(std::max<int64_t>(resident, 1)),
+          instructions_per_slice * static_cast<double>(tile.slices - 1) /
+              static_cast<double>(tile.depth)};
+}
+
+GemmTile::Speed speed_of(const Gpu& gpu, const Tiling& tiling) {
+  const GemmTile& tile = *tiling.tile;
+  GemmTile::Speed speed = gpu.units.has_fitted_speeds || tile.uses_tensor_cores()
+                              ? tile.speed
+                              : derived_speed(gpu, tile);
+  if (!tiling.sums_halves) return speed;
+  // Each step widens its sums, and adds them to those in float32.
+  constexpr double instructions_to_widen = 2;
+  const double widening =
+      instructions_to_widen * static_cast<double>(tile.slices) / static_cast<double>(tile.depth);
+  speed.efficiency /= 1 / gpu.units.half_speedup + widening;
+  return speed;
+}
+
+GroupTimes portable_times(const Gpu& gpu, const GemmTile& tile, const GemmTile::Speed& speed,
+                          double steps) {
   const double step_cycles =
       static_cast<double>(tile.rows * tile.columns * tile.depth) / Gpu::lanes;
-  constexpr double wait_cycles = 400;
   constexpr double waits_beyond_steps = 8;
-  return {(steps + tile.speed.idle_steps) * step_cycles / tile.speed.efficiency,
-          (steps + waits_beyond_steps) * wait_cycles};
+  return {(steps + speed.idle_steps) * step_cycles / speed.efficiency,
+          (steps + waits_beyond_steps) * gpu.units.wait_cycles};
 }
 
 /// Next to these products, an element that is gathered or stored on its own counts.
@@ -100,7 +137,10 @@ GroupTimes tensor_core_times(const Convolution& conv, const GemmTile& tile, doub
 }
 
 /// The lanes, the waits for memory and the memory's speed each set a bound, and they overlap.
-double cost_of(const Gpu& gpu, const Convolution& conv, const GemmTile& tile, int64_t splits) {
+double cost_of(const Gpu& gpu, const Convolution& conv, const Tiling& tiling) {
+  const GemmTile& tile = *tiling.tile;
+  const int64_t splits = tiling.splits;
+  const GemmTile::Speed speed = speed_of(gpu, tiling);
   const int64_t rows = conv.rows_of(conv.parts[0]);
   const int64_t depth = deepest(conv);
   const int64_t products = count_of(conv.batches) * std::ssize(conv.parts);
@@ -110,10 +150,10 @@ double cost_of(const Gpu& gpu, const Convolution& conv, const GemmTile& tile, in
   const auto steps =
       static_cast<double>(ceil_div(std::min(split_depth(conv, tile, splits), depth), tile.depth));
 
-  const GroupTimes times =
-      tile.uses_tensor_cores() ? tensor_core_times(conv, tile, steps) : portable_times(tile, steps);
+  const GroupTimes times = tile.uses_tensor_cores() ? tensor_core_times(conv, tile, steps)
+                                                    : portable_times(gpu, tile, speed, steps);
   const double arithmetic = per_unit * times.arithmetic;
-  const double waiting = std::max(1.0, per_unit / tile.speed.resident) * times.waiting;
+  const double waiting = std::max(1.0, per_unit / speed.resident) * times.waiting;
   const int64_t outputs = conv.output_elements();
   const int64_t output_bytes = size_of(conv.output_type);
   const int64_t bytes =
@@ -170,12 +210,19 @@ std::string Tiling::name() const {
 
 std::vector<Tiling> tilings_for(const Gpu& gpu, const Convolution& conv, bool may_split) {
   std::vector<Tiling> tilings;
+  const auto add = [&](const GemmTile& tile, int64_t splits) {
+    for (const bool sums_halves : {false, true}) {
+      if (sums_halves && (!conv.allows_half_sums || tile.uses_tensor_cores())) break;
+      Tiling& tiling = tilings.emplace_back(Tiling{&tile, splits, 0, sums_halves});
+      tiling.cost = cost_of(gpu, conv, tiling);
+    }
+  };
   const int64_t outputs = conv.output_elements();
   for (const GemmTile& tile : known_tiles) {
     if (!is_allowed(gpu, tile)) continue;
     if (takes_halves(tile.engine) && conv.factor_type() != DType::f16) continue;
     if (splits_floats(tile.engine) && !conv.allows_split_products) continue;
-    tilings.push_back({&tile, 1, cost_of(gpu, conv, tile, 1)});
+    add(tile, 1);
     // Splits are for products that have too few tiles to fill the device.
     const int64_t groups = ceil_div(outputs, tile.rows * tile.columns);
     for (int64_t splits = 2; may_split && splits <= 64; splits *= 2) {
@@ -183,7 +230,7 @@ std::vector<Tiling> tilings_for(const Gpu& gpu, const Convolution& conv, bool ma
           splits * groups > 16 * gpu.compute_units) {
         break;
       }
-      tilings.push_back({&tile, splits, cost_of(gpu, conv, tile, splits)});
+      add(tile, splits);
     }
   }
   return tilings;

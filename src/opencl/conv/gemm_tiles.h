@@ -18,7 +18,7 @@ struct GemmTile {
     double efficiency;  ///< its share of the peak rate, on a product that keeps the device full
     double resident;    ///< the work-groups that a compute unit holds at once
     double idle_steps;  ///< what is lost at the ends of a work-group, if the others cannot hide it
-  } speed;
+  } speed;              ///< on NVIDIA's GPUs
   /// The cycles that it must save to be chosen, so that most models need only the same few tiles.
   double compile_cost;
   Engine engine = Engine::portable;
@@ -36,6 +36,7 @@ struct Tiling {
   const GemmTile* tile;
   int64_t splits = 1;  ///< the work-groups that share the depth of each tile
   double cost = 0;
+  bool sums_halves = false;  ///< the portable loop then multiplies in float16
 
   /// As "64x128x16", or "64x128x16:4" with four splits.
   std::string name() const;

@@ -20,7 +20,8 @@
   X(clGetPlatformInfo) X(clGetProgramInfo) X(clReleaseCommandQueue) X(clReleaseContext)           \
   X(clReleaseEvent) X(clReleaseKernel) X(clReleaseMemObject) X(clReleaseProgram)                  \
   X(clRetainCommandQueue) X(clRetainContext) X(clRetainMemObject) X(clSetKernelArg)               \
-  X(clEnqueueMigrateMemObjects)
+  X(clEnqueueMigrateMemObjects) X(clEnqueueMapBuffer) X(clEnqueueUnmapMemObject)                  \
+  X(clGetExtensionFunctionAddressForPlatform)
 // clang-format on
 
 namespace tilewise::opencl {

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <utility>
 
-#include "opencl/driver/context.h"
+#include "opencl/driver/device_buffer.h"
 
 namespace tilewise::opencl {
 
@@ -21,7 +21,7 @@ cl_kernel BoundKernel::bind(std::span<const std::byte> parameters, std::span<con
   bindings_.resize(tensors.size());
   for (size_t i = 0; i < tensors.size(); ++i) {
     const auto& [buffer, offset] = tensors[i];
-    const uint64_t serial = buffer != nullptr ? Context::serial_of(*buffer) : 0;
+    const uint64_t serial = DeviceBuffer::serial_of(buffer);
     const void* memory = buffer != nullptr ? buffer->handle() : nullptr;
     const Binding before = std::exchange(bindings_[i], {});
     if (before.serial != serial) pass(1 + 2 * i, &memory, sizeof(void*));

@@ -16,8 +16,7 @@ class BoundKernel {
 
  private:
   struct Binding {
-    /// Of its buffer, since a new buffer may have the handle of one that is gone.
-    std::optional<uint64_t> serial;
+    std::optional<uint64_t> serial;  ///< of its buffer
     std::optional<int64_t> offset;
   };
 

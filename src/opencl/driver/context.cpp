@@ -1,11 +1,11 @@
 #include "opencl/driver/context.h"
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
+#include "opencl/driver/device_buffer.h"
 
 namespace tilewise::opencl {
 namespace {
@@ -27,11 +27,6 @@ OpenContexts& open_contexts() {
   return *contexts;
 }
 
-uint64_t new_serial() {
-  static std::atomic<uint64_t> last = 0;
-  return ++last;
-}
-
 /// Buffers come in few sizes, so that the inputs and outputs of a new shape find spares.
 int64_t size_class_of(int64_t bytes) {
   constexpr int64_t smallest = 4 << 10;
@@ -47,43 +42,21 @@ Handle<cl_command_queue> retained(cl_command_queue queue) {
 
 }  // namespace
 
-class Context::Memory final : public Buffer {
+class Context::PooledBuffer final : public DeviceBuffer {
  public:
-  /// `bytes` is 0 for a buffer of the caller's, which is not used again.
-  Memory(std::shared_ptr<Context> context, Handle<cl_mem> memory, int64_t bytes, uint64_t serial)
-      : context_(std::move(context)), memory_(std::move(memory)), bytes_(bytes), serial_(serial) {}
-  Memory(const Memory&) = delete;
-  Memory& operator=(const Memory&) = delete;
-  ~Memory() override {
-    if (bytes_ > 0 && may_release()) context_->keep({std::move(memory_), bytes_, serial_});
+  PooledBuffer(std::shared_ptr<Context> context, Spare spare)
+      : DeviceBuffer(std::move(context), std::move(spare.memory), spare.serial),
+        bytes_(spare.bytes) {}
+  PooledBuffer(const PooledBuffer&) = delete;
+  PooledBuffer& operator=(const PooledBuffer&) = delete;
+  ~PooledBuffer() override {
+    if (may_release()) context().keep({take_memory(), bytes_, serial_of(this)});
   }
 
-  void read(int64_t offset, std::span<std::byte> target) const override {
-    if (target.empty()) return;
-    check(api().clEnqueueReadBuffer(context_->queue()->handle(), memory_.get(), CL_TRUE, offset,
-                                    target.size(), target.data(), 0, nullptr, nullptr),
-          "download a tensor");
-  }
-
-  void write(int64_t offset, std::span<const std::byte> source) const override {
-    if (source.empty()) return;
-    // A blocking write may return once the source is staged, which is too soon for other queues.
-    const std::shared_ptr<Queue> queue = context_->queue();
-    check(api().clEnqueueWriteBuffer(queue->handle(), memory_.get(), CL_TRUE, offset, source.size(),
-                                     source.data(), 0, nullptr, nullptr),
-          "upload a tensor");
-    check(api().clFinish(queue->handle()), "upload a tensor");
-  }
-
-  void* handle() const override { return memory_.get(); }
-  cl_context context() const { return context_->handle(); }
-  uint64_t serial() const { return serial_; }
+  bool is_pooled() const override { return true; }
 
  private:
-  std::shared_ptr<Context> context_;
-  Handle<cl_mem> memory_;
   int64_t bytes_;
-  uint64_t serial_;
 };
 
 std::shared_ptr<Context> Context::of_device(cl_device_id device) {
@@ -151,18 +124,14 @@ std::shared_ptr<Queue> Context::queue(bool timed) {
 
 std::shared_ptr<const Buffer> Context::allocate(int64_t bytes) {
   bytes = std::max(bytes, std::min(size_class_of(bytes), hardware_.limits.allocation));
-  const auto lend = [&](Handle<cl_mem> memory, uint64_t serial) {
-    return std::make_shared<Memory>(shared_from_this(), std::move(memory), bytes, serial);
-  };
-  if (std::optional<Spare> spare = take_spare(bytes)) {
-    return lend(std::move(spare->memory), spare->serial);
-  }
+  std::optional<Spare> spare = take_spare(bytes);
   try {
-    return lend(new_buffer(bytes), new_serial());
+    if (!spare) spare = {new_buffer(bytes), bytes, DeviceBuffer::new_serial()};
   } catch (const Error&) {
     release_spares();
-    return lend(new_buffer(bytes), new_serial());
+    spare = {new_buffer(bytes), bytes, DeviceBuffer::new_serial()};
   }
+  return std::make_shared<PooledBuffer>(shared_from_this(), std::move(*spare));
 }
 
 /// A driver may put off finding the memory until a kernel needs it. A buffer that never gets any
@@ -194,22 +163,28 @@ std::optional<Context::Spare> Context::take_spare(int64_t bytes) {
 /// Every run allocates its outputs, and a driver takes longer over that than over a small network.
 void Context::keep(Spare spare) {
   const int64_t most_bytes = hardware_.memory / 32;
-  if (spare.bytes > most_bytes) return;
   const std::lock_guard lock(mutex_);
-  spares_.insert(spares_.begin(), std::move(spare));
+  const size_t count = spares_.size() + 1;
+  if (spare.bytes <= most_bytes) spares_.insert(spares_.begin(), std::move(spare));
   int64_t bytes = 0;
   for (const Spare& each : spares_) bytes += each.bytes;
   while (spares_.size() > most_spares || bytes > most_bytes) {
     bytes -= spares_.back().bytes;
     spares_.pop_back();
   }
+  if (spares_.size() == count) return;
+  // Or a command buffer might keep the driver from freeing the memory.
+  for (Queue& idle : idle_queues_) idle.release_command_buffers();
 }
 
 void Context::release_spares() {
   if (!may_release()) return;
   const std::lock_guard lock(mutex_);
   spares_.clear();
-  for (Queue& idle : idle_queues_) idle.release_kernels();
+  for (Queue& idle : idle_queues_) {
+    idle.release_command_buffers();
+    idle.release_kernels();
+  }
 }
 
 std::shared_ptr<const Buffer> Context::borrow(cl_mem memory, int64_t begin, int64_t end) {
@@ -223,7 +198,8 @@ std::shared_ptr<const Buffer> Context::borrow(cl_mem memory, int64_t begin, int6
   require(begin >= 0 && end <= size, "the tensor spans the bytes {} to {}, but the buffer has {}",
           begin, end, size);
   check(api().clRetainMemObject(memory), "use the buffer");
-  return std::make_shared<Memory>(shared_from_this(), Handle<cl_mem>(memory), 0, new_serial());
+  return std::make_shared<DeviceBuffer>(shared_from_this(), Handle<cl_mem>(memory),
+                                        DeviceBuffer::new_serial());
 }
 
 std::shared_ptr<const Buffer> Context::table(std::span<const std::byte> contents) {
@@ -242,13 +218,9 @@ std::shared_ptr<const Buffer> Context::table(std::span<const std::byte> contents
   return buffer;
 }
 
-uint64_t Context::serial_of(const Buffer& buffer) {
-  return static_cast<const Memory&>(buffer).serial();
-}
-
 bool Context::can_use(const Buffer& buffer) const {
-  const auto* memory = dynamic_cast<const Memory*>(&buffer);
-  return memory != nullptr && memory->context() == handle();
+  const auto* memory = dynamic_cast<const DeviceBuffer*>(&buffer);
+  return memory != nullptr && memory->context().handle() == handle();
 }
 
 }  // namespace tilewise::opencl

@@ -33,15 +33,11 @@ class Context : public std::enable_shared_from_this<Context> {
   /// A buffer that holds these bytes. It is shared with all who ask for the same while it lives.
   std::shared_ptr<const Buffer> table(std::span<const std::byte> contents);
 
-  /// Of a buffer that some context can use. No other of the driver's buffers has had it, and it is
-  /// not 0.
-  static uint64_t serial_of(const Buffer& buffer);
-
-  /// Gives the driver back the buffers and the kernel objects that are kept for reuse.
+  /// Gives the driver back the buffers, kernel objects and command buffers that are kept for reuse.
   void release_spares();
 
  private:
-  class Memory;
+  class PooledBuffer;
   struct Spare {
     Handle<cl_mem> memory;
     int64_t bytes;

@@ -1,5 +1,6 @@
 #include "opencl/driver/hardware.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <mutex>
@@ -7,6 +8,7 @@
 
 #include "core/fail.h"
 #include "core/memory.h"
+#include "opencl/driver/command_buffer.h"
 
 namespace tilewise::opencl {
 namespace {
@@ -26,13 +28,18 @@ int64_t largest_work_group(cl_device_id device) {
       std::min(along.at(0), property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)));
 }
 
+bool has_extension(cl_device_id device, std::string_view name) {
+  const std::string names =
+      fmt::format(" {} ", property<std::string>(device, CL_DEVICE_EXTENSIONS));
+  return names.find(fmt::format(" {} ", name)) != std::string::npos;
+}
+
 /// The major number of the compute capability, or 0 under any driver but NVIDIA's.
 cl_uint nvidia_generation(cl_device_id device) {
   constexpr cl_device_info compute_capability_major = 0x4000;
-  const auto extensions = property<std::string>(device, CL_DEVICE_EXTENSIONS);
   const auto platform = property<cl_platform_id>(device, CL_DEVICE_PLATFORM);
   const bool is_nvidia =
-      extensions.find("cl_nv_device_attribute_query") != std::string::npos &&
+      has_extension(device, "cl_nv_device_attribute_query") &&
       query<std::string>(api().clGetPlatformInfo, platform, CL_PLATFORM_NAME) == "NVIDIA CUDA";
   return is_nvidia ? property<cl_uint>(device, compute_capability_major) : 0;
 }
@@ -45,10 +52,19 @@ bool floats_have(cl_device_id device, cl_device_fp_config feature) {
   return (property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) & feature) != 0;
 }
 
+/// Without denormals, every product below 2^-14 would vanish.
+bool has_half_arithmetic(cl_device_id device) {
+  constexpr cl_device_info half_config = 0x1033;
+  constexpr cl_device_fp_config needed = CL_FP_DENORM | CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST;
+  cl_device_fp_config config = 0;  // which a driver that cannot answer leaves so
+  if (has_extension(device, "cl_khr_fp16"))
+    api().clGetDeviceInfo(device, half_config, sizeof config, &config, nullptr);
+  return (config & needed) == needed;
+}
+
 std::string obstacle_of(cl_device_id device) {
-  const auto extensions = property<std::string>(device, CL_DEVICE_EXTENSIONS);
   if (property<std::string>(device, CL_DEVICE_PROFILE) == "EMBEDDED_PROFILE" &&
-      extensions.find("cles_khr_int64") == std::string::npos) {
+      !has_extension(device, "cles_khr_int64")) {
     return "it has no 64-bit integers";
   }
   if (property<cl_bool>(device, CL_DEVICE_ENDIAN_LITTLE) != CL_TRUE) return "it is big-endian";
@@ -78,6 +94,24 @@ std::vector<Id> list(Function function, Arguments... arguments) {
   return ids;
 }
 
+struct NamedLimit {
+  std::string_view name;
+  int64_t Limits::*member;
+  int64_t least;  ///< that it may be capped to
+};
+
+constexpr NamedLimit named_limits[] = {{"work_group", &Limits::work_group, 1},
+                                       {"local_memory", &Limits::local_memory, 1},
+                                       {"allocation", &Limits::allocation, 1},
+                                       {"elements", &Limits::elements, 1},
+                                       {"tensor_cores", &Limits::tensor_cores, 0},
+                                       {"warpgroups", &Limits::warpgroups, 0},
+                                       {"exact_division", &Limits::exact_division, 0},
+                                       {"fma", &Limits::fma, 0},
+                                       {"half_arithmetic", &Limits::half_arithmetic, 0},
+                                       {"command_buffers", &Limits::command_buffers, 0},
+                                       {"mapping", &Limits::mapping, 0}};
+
 }  // namespace
 
 Limits Limits::capped() const {
@@ -86,27 +120,17 @@ Limits Limits::capped() const {
   std::istringstream settings(variable != nullptr ? variable : "");
   for (std::string setting; std::getline(settings, setting, ',');) {
     const std::string name = setting.substr(0, setting.find('='));
-    int64_t* limit = name == "work_group"       ? &limits.work_group
-                     : name == "local_memory"   ? &limits.local_memory
-                     : name == "allocation"     ? &limits.allocation
-                     : name == "elements"       ? &limits.elements
-                     : name == "tensor_cores"   ? &limits.tensor_cores
-                     : name == "warpgroups"     ? &limits.warpgroups
-                     : name == "exact_division" ? &limits.exact_division
-                     : name == "fma"            ? &limits.fma
-                                                : nullptr;
+    const auto* limit = std::ranges::find(named_limits, name, &NamedLimit::name);
     const char* end = setting.data() + setting.size();
     int64_t cap = -1;
     const char* stop =
         std::from_chars(std::min(end, setting.c_str() + name.size() + 1), end, cap).ptr;
-    const bool is_switch = limit == &limits.tensor_cores || limit == &limits.warpgroups ||
-                           limit == &limits.exact_division || limit == &limits.fma;
-    require(limit != nullptr && stop == end && cap >= (is_switch ? 0 : 1),
+    require(limit != std::end(named_limits) && stop == end && cap >= limit->least,
             "TILEWISE_OPENCL_LIMITS has \"{}\", but must be like "
             "work_group=64,local_memory=16384,allocation=268435456,elements=1000000,tensor_cores=0,"
-            "warpgroups=0,exact_division=0,fma=0",
+            "warpgroups=0,exact_division=0,fma=0,half_arithmetic=0,command_buffers=0,mapping=0",
             setting);
-    *limit = std::min(*limit, cap);
+    limits.*limit->member = std::min(limits.*limit->member, cap);
   }
   constexpr int64_t least_local_memory = 1024;
   require(
@@ -126,7 +150,8 @@ Hardware::Hardware(cl_device_id id)
                            property<std::string>(id, CL_DRIVER_VERSION))),
       is_gpu((property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0),
       shares_host_memory(property<cl_bool>(id, CL_DEVICE_HOST_UNIFIED_MEMORY) == CL_TRUE),
-      compute_units(property<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS)),
+      compute_units(compute_units_of(is_gpu, property<cl_uint>(id, CL_DEVICE_VENDOR_ID),
+                                     property<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS))),
       memory(static_cast<int64_t>(property<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE))),
       limits{largest_work_group(id),
              static_cast<int64_t>(property<cl_ulong>(id, CL_DEVICE_LOCAL_MEM_SIZE)),
@@ -135,7 +160,10 @@ Hardware::Hardware(cl_device_id id)
              has_tensor_cores(id) ? 1 : 0,
              floats_have(id, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) ? 1 : 0,
              is_hopper(id) ? 1 : 0,
-             floats_have(id, CL_FP_FMA) ? 1 : 0},
+             floats_have(id, CL_FP_FMA) ? 1 : 0,
+             has_half_arithmetic(id) ? 1 : 0,
+             CommandBufferApi::of(id) ? 1 : 0,
+             shares_host_memory ? 1 : 0},
       obstacle(obstacle_of(id)) {}
 
 std::vector<Hardware> all_hardware() {

@@ -1,8 +1,19 @@
 #include "opencl/driver/queue.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "opencl/driver/device_buffer.h"
+
 namespace tilewise::opencl {
+namespace {
+
+/// A command buffer would keep any other buffer allocated after its owner has let go of it.
+bool may_be_recorded(const Place& tensor) {
+  return tensor.buffer == nullptr || static_cast<const DeviceBuffer*>(tensor.buffer)->is_pooled();
+}
+
+}  // namespace
 
 BoundKernel& Queue::next_kernel(const CompiledProgram& program) {
   constexpr size_t most_kernels = 256;
@@ -20,6 +31,30 @@ BoundKernel& Queue::next_kernel(const CompiledProgram& program) {
 
 void Queue::launch(const CompiledProgram& program, std::span<const std::byte> parameters,
                    std::span<const Place> tensors, int64_t groups, int64_t group_size) {
+  if (command_buffers_ != nullptr && expects_repeats_ && !timed_ &&
+      std::ranges::all_of(tensors, may_be_recorded)) {
+    held_back_.push_back({&program,
+                          {parameters.begin(), parameters.end()},
+                          {tensors.begin(), tensors.end()},
+                          groups,
+                          group_size});
+    return;
+  }
+  enqueue_held_back();
+  enqueue(program, parameters, tensors, groups, group_size);
+}
+
+void Queue::enqueue_held_back() {
+  if (held_back_.empty()) return;
+  const std::vector<Dispatch> dispatches = std::exchange(held_back_, {});
+  busy_ = true;
+  if (replays_.replay(*command_buffers_, handle(), dispatches)) return;
+  for (const Dispatch& each : dispatches)
+    enqueue(*each.program, each.parameters, each.tensors, each.groups, each.group_size);
+}
+
+void Queue::enqueue(const CompiledProgram& program, std::span<const std::byte> parameters,
+                    std::span<const Place> tensors, int64_t groups, int64_t group_size) {
   cl_kernel kernel = next_kernel(program).bind(parameters, tensors);
   if (timed_ && events_.empty()) first_launch_ = std::chrono::steady_clock::now();
   const size_t local = group_size;
@@ -33,7 +68,9 @@ void Queue::launch(const CompiledProgram& program, std::span<const std::byte> pa
 }
 
 void Queue::finish() {
+  enqueue_held_back();
   if (std::exchange(busy_, false)) check(api().clFinish(handle()), "finish its kernels");
+  replays_.trim();
 }
 
 std::vector<Stream::Interval> Queue::intervals() const {
@@ -55,6 +92,8 @@ std::vector<Stream::Interval> Queue::intervals() const {
 void Queue::reset() noexcept {
   if (std::exchange(busy_, false)) api().clFinish(handle());
   events_.clear();
+  held_back_.clear();
+  command_buffers_ = nullptr;
   expects_repeats_ = false;
   ++loan_;
 }

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "backend/accelerator.h"
-#include "opencl/driver/bound_kernel.h"
+#include "opencl/driver/replay_cache.h"
 
 namespace tilewise::opencl {
 
@@ -15,6 +15,9 @@ class Queue final : public Stream {
   cl_command_queue handle() const { return handle_.get(); }
   bool is_timed() const { return timed_; }
 
+  /// For this loan. Launches that are expected to repeat then wait until finish(), to go together.
+  void use_command_buffers(const CommandBufferApi& functions) { command_buffers_ = &functions; }
+
   /// Every kernel takes a struct, and then a buffer and an offset for each of its tensors.
   void launch(const CompiledProgram& program, std::span<const std::byte> parameters,
               std::span<const Place> tensors, int64_t groups, int64_t group_size);
@@ -24,7 +27,8 @@ class Queue final : public Stream {
   std::vector<Interval> intervals() const override;
 
   void release_kernels() { kernels_.clear(); }
-  /// Waits if it must, whatever fails, and forgets its times.
+  void release_command_buffers() { replays_.clear(); }
+  /// Waits if it must, whatever fails, and forgets its times and the launches that it held back.
   void reset() noexcept;
 
  private:
@@ -37,6 +41,9 @@ class Queue final : public Stream {
   };
 
   BoundKernel& next_kernel(const CompiledProgram& program);
+  void enqueue(const CompiledProgram& program, std::span<const std::byte> parameters,
+               std::span<const Place> tensors, int64_t groups, int64_t group_size);
+  void enqueue_held_back();
 
   Handle<cl_command_queue> handle_;
   bool timed_;
@@ -44,6 +51,9 @@ class Queue final : public Stream {
   bool expects_repeats_ = false;
   uint64_t loan_ = 0;
   std::unordered_map<const CompiledProgram*, Rotation> kernels_;
+  const CommandBufferApi* command_buffers_ = nullptr;
+  std::vector<Dispatch> held_back_;
+  ReplayCache replays_;
   std::vector<Handle<cl_event>> events_;
   std::chrono::steady_clock::time_point first_launch_;
 };

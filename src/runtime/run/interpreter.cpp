@@ -176,11 +176,18 @@ std::vector<Tensor> Interpreter::arguments_of(const Segment& segment) {
   return arguments;
 }
 
+const HostMapping* Interpreter::mapping() const {
+  return request_->kept.empty() ? HostMapping::of(backend_->accelerator()) : nullptr;
+}
+
 void Interpreter::upload(const Segment& segment, std::vector<Tensor>& arguments) {
   const Accelerator* where = backend_->accelerator();
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (segment.inputs[i].by_value || is_on(arguments[i], where)) continue;
-    arguments[i] = moved_to(arguments[i], where);
+    std::optional<Tensor> mapped;
+    if (arguments[i].is_on_host() && mapping() != nullptr)
+      mapped = mapping()->map_input(arguments[i]);
+    arguments[i] = mapped ? *mapped : moved_to(arguments[i], where);
     variables_.at(segment.inputs[i].value.id).on_accelerator = arguments[i];
   }
 }
@@ -201,7 +208,8 @@ std::shared_ptr<const Plan> Interpreter::plan(const Segment& segment,
 
 std::vector<Tensor> Interpreter::outputs_for(const Plan& plan, std::span<const Tensor> arguments,
                                              std::span<const Tensor* const> destinations,
-                                             std::span<const Carry> carries) const {
+                                             std::span<const Carry> carries,
+                                             const HostMapping* mapping) const {
   const Accelerator* where = backend_->accelerator();
   const auto can_write_to = [&](const Tensor& destination) {
     const auto overlaps = [&](const Tensor& other) { return may_overlap(destination, other); };
@@ -234,6 +242,11 @@ std::vector<Tensor> Interpreter::outputs_for(const Plan& plan, std::span<const T
     };
     const bool is_direct = destination != nullptr && can_write_to(*destination) &&
                            std::ranges::none_of(request_->kept, is_this);
+    if (destination == nullptr && mapping != nullptr) {
+      const std::optional<Tensor> mapped = mapping->map_output(info);
+      outputs.push_back(mapped ? *mapped : allocate_on(info, where));
+      continue;
+    }
     if (is_direct || where != nullptr) {
       outputs.push_back(is_direct ? *destination : allocate_on(info, where));
       continue;
@@ -250,13 +263,14 @@ std::vector<Tensor> Interpreter::run_segment(const Segment& segment,
   std::vector<Tensor> arguments = arguments_of(segment);
   std::span<const Tensor* const> destinations;
   if (segment.is_last) destinations = request_->destinations;
+  const HostMapping* output_mapping = segment.is_last && request_->downloads ? mapping() : nullptr;
 
   std::vector<Tensor> outputs;
   for (const HalfStorage storage : {HalfStorage::narrow, HalfStorage::wide}) {
     const std::shared_ptr<const Plan> current = plan(segment, arguments, storage, carries.carries);
     upload(segment, arguments);
     outputs.clear();
-    outputs = outputs_for(*current, arguments, destinations, carries.carries);
+    outputs = outputs_for(*current, arguments, destinations, carries.carries, output_mapping);
     RunObserver* observer = request_->observer;
     const bool is_sound = current->run(arguments, outputs, *context_, *is_cancelled_,
                                        observer != nullptr ? observer->stopwatch() : nullptr);
@@ -278,6 +292,9 @@ std::vector<Tensor> Interpreter::run_segment(const Segment& segment,
     if (destinations[i] == nullptr || may_overlap(*destinations[i], outputs[i])) continue;
     copy_tensor(*backend_, outputs[i], *destinations[i]);
     outputs[i] = *destinations[i];
+  }
+  if (output_mapping != nullptr) {
+    for (Tensor& output : outputs) output = output_mapping->unmap_output(output);
   }
   return outputs;
 }

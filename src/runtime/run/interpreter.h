@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "backend/host_mapping.h"
 #include "runtime/kept_state.h"
 #include "runtime/plan/planner.h"
 #include "runtime/run/observer.h"
@@ -20,6 +21,7 @@ struct RunRequest {
   bool runs_last_segment = true;  ///< or only plans it
   /// The run gives these their next values. Their outputs must be among the specialisation's.
   std::span<KeptValue> kept{};
+  bool downloads = false;  ///< whether the caller will want the outputs on the host
 };
 
 class Interpreter {
@@ -28,7 +30,8 @@ class Interpreter {
               RunContext& context, const RunRequest& request);
 
   /// The inputs must have been checked. An output without a destination is on the accelerator, if
-  /// there is one. Throws CannotUnroll if the specialisation does not suit these inputs.
+  /// there is one and the output was not mapped. Throws CannotUnroll if the specialisation does not
+  /// suit these inputs.
   std::vector<Tensor> run(const Inputs& inputs) &&;
 
  private:
@@ -54,6 +57,8 @@ class Interpreter {
   void execute(const Block& block);
   /// The segment's inputs, with the strides that they will be run with.
   std::vector<Tensor> arguments_of(const Segment& segment);
+  /// Null if tensors must be copied. A kept state outlives the call, and so must not be mapped.
+  const HostMapping* mapping() const;
   void upload(const Segment& segment, std::vector<Tensor>& arguments);
   std::shared_ptr<const Plan> plan(const Segment& segment, std::span<const Tensor> arguments,
                                    HalfStorage storage, std::span<const Carry> carries = {});
@@ -63,7 +68,7 @@ class Interpreter {
   /// The destinations that can be written directly, and new tensors for the rest.
   std::vector<Tensor> outputs_for(const Plan& plan, std::span<const Tensor> arguments,
                                   std::span<const Tensor* const> destinations,
-                                  std::span<const Carry> carries) const;
+                                  std::span<const Carry> carries, const HostMapping* mapping) const;
 
   const Specialization* specialization_;
   const Backend* backend_;
