@@ -4,12 +4,14 @@
 
 #include "core/fail.h"
 #include "opencl/conv/convolution.h"
+#include "opencl/conv/pointwise_depthwise.h"
 #include "opencl/conv/squeeze_excite.h"
 #include "opencl/conv/warpgroup_probe.h"
 #include "opencl/mapping.h"
 #include "opencl/narrow/narrow_products.h"
 #include "opencl/offers.h"
 #include "opencl/pieces.h"
+#include "opencl/quantized/quantized.h"
 #include "opencl/tuning.h"
 #include "ops/movement.h"
 
@@ -124,7 +126,15 @@ class OpenclBackend final : public Backend, public Accelerator, public Mapping {
   }
 
   std::optional<Offer> joint_offer(std::span<const Request> requests) const override {
-    return squeeze_excite_offer(gpu_, requests);
+    if (is_any<Conv2d>(requests[0].op)) return pointwise_depthwise_offer(gpu_, requests);
+    if (!is_any<Quantized<Conv2d>>(requests[0].op)) return squeeze_excite_offer(gpu_, requests);
+    Offers offers = residual_product_offers(gpu_, requests);
+    if (offers.empty()) return std::nullopt;
+    tuning_.mark_winner(requests[0], offers);
+    const auto rank = [](const Offer& offer) { return std::pair(!offer.is_tuned, offer.cost); };
+    Offer best = std::ranges::min(offers, {}, rank);
+    best.cost = -Gpu::launch_cycles;
+    return best;
   }
 
   size_t longest_chain() const override { return most_links; }

@@ -133,6 +133,11 @@ bool output_has_quads(const Convolution& conv) {
   return has_quads(conv.output_strides) && (!conv.residual || has_quads(conv.residual_strides));
 }
 
+bool is_in_channel_quads(const TensorInfo& image) {
+  const auto loop = [&](int axis) { return Loop{image.shape[axis], {image.strides[axis]}}; };
+  return is_kernel_float(image.type) && has_quads({loop(0), loop(2), loop(3)}, loop(1), 0);
+}
+
 Part pointwise(int64_t height, int64_t width) {
   return {{{.input = height, .output = height}}, {{.input = width, .output = width}}};
 }

@@ -79,6 +79,14 @@ bool input_has_vectors(const Convolution& conv, int width);
 /// The same for four channels of the output, and of the residual.
 bool output_has_quads(const Convolution& conv);
 
+/// The same for an [N,C,H,W] tensor of float16 or float32.
+bool is_in_channel_quads(const TensorInfo& image);
+
+bool has_depthwise_kernel(const Convolution& conv);
+/// As in the GEMM on tensor cores, an output of float16 has no use for an activation's last digits.
+/// Only NVIDIA says how exact its native functions are.
+KernelSpec with_quick_activations(const Gpu& gpu, KernelSpec spec, DType output);
+
 /// A part of one tap, over that many rows and columns of pixels.
 Part pointwise(int64_t height, int64_t width);
 

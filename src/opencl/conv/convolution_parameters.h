@@ -88,6 +88,32 @@ typedef struct {
   Divisor blocks_down;
 } DepthwiseParameters;
 
+/// The work-group of depthwise_rows.cl. No kernel has more rows of taps than it has pixels.
+enum { row_pixels = 8, row_channels = 32 };
+
+typedef struct {
+  Convolution conv;
+  int channels;
+  Divisor channel_blocks;
+  Divisor blocks_across;
+} DepthwiseRowsParameters;
+
+typedef struct {
+  Convolution pointwise;  ///< its part is one region
+  int input_access;
+  Divisor column_tiles;
+  Divisor tiles_across;
+  Divisor tiles_down;
+  // Of the depthwise convolution:
+  int tile_height;
+  Divisor tile_width;
+  int stride;
+  Point pad;
+  Point output_size;
+  Strides output;
+  Epilogue epilogue;
+} PointwiseDepthwiseParameters;
+
 enum { most_hidden_units = 512, most_block_quads = 16 };
 
 typedef struct {

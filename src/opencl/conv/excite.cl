@@ -20,23 +20,21 @@ kernel void excite(const SqueezeExciteParameters p, IN(input), OUT(output), IN(h
   const int parts = p.blocks.value * p.slices.value;
   for (int unit = id; unit < p.hidden; unit += group_size) {
     global const float* column = partials + share.image * parts * p.hidden + unit;
-    float sum = 0;
-#pragma unroll 16
-    for (int part = 0; part < parts; ++part) sum += column[part * p.hidden];
-    sum += load_if(p.of_hidden.has_bias, hidden_bias, unit);
+    float sum = load_if(p.of_hidden.has_bias, hidden_bias, unit);
+    ROLLED for (int first = 0; first < parts; first += column_batch) {
+      float values[column_batch];
+      load_batch(values, column, p.hidden, first, parts);
+      UNROLLED for (int i = 0; i < column_batch; ++i) sum += values[i];
+    }
     hidden[unit] = activate(sum, p.of_hidden.activation);
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 
   for (int i = id; i < share.channels; i += group_size) {
     const int channel = share.first_channel + i;
-    float sum = 0;
-#pragma unroll 16
-    for (int unit = 0; unit < p.hidden; ++unit) {
-      sum = MULTIPLY_ADD(hidden[unit], weights[unit * p.channels + channel], sum);
-    }
-    sum += load_if(p.of_gates.has_bias, gate_bias, channel);
-    gates[i] = activate(sum, p.of_gates.activation);
+    const float bias = load_if(p.of_gates.has_bias, gate_bias, channel);
+    const float sum = dot_product(weights + channel, p.channels, hidden, p.hidden);
+    gates[i] = activate(sum + bias, p.of_gates.activation);
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 

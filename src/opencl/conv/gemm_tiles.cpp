@@ -20,15 +20,17 @@ constexpr GemmTile known_tiles[] = {
     {128,  64,  32,  4, 16,   1,    {0.39,   4, 5},       0,  halves, 3},
     {128,  32,  32,  4,  8,   1,    {0.24,   4, 2},       0,  halves, 3},
     {128,  16,  32,  4,  4,   1,    {0.14,   7, 2},       0,  halves, 3},
-    { 64,  64,  64,  4,  8,   1,    {0.34,   7, 2.5},     0,  halves, 3},
-    { 32,  32,  64,  2,  4,   1,    {0.16,   8, 1.6},     0,  halves, 4},
-    { 16,  32, 128,  2,  4,   4,    {0.11,   5, 1.9},     0,  halves, 3},
+    { 64,  64,  64,  4,  8,   1,    {0.36,   7, 5.4},     0,  halves, 3},
+    { 32,  64, 128,  4,  8,   4,    {0.21,   2, 4.8},     0,  halves, 4},
+    { 32,  32,  64,  2,  4,   1,    {0.175,  8, 3},       0,  halves, 4},
+    { 16,  32, 128,  2,  4,   4,    {0.08,   5, 1.5},     0,  halves, 3},
 
     {192, 192,  64,  2, 48,   1,    {0.7,    1, 5},       0,  warpgroup_halves, 4},
     {128, 256,  64,  2, 64,   1,    {0.69,   1, 6},       0,  warpgroup_halves, 4},
     {128, 128,  64,  2, 32,   1,    {0.53,   2, 2.5},     0,  warpgroup_halves, 3},
     {128,  64,  64,  2, 16,   1,    {0.41,   3, 1},       0,  warpgroup_halves, 3},
     { 64, 128,  64,  2, 32,   1,    {0.42,   3, 2},       0,  warpgroup_halves, 3},
+    { 64,  64,  64,  2, 16,   1,    {0.35,   2, 0.75},    0,  warpgroup_halves, 6},
 
     {128,  64,  16,  4, 16,   1,    {0.1,    3, 3},       0,  split, 4},
     {128,  32,  16,  4,  8,   1,    {0.081,  4, 3},       0,  split, 4},
@@ -55,8 +57,8 @@ bool is_allowed(const Gpu& gpu, const GemmTile& tile) {
   if (tile.uses_tensor_cores() && gpu.limits.tensor_cores == 0) return false;
   if (tile.items() > gpu.limits.work_group) return false;
   // Hopper has more local memory than its driver reports.
-  if (uses_warpgroups(tile.engine)) return gpu.limits.warpgroups != 0;
-  return tile.local_bytes() <= gpu.limits.local_memory;
+  if (tile.uses_tensor_cores() && gpu.limits.warpgroups != 0) return true;
+  return !uses_warpgroups(tile.engine) && tile.local_bytes() <= gpu.limits.local_memory;
 }
 
 int64_t deepest(const Convolution& conv) {
@@ -69,6 +71,7 @@ int64_t deepest(const Convolution& conv) {
 struct GroupTimes {
   double arithmetic;
   double waiting;
+  double cold_start = 0;  ///< which only the first of a compute unit has
 };
 
 /// The speed of a portable tile, where none was fitted.
@@ -133,6 +136,11 @@ GroupTimes tensor_core_times(const Convolution& conv, const GemmTile& tile, doub
   }
   constexpr double cycles_per_output = 0.8;
   if (conv.columns % 4 != 0) times.arithmetic += outputs * cycles_per_output;
+  // An exact Gelu or Silu is unrolled for each sum, and all those instructions must be fetched.
+  constexpr double fetch_cycles_per_sum = 200;
+  if (splits_floats(tile.engine) && argument(conv.activation).function > abi::unary_clip)
+    times.cold_start =
+        static_cast<double>(tile.item_rows * tile.item_columns) * fetch_cycles_per_sum;
   return times;
 }
 
@@ -153,7 +161,8 @@ double cost_of(const Gpu& gpu, const Convolution& conv, const Tiling& tiling) {
   const GroupTimes times = tile.uses_tensor_cores() ? tensor_core_times(conv, tile, steps)
                                                     : portable_times(gpu, tile, speed, steps);
   const double arithmetic = per_unit * times.arithmetic;
-  const double waiting = std::max(1.0, per_unit / speed.resident) * times.waiting;
+  const double waiting =
+      std::max(1.0, per_unit / speed.resident) * times.waiting + times.cold_start;
   const int64_t outputs = conv.output_elements();
   const int64_t output_bytes = size_of(conv.output_type);
   const int64_t bytes =
@@ -164,7 +173,9 @@ double cost_of(const Gpu& gpu, const Convolution& conv, const Tiling& tiling) {
 
   // The partial sums are mostly still in the cache.
   const double share_of_memory = tile.uses_tensor_cores() ? 1.2 : 0.1;
-  const double summing = Gpu::launch_cycles +
+  // Products that are worth splitting on tensor cores are so short that the host, too, falls
+  // behind.
+  const double summing = (tile.uses_tensor_cores() ? 1.5 : 1) * Gpu::launch_cycles +
                          share_of_memory * gpu.memory_cycles(static_cast<double>(outputs * splits));
   return Gpu::launch_cycles + tile.compile_cost + std::hypot(arithmetic, waiting, memory) +
          (splits > 1 ? summing : 0);

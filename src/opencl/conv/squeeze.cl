@@ -33,11 +33,7 @@ kernel void squeeze(const SqueezeExciteParameters p, IN(input), IN(weights),
   local const float* means = (local const float*)sums;
   for (int unit = id; unit < p.hidden; unit += group_size) {
     global const float* column = weights + share.first_channel * p.hidden + unit;
-    float product = 0;
-#pragma unroll 16
-    for (int i = 0; i < share.channels; ++i) {
-      product = MULTIPLY_ADD(means[i], column[i * p.hidden], product);
-    }
-    partials[get_group_id(0) * p.hidden + unit] = product;
+    partials[get_group_id(0) * p.hidden + unit] =
+        dot_product(column, p.hidden, means, share.channels);
   }
 }

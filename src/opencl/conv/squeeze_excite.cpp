@@ -12,11 +12,6 @@ enum : uint8_t { of_mean, of_hidden, of_gates, of_scaling, squeeze_excite_steps 
 /// It bounds the length of a work-item's sum, and so its error.
 constexpr int64_t most_squeezed_pixels = 1 << 18;
 
-bool is_in_channel_quads(const TensorInfo& image) {
-  const auto loop = [&](int axis) { return Loop{image.shape[axis], {image.strides[axis]}}; };
-  return is_kernel_float(image.type) && has_quads({loop(0), loop(2), loop(3)}, loop(1), 0);
-}
-
 /// With trained weights, nobody relies on the order of the sums.
 bool is_dense_layer(const Gpu& gpu, const Request& request) {
   const auto* op = std::get_if<Conv2d>(&request.op);

@@ -25,7 +25,7 @@ INLINE uint4 fetch_window(const Product* product, const Part* part, global const
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void quantized_gemm(
     const QuantizedGemmParameters p, IN(input), IN(weights), OUT(output), IN(bias), IN(scales),
-    IN(parts)) {
+    IN(parts), IN(residual)) {
   local uint4 lines[LINES][CHUNKS + 1];  // the spare chunk puts neighbours into different banks
   local uint line_sums[LINES];
   OPEN(const uchar, input);
@@ -34,6 +34,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void quantized_gemm(
   OPEN(const uint, bias);
   OPEN(const float, scales);
   OPEN(const Part, parts);
+  OPEN(const uchar, residual);
   const Product* product = &p.product;
   const Convolution* conv = &product->conv;
   const ByteTile tile = my_tile(&p, parts);
@@ -110,7 +111,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void quantized_gemm(
     const uint4 totals =
         (uint4)(sums[i][0], sums[i][1], sums[i][2], sums[i][3]) - weight_zero * line_sums[row];
     const int pixel = pixel_at(conv, &tile.part, tile.first_row + row).target;
-    store_channels(elements_of_sums(totals, scaling, product->store), target,
-                   pixel + column * channels.stride, channels, type);
+    store_elements(elements_of_sums(totals, scaling, product->store), &p, target,
+                   residual + tile.batch.of[of_output], pixel + column * channels.stride, channels);
   }
 }

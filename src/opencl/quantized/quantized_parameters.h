@@ -34,8 +34,18 @@ typedef struct {
   Store store;
 } Product;
 
+/// A quantised Add of the product's bytes and of others, which have the output's strides.
+typedef struct {
+  int exists;
+  Bytes bytes;
+  float product_factor;
+  float factor;
+  Store store;
+} Residual;
+
 typedef struct {
   Product product;
+  Residual residual;
   Loops batches;  ///< of_bias is for the scales too
   Divisor column_tiles;
   Divisor row_tiles;

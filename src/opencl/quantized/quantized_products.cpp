@@ -135,7 +135,7 @@ bool is_allowed(const Gpu& gpu, const ByteTile& tile) {
          tile.items <= gpu.limits.work_group && tile.local_bytes() <= gpu.limits.local_memory;
 }
 
-KernelSpec byte_gemm_spec(const Gpu& gpu, const ByteTile& tile, DType input) {
+KernelSpec byte_gemm_spec(const Gpu& gpu, const ByteTile& tile, DType input, bool adds_residual) {
   KernelSpec spec{"quantized_gemm",
                   {{"ROWS", std::to_string(tile.rows)},
                    {"COLUMNS", std::to_string(tile.columns)},
@@ -150,6 +150,7 @@ KernelSpec byte_gemm_spec(const Gpu& gpu, const ByteTile& tile, DType input) {
   spec.constants.emplace_back("WARP_COLUMNS", std::to_string(tile.warp_columns));
   spec.constants.emplace_back("STAGES", std::to_string(tile.stages));
   spec.constants.emplace_back("UNSIGNED_INPUT", input == DType::u8 ? "1" : "0");
+  spec.constants.emplace_back("ADDS_RESIDUAL", adds_residual ? "1" : "0");
   return spec;
 }
 
@@ -179,28 +180,67 @@ double byte_gemm_cost(const Gpu& gpu, const Convolution& conv, const ByteTile& t
 }
 
 /// The tile itself, or a later one if the compiled kernel cannot have that many work-items.
-const ByteTile& runnable(const Gpu& gpu, const ByteTile& tile, DType input) {
-  const int64_t largest = gpu.program(byte_gemm_spec(gpu, tile, input)).largest_group;
+const ByteTile& runnable(const Gpu& gpu, const ByteTile& tile,
+                         FunctionRef<KernelSpec(const ByteTile&)> spec_of) {
+  const int64_t largest = gpu.program(spec_of(tile)).largest_group;
   if (tile.items <= largest) return tile;
   const auto is_smaller = [&](const ByteTile& other) {
     return other.items <= largest && is_allowed(gpu, other);
   };
-  return runnable(gpu, *std::find_if(&tile + 1, std::end(byte_tiles) - 1, is_smaller), input);
+  return runnable(gpu, *std::find_if(&tile + 1, std::end(byte_tiles) - 1, is_smaller), spec_of);
 }
 
-void build_byte_gemm(const ByteTile* offered, Launches& launches, const Request& request,
-                     WeightCache& cache) {
+/// `added` is the slot of the residual, if that exists.
+void add_byte_gemm(const ByteTile& offered, Launches& launches, const Request& request,
+                   WeightCache& cache, const abi::Residual& residual = {}, const Slot& added = {}) {
   const Gpu& gpu = launches.gpu();
-  const DType input = request.input(0).type;
-  const ByteTile& tile = runnable(gpu, *offered, input);
+  const auto spec_of = [&](const ByteTile& each) {
+    return byte_gemm_spec(gpu, each, request.input(0).type, residual.exists != 0);
+  };
+  const ByteTile& tile = runnable(gpu, offered, spec_of);
   Convolution conv = quantized_convolution(gpu, request).value();
   const ByteMatrices matrices = by_column(conv);
-  const auto [product, tensors] = product_arguments(launches, request, cache, conv, matrices);
-  const abi::QuantizedGemmParameters p{product, argument(conv.batches),
+  auto [product, tensors] = product_arguments(launches, request, cache, conv, matrices);
+  tensors.push_back(added);
+  const abi::QuantizedGemmParameters p{product, residual, argument(conv.batches),
                                        divisor(ceil_div(conv.columns, tile.columns)),
                                        divisor(ceil_div(conv.rows_of(conv.parts[0]), tile.rows))};
-  launches.add_groups(byte_gemm_spec(gpu, tile, input), p, tensors, byte_gemm_groups(conv, tile),
-                      tile.items);
+  launches.add_groups(spec_of(tile), p, tensors, byte_gemm_groups(conv, tile), tile.items);
+}
+
+void build_byte_gemm(const ByteTile& tile, Launches& launches, const Request& request,
+                     WeightCache& cache) {
+  add_byte_gemm(tile, launches, request, cache);
+}
+
+using TileBuild = std::function<void(const ByteTile&, Launches&, const Request&, WeightCache&)>;
+
+/// A variant for each tile. The algorithms' names begin with that of `algorithm`.
+Offers byte_gemm_offers(const Gpu& gpu, const Convolution& conv, Algorithm algorithm,
+                        const TileBuild& build, int64_t most_item_sums = INT64_MAX) {
+  const std::string prefix = algorithm.name;
+  Offers offers;
+  for (const ByteTile& tile : byte_tiles) {
+    if (!is_allowed(gpu, tile) || (tile.items < 64 && !offers.empty())) continue;
+    if (tile.rows * tile.columns / tile.items > most_item_sums) continue;
+    algorithm.name = prefix + (tile.uses_tensor_cores() ? "tensor_gemm" : "gemm");
+    offers.push_back(
+        make_offer(gpu, algorithm, fmt::format("{}x{}x{}", tile.rows, tile.columns, tile.depth),
+                   byte_gemm_cost(gpu, conv, tile), std::bind_front(build, std::cref(tile))));
+  }
+  return offers;
+}
+
+/// Whether it adds two tensors of bytes that lie as its output does.
+bool is_residual_sum(const Request& request) {
+  const auto* sum = std::get_if<Quantized<Binary>>(&request.op);
+  if (sum == nullptr || sum->op.function != Binary::Function::add) return false;
+  const TensorInfo& output = request.output();
+  const auto is_like_output = [&](const TensorInfo& info) {
+    return size_of(info.type) == 1 && info.shape == output.shape && info.strides == output.strides;
+  };
+  return size_of(output.type) == 1 && is_like_output(request.input(0)) &&
+         is_like_output(request.input(1));
 }
 
 int64_t byte_depthwise_items(const Convolution& conv) {
@@ -225,14 +265,8 @@ Offers byte_product_offers(const Gpu& gpu, const Request& request, const std::st
   Algorithm algorithm =
       is_matmul ? product_layouts(request, request.input(0).rank() - 1, request.output().rank() - 1)
                 : product_layouts(request, 1, 1);
-  Offers offers;
-  for (const ByteTile& tile : byte_tiles) {
-    if (!is_allowed(gpu, tile) || (tile.items < 64 && !offers.empty())) continue;
-    algorithm.name = prefix + (tile.uses_tensor_cores() ? "tensor_gemm" : "gemm");
-    offers.push_back(
-        make_offer(gpu, algorithm, fmt::format("{}x{}x{}", tile.rows, tile.columns, tile.depth),
-                   byte_gemm_cost(gpu, *conv, tile), std::bind_front(build_byte_gemm, &tile)));
-  }
+  algorithm.name = prefix;
+  Offers offers = byte_gemm_offers(gpu, *conv, algorithm, build_byte_gemm);
   if (!is_matmul && conv->channels == 1 && conv->columns == 1 &&
       byte_depthwise_items(*conv) <= largest_index) {
     algorithm.name = prefix + "depthwise";
@@ -242,6 +276,25 @@ Offers byte_product_offers(const Gpu& gpu, const Request& request, const std::st
 }
 
 }  // namespace
+
+Offers residual_product_offers(const Gpu& gpu, std::span<const Request> requests) {
+  if (requests.size() != 2 || !is_residual_sum(requests[1]) || !gpu.can_index(requests[0]))
+    return {};
+  const std::optional<Convolution> conv = quantized_convolution(gpu, requests[0]);
+  if (!conv || conv->channels == 1) return {};  // the depthwise kernel has no residual
+  const Request& sum = requests[1];
+  const Binary& op = std::get<Quantized<Binary>>(sum.op).op;
+  const BinaryFactors factors = factors_of(op, sum.input(0), sum.input(1), sum.output());
+  const abi::Residual residual{true, signed_bytes(sum.input(1)), factors.of_a, factors.of_b,
+                               argument(store_of(sum.output(), op.activation))};
+  const auto build = [product = requests[0], residual](const ByteTile& tile, Launches& launches,
+                                                       const Request& whole, WeightCache& cache) {
+    add_byte_gemm(tile, launches, product, cache, residual, Slot::input(whole.inputs.size() - 1));
+  };
+  // With more, this unrolled epilogue takes longer than a launch of its own.
+  constexpr int64_t most_item_sums = 32;
+  return byte_gemm_offers(gpu, *conv, {}, build, most_item_sums);
+}
 
 Offers typed_offers(const Gpu& gpu, const Quantized<Conv2d>& /*op*/, const Request& request) {
   return byte_product_offers(gpu, request, "");

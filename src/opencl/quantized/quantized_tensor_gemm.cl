@@ -1,6 +1,6 @@
 // The GEMM on bytes for NVIDIA's tensor cores. As in gemm_ring.clh, local memory holds a ring of
 // STAGES steps, and each warp multiplies WARP_ROWS x WARP_COLUMNS. The input is not flipped:
-// UNSIGNED_INPUT says how to read it.
+// UNSIGNED_INPUT says how to read it. ADDS_RESIDUAL says whether there is a Residual.
 #include "opencl/kernels/ptx.clh"
 #include "opencl/quantized/byte_tile.clh"
 
@@ -100,6 +100,7 @@ typedef struct {
 typedef struct {
   local const Ends* ends;
   global uchar* output;
+  global const uchar* residual;
   int row;         ///< in the tile
   int quad_index;  ///< likewise
   int rows;        ///< that exist, from the tile's first on
@@ -113,14 +114,25 @@ INLINE int4 results_at(const Target* to, Store store, uint4 sums, int i, int j) 
 }
 
 /// For bytes, whose channels are words or vectors of that width.
-INLINE void store_words(uint4 sums[ITEM_ROWS][ITEM_QUADS], const Product* product, const Target* to,
-                        int width) {
+INLINE void store_words(uint4 sums[ITEM_ROWS][ITEM_QUADS], const QuantizedGemmParameters* p,
+                        const Target* to, int width) {
+  const Product* product = &p->product;
+  uint added[ITEM_ROWS][ITEM_QUADS];
+  UNROLLED for (int i = 0; i < (ADDS_RESIDUAL ? ITEM_ROWS : 0); ++i) {
+    global const uint* first =
+        (global const uint*)(to->residual + to->ends->pixels[to->row + 8 * i] + to->column);
+    UNROLLED for (int j = 0; j < ITEM_QUADS; ++j) {
+      added[i][j] = to->column + 4 * j < product->conv.columns ? first[j] : 0;
+    }
+  }
   const Store store = {
       {kind_signed, 1}, product->store.zero, product->store.low, product->store.high};
   UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
     uint words[4];
     UNROLLED for (int j = 0; j < ITEM_QUADS; ++j) {
-      words[j] = word_of(results_at(to, store, sums[i][j], i, j));
+      int4 results = results_at(to, store, sums[i][j], i, j);
+      if (ADDS_RESIDUAL) results = add_residual(results, store.zero, added[i][j], &p->residual);
+      words[j] = word_of(results);
     }
     if (to->row + 8 * i >= to->rows) break;
     global uint* first =
@@ -139,8 +151,9 @@ INLINE void store_words(uint4 sums[ITEM_ROWS][ITEM_QUADS], const Product* produc
 
 /// For any type and strides. Its loop stays rolled, so it works on a copy that need not be in
 /// registers.
-INLINE void store_singly(uint4 sums[ITEM_ROWS][ITEM_QUADS], const Product* product,
+INLINE void store_singly(uint4 sums[ITEM_ROWS][ITEM_QUADS], const QuantizedGemmParameters* p,
                          const Target* to) {
+  const Product* product = &p->product;
   const Convolution* conv = &product->conv;
   uint4 copy[ITEM_ROWS * ITEM_QUADS];
   UNROLLED for (int n = 0; n < ITEM_ROWS * ITEM_QUADS; ++n) {
@@ -152,15 +165,14 @@ INLINE void store_singly(uint4 sums[ITEM_ROWS][ITEM_QUADS], const Product* produ
     const int column = to->column + 4 * j;
     if (to->row + 8 * i >= to->rows || column >= conv->columns) continue;
     const Channels channels = channels_from(column, conv->columns, to->output, conv->output);
-    store_channels(results_at(to, product->store, copy[n], i, j), to->output,
-                   to->ends->pixels[to->row + 8 * i] + column * channels.stride, channels,
-                   product->store.type);
+    store_elements(results_at(to, product->store, copy[n], i, j), p, to->output, to->residual,
+                   to->ends->pixels[to->row + 8 * i] + column * channels.stride, channels);
   }
 }
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void quantized_tensor_gemm(
     const QuantizedGemmParameters p, IN(input), IN(weights), OUT(output), IN(bias), IN(scales),
-    IN(parts)) {
+    IN(parts), IN(residual)) {
   local uint4 memory[STAGES * STAGE / 16] __attribute__((aligned(128)));
   OPEN(const uchar, input);
   OPEN(const uchar, weights);
@@ -168,6 +180,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void quantized_tensor_
   OPEN(const uint, bias);
   OPEN(const float, scales);
   OPEN(const Part, parts);
+  OPEN(const uchar, residual);
   const Product* product = &p.product;
   const Convolution* conv = &product->conv;
   const ByteTile tile = my_tile(&p, parts);
@@ -228,15 +241,17 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void quantized_tensor_
   const int quad_index = left / 4 + item % 4 * ITEM_QUADS;
   const Target to = {.ends = ends,
                      .output = output + (long)tile.batch.of[of_output] * product->store.type.bytes,
+                     .residual = residual + tile.batch.of[of_output],
                      .row = top + item % 32 / 4,
                      .quad_index = quad_index,
                      .rows = tile.rows - tile.first_row,
                      .column = tile.first_column + 4 * quad_index};
   if (to.column >= conv->columns) return;
   const int width = vector_width(to.output, conv->output, conv->columns);
-  if (product->store.type.bytes == 1 && width >= 4) {
-    store_words(sums, product, &to, width);
+  if (product->store.type.bytes == 1 && width >= 4 &&
+      (!ADDS_RESIDUAL || is_aligned(to.residual, 4))) {
+    store_words(sums, &p, &to, width);
   } else {
-    store_singly(sums, product, &to);
+    store_singly(sums, &p, &to);
   }
 }

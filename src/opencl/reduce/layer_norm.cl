@@ -29,6 +29,16 @@ kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
   const int streamed = p.has_quads ? 0 : length;
   const int held = length - streamed;
 
+#ifdef HAS_WARPS
+  // Or the last pass would wait for memory once more.
+  if (get_group_id(0) == 0) {
+    for (int at = 32 * get_local_id(0); at < held; at += 32 * get_local_size(0)) {
+      prefetch_line(advanced(scale, at).bytes);
+      if (p.has_shift) prefetch_line(advanced(shift, at).bytes);
+    }
+  }
+#endif
+
   float4 quads[held_quads];
   float sum = 0;
   if (is_vector) {
@@ -52,7 +62,7 @@ kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
   }
   for (int i = team.member; i < streamed; i += team.size) {
     const float distance = load(from, offsets_at(&p.within, i).of[0]) - mean;
-    squares = fma(distance, distance, squares);
+    squares = MULTIPLY_ADD(distance, distance, squares);
   }
   const float variance = divide(reduce_team(team, binary_add, squares, scratch), length);
   const float deviation = square_root(variance + p.epsilon);
@@ -66,12 +76,12 @@ kernel void layer_norm(const RunParameters p, IN(input), OUT(output), IN(scale),
     const float4 standard = {
         standardised(quads[i].s0, deviation, output), standardised(quads[i].s1, deviation, output),
         standardised(quads[i].s2, deviation, output), standardised(quads[i].s3, deviation, output)};
-    store_quad(to, at, fma(standard, factors, shifts));
+    store_quad(to, at, MULTIPLY_ADD(standard, factors, shifts));
   }
   for (int i = team.member; i < (is_vector ? streamed : length); i += team.size) {
     const Offsets at = offsets_at(&p.within, i);
     const float standard = standardised(load(from, at.of[0]) - mean, deviation, output);
     store(to, at.of[1],
-          fma(standard, load(scale, at.of[2]), p.has_shift ? load(shift, at.of[3]) : 0));
+          MULTIPLY_ADD(standard, load(scale, at.of[2]), p.has_shift ? load(shift, at.of[3]) : 0));
   }
 }

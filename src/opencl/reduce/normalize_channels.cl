@@ -24,7 +24,7 @@ kernel void normalize_channels(const NormalizeParameters p, IN(input), OUT(outpu
     const int moments = at[turn].of[3];
     const float factor =
         divide(load(scale, channel), square_root(load(variance, moments) + p.epsilon));
-    values[turn] = fma(values[turn] - load(mean, moments), factor, load(shift, channel));
+    values[turn] = MULTIPLY_ADD(values[turn] - load(mean, moments), factor, load(shift, channel));
   }
   activate_all(values, per_item, p.activation);
   UNROLLED for (int turn = 0; turn < per_item; ++turn) {

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "ops/describe.h"
+#include "ops/quantized.h"
 #include "reference/reference.h"
 #include "runtime/plan/schedule.h"
 
@@ -26,14 +27,17 @@ bool has_fast_kernel(const ScheduledStep& scheduled, const Backend& backend) {
          scheduled.offer->on_accelerator == (backend.accelerator() != nullptr);
 }
 
-bool is_convolution(const ScheduledStep& scheduled) {
-  return std::holds_alternative<Conv2d>(scheduled.op());
-}
+bool is_convolution(const ScheduledStep& scheduled) { return is_kind_of<Conv2d>(scheduled.op()); }
 
-/// Whether step `i` may follow those before it: a convolution, or the plain product that ends a
-/// squeeze-and-excite block.
+/// Whether step `i` may follow those before it: a convolution of floats, the plain product that
+/// ends a squeeze-and-excite block, or on an accelerator the Add after a quantised convolution.
 bool may_follow(std::span<const ScheduledStep> steps, size_t i) {
-  if (i < most_steps) return is_convolution(steps[i]);
+  if (is_any<Quantized<Conv2d>>(steps[0].op())) {
+    const auto* sum = std::get_if<Quantized<Binary>>(&steps[i].op());
+    return i == 1 && steps[0].offer->on_accelerator && sum != nullptr &&
+           sum->op.function == Binary::Function::add;
+  }
+  if (i < most_steps) return is_any<Conv2d>(steps[i].op());
   return i == most_steps && std::holds_alternative<Reduce>(steps[0].op()) &&
          steps[i].op() == Operator(Binary{Binary::Function::multiply}) &&
          steps[i].step->fusion.empty();
@@ -75,7 +79,7 @@ ScheduledStep joined(std::span<const ScheduledStep> steps, std::span<const Reque
     whole.joined.push_back(part.step);
   }
   for (const Request& part : requests) {
-    if (!std::holds_alternative<Conv2d>(part.op)) continue;
+    if (!is_kind_of<Conv2d>(part.op)) continue;
     whole.joined_flops +=
         flops_of(part.op, std::array{part.input(0), part.input(1)}, part.output());
   }
