@@ -91,10 +91,17 @@ TEST_F(OpenclHalves, ConvolutionsAgreeWithTheReference) {
   EXPECT_THAT(seen, IsSupersetOf({"opencl gemm", "opencl direct"}));
 }
 
-TEST_F(OpenclHalves, EveryTileOfTheTensorCoresAgreesWithTheReference) {
+/// Each tile is a program for each mixture of types, with and without vectors. A test for each of
+/// those lets them compile side by side.
+class OpenclTensorCores : public OpenclHalves, public testing::WithParamInterface<int> {};
+INSTANTIATE_TEST_SUITE_P(, OpenclTensorCores, testing::Range(0, 8));
+
+TEST_P(OpenclTensorCores, EveryTileAgreesWithTheReference) {
   if (!has_tensor_cores()) GTEST_SKIP() << "the device has no tensor cores";
   Algorithms seen;
-  sweep(24, [&](Random& r, int seed) {
+  for (int seed = GetParam(); seed < 24; seed += 8) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    Random r(seed);
     const DType from = seed / 2 % 4 == 3 ? DType::f32 : DType::f16;
     const DType to = seed / 2 % 4 == 1 ? DType::f32 : DType::f16;
     seen.merge(check_convolution(r, seed, from, to, 17));
@@ -106,7 +113,7 @@ TEST_F(OpenclHalves, EveryTileOfTheTensorCoresAgreesWithTheReference) {
                        .opencl_variants = SIZE_MAX,
                        .output_type = to};
     seen.merge(check_product(r, product, 2));
-  });
+  }
   EXPECT_THAT(seen, IsSupersetOf({"opencl tensor_gemm", "opencl phases_tensor_gemm"}));
 }
 

@@ -59,6 +59,10 @@ TEST_F(OpenclKernels, TheOtherConvolutionsRun) {
                         {r.floats({1, 2, 5, 6}), r.floats({2, 1, 3, 3})},
                         4e-6}),
               Contains("opencl depthwise"));
+  EXPECT_THAT(check(r, {Conv2d{.pads = {2, 0, 0, 2}, .groups = 2},
+                        {r.floats({1, 2, 3, 11}), r.floats({2, 1, 5, 5})},
+                        4e-6}),
+              Contains("opencl depthwise_rows"));
   EXPECT_THAT(
       check(r,
             {Deconv2d{.stride = {2, 2}}, {r.floats({1, 4, 2, 3}), r.floats({4, 4, 3, 3})}, 4e-6}),

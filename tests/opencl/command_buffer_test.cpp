@@ -1,0 +1,102 @@
+// Runs that repeat, on a driver that can record and replay them.
+#include "opencl/driver/command_buffer.h"
+
+#include "harness/environment.h"
+#include "harness/expect.h"
+#include "harness/random.h"
+#include "opencl/driver/context.h"
+#include "opencl/driver_spy.h"
+
+namespace tilewise::test {
+namespace {
+
+class OpenclCommandBuffers : public OnOpencl {
+ protected:
+  static constexpr int64_t steps = 8;
+
+  void SetUp() override {
+    OnOpencl::SetUp();
+    if (!IsSkipped() && opencl::all_hardware().at(0).limits.capped().command_buffers == 0)
+      GTEST_SKIP() << "the driver has no command buffers";
+  }
+
+  static Graph softmaxes() {
+    Graph graph;
+    Value x = graph.input("x", DType::f32, {"rows", 8});
+    for (int step = 0; step < steps; ++step) x = graph.add(Softmax{step % 2}, {x});
+    graph.output("y", x);
+    return graph;
+  }
+
+  /// Runs it several times on new data, each held to a model that has never run before. Gives the
+  /// kernels that the last run has launched one by one.
+  int64_t launches_once_warm(const Model& model, int64_t rows) {
+    std::vector<Inputs> inputs;
+    std::vector<Tensor> expected;
+    for (int run = 0; run < 10; ++run) {
+      inputs.push_back({{"x", r.floats({rows, 8})}});
+      expected.push_back(Model(softmaxes(), {"opencl"}).run(inputs.back())[0]);
+    }
+    int64_t before = 0;
+    for (size_t run = 0; run < inputs.size(); ++run) {
+      before = spy.calls_of("clEnqueueNDRangeKernel");
+      EXPECT_TRUE(agrees(model.run(inputs[run])[0], expected[run], 0));
+    }
+    return spy.calls_of("clEnqueueNDRangeKernel") - before;
+  }
+
+  Random r{0};
+  DriverSpy spy;
+};
+
+TEST_F(OpenclCommandBuffers, ARepeatedRunIsReplayedOnItsNewData) {
+  const Model model(softmaxes(), {"opencl"});
+  for (const int64_t rows : {4, 5, 4}) EXPECT_EQ(launches_once_warm(model, rows), 0);
+  const PlanReport profile = model.profile({{"x", r.floats({4, 8})}});
+  EXPECT_EQ(profile.steps.back().launches.size(), 1);
+}
+
+TEST_F(OpenclCommandBuffers, OnlyTheLaunchesOnMappedTensorsStayOutside) {
+  if (opencl::all_hardware().at(0).limits.mapping == 0) GTEST_SKIP() << "it maps nothing";
+  EXPECT_EQ(launches_once_warm(Model(softmaxes(), {"opencl"}), 8192), 2);
+}
+
+TEST_F(OpenclCommandBuffers, TheUserCanTurnThemOff) {
+  const ScopedVariable capped("TILEWISE_OPENCL_LIMITS", "command_buffers=0");
+  EXPECT_EQ(launches_once_warm(Model(softmaxes(), {"opencl"}), 4), steps);
+}
+
+TEST_F(OpenclCommandBuffers, ARecordingThatTheDriverRefusesIsNotTriedAgain) {
+  cl_device_id device = opencl::all_hardware().at(0).device;
+  opencl::CommandBufferApi refusing = opencl::CommandBufferApi::of(device).value();
+  static int attempts;
+  attempts = 0;
+  refusing.create = [](cl_uint, const cl_command_queue*, const cl_ulong*, cl_int* status) -> void* {
+    ++attempts;
+    *status = CL_OUT_OF_RESOURCES;
+    return nullptr;
+  };
+  const std::vector<opencl::Dispatch> dispatches(steps);
+  opencl::ReplayCache cache;
+  for (int run = 0; run < 4; ++run) EXPECT_FALSE(cache.replay(refusing, nullptr, dispatches));
+  EXPECT_EQ(attempts, 1);
+}
+
+TEST_F(OpenclCommandBuffers, AnUnknownRevisionOrADemandOnTheQueueRulesThemOut) {
+  constexpr cl_device_info extensions_with_version = 0x1060;
+  constexpr cl_device_info required_queue_properties = 0x12AA;
+  struct Extension {
+    cl_uint version;
+    char name[64] = "cl_khr_command_buffer";
+  };
+  cl_device_id device = opencl::all_hardware().at(0).device;
+  spy.pretend(extensions_with_version, Extension{10 << 12});
+  EXPECT_FALSE(opencl::CommandBufferApi::of(device));
+  spy.pretend(extensions_with_version, Extension{9 << 12 | 4});
+  EXPECT_TRUE(opencl::CommandBufferApi::of(device));
+  spy.pretend(required_queue_properties, cl_command_queue_properties{CL_QUEUE_PROFILING_ENABLE});
+  EXPECT_FALSE(opencl::CommandBufferApi::of(device));
+}
+
+}  // namespace
+}  // namespace tilewise::test

@@ -1,0 +1,112 @@
+// What follows from a device's kind and extensions: the GEMM's tile, and arithmetic in float16.
+#include "harness/environment.h"
+#include "harness/expect.h"
+#include "harness/random.h"
+#include "opencl/conv/gemm_tiles.h"
+#include "opencl/relative_error.h"
+
+namespace tilewise::test {
+namespace {
+
+using testing::Contains;
+using testing::Not;
+
+constexpr uint32_t amd_id = 0x1002;
+constexpr uint32_t arm_id = 0x13B5;
+constexpr uint32_t intel_id = 0x8086;
+constexpr uint32_t nvidia_id = 0x10DE;
+
+opencl::Tiling default_tiling(const opencl::ComputeUnits& units, int64_t rows, int64_t depth,
+                              int64_t columns, bool allows_half_sums = false) {
+  const opencl::Gpu gpu{
+      .context = nullptr,
+      .limits = {.work_group = 256, .local_memory = 32 << 10, .allocation = 1 << 30},
+      .compute_units = units.count,
+      .units = units};
+  const opencl::Convolution conv{.channels = depth,
+                                 .columns = columns,
+                                 .output_size = {1, rows},
+                                 .parts = {opencl::pointwise(1, rows)},
+                                 .allows_half_sums = allows_half_sums};
+  return std::ranges::min(opencl::tilings_for(gpu, conv, true), {}, &opencl::Tiling::cost);
+}
+
+TEST(OpenclDefaultTile, KeepsItsSumsInTheRegistersOfEachKindOfGpu) {
+  const auto sums_on = [](uint32_t vendor) {
+    const opencl::GemmTile& tile =
+        *default_tiling(opencl::compute_units_of(true, vendor, 32), 4096, 1024, 1024).tile;
+    return tile.item_rows * tile.item_columns;
+  };
+  EXPECT_EQ(sums_on(amd_id), 64);
+  EXPECT_EQ(sums_on(intel_id), 32);
+  EXPECT_EQ(sums_on(arm_id), 16);
+}
+
+TEST(OpenclDefaultTile, SharesOutTheDepthOnlyWhereThereAreWaitsToHide) {
+  const auto sharers_on = [](bool is_gpu, uint32_t vendor) {
+    const opencl::Tiling tiling =
+        default_tiling(opencl::compute_units_of(is_gpu, vendor, 4), 64, 1024, 128);
+    return tiling.tile->slices * tiling.splits;
+  };
+  EXPECT_GT(sharers_on(true, nvidia_id), 1);
+  EXPECT_EQ(sharers_on(false, intel_id), 1);
+}
+
+TEST(OpenclDefaultTile, SumsHalvesOnAGpuButNotOnACpu) {
+  for (const bool is_gpu : {false, true}) {
+    const opencl::ComputeUnits units = opencl::compute_units_of(is_gpu, intel_id, 96);
+    EXPECT_EQ(default_tiling(units, 4096, 256, 256, true).sums_halves, is_gpu);
+  }
+}
+
+/// Oclgrind has the extension, and runs these because of their name.
+class OpenclKernelsInHalves : public OnOpencl {
+ protected:
+  static std::vector<std::string> algorithms(Precision precision, const Tensor& weights) {
+    return Device::open({.device = "opencl", .precision = precision})
+        .algorithms(MatMul{}, {TensorInfo{weights.type(), {4, weights.shape()[0]}}, weights});
+  }
+
+  void SetUp() override {
+    OnOpencl::SetUp();
+    if (!IsSkipped() && opencl::all_hardware().at(0).limits.capped().half_arithmetic == 0)
+      GTEST_SKIP() << "the device has no arithmetic in float16";
+  }
+
+  Random r{0};
+};
+
+TEST_F(OpenclKernelsInHalves, OnlyThatPrecisionAllowsItAndOnlyForTrainedWeights) {
+  const Tensor weights = r.tensor({DType::f16, {32, 8}});
+  EXPECT_THAT(algorithms(Precision::f16, weights), Contains("half_gemm"));
+  EXPECT_THAT(algorithms(Precision::f32, weights), Not(Contains("half_gemm")));
+  EXPECT_THAT(algorithms(Precision::f16, r.floats({32, 8})), Not(Contains("half_gemm")));
+  const Tensor whole = compute(Fill{{DType::f16, {32, 8}}, 3}, {});
+  EXPECT_THAT(algorithms(Precision::f16, whole), Not(Contains("half_gemm")));
+  const ScopedVariable capped("TILEWISE_OPENCL_LIMITS", "half_arithmetic=0");
+  EXPECT_THAT(algorithms(Precision::f16, weights), Not(Contains("half_gemm")));
+}
+
+TEST_F(OpenclKernelsInHalves, TheErrorDoesNotGrowWithTheDepth) {
+  const Device device = Device::open({.device = "opencl", .precision = Precision::f16});
+  const auto widened = [](const Tensor& tensor) { return compute(Cast{DType::f32}, {tensor}); };
+  const auto expect_close = [&](const char* variant, const Operator& op, const Dims& input,
+                                const Dims& weights) {
+    const Tensor x = r.tensor({DType::f16, input});
+    const Tensor w = r.tensor({DType::f16, weights});
+    const Kernel kernel =
+        device.configure(op, {x.info(), w}, {.algorithm = std::string("half_gemm/") + variant});
+    const Tensor expected = compute(op, {widened(x), widened(w)}, "cpu:reference");
+    EXPECT_LT(relative_error(widened(kernel.run({x})[0].to_host()), expected), 1e-3)
+        << variant << " with weights " << to_string(weights);
+  };
+  for (const char* variant : {"64x64x16", "16x16x32"}) {
+    expect_close(variant, MatMul{}, {r.between(1, 70), 36}, {36, 4 * r.between(1, 5)});
+    expect_close(variant, Conv2d{.pads = 1}, {1, 3, r.between(2, 5), 4},
+                 {r.between(5, 9), 3, 3, 2});
+  }
+  expect_close("16x16x32:2", MatMul{}, {9, 1000}, {1000, 12});
+}
+
+}  // namespace
+}  // namespace tilewise::test
