@@ -16,7 +16,9 @@ class OpenclCommandBuffers : public OnOpencl {
 
   void SetUp() override {
     OnOpencl::SetUp();
-    if (!IsSkipped() && opencl::all_hardware().at(0).limits.capped().command_buffers == 0)
+    if (IsSkipped()) return;
+    spy.emplace();
+    if (opencl::all_hardware().at(0).limits.capped().command_buffers == 0)
       GTEST_SKIP() << "the driver has no command buffers";
   }
 
@@ -39,14 +41,14 @@ class OpenclCommandBuffers : public OnOpencl {
     }
     int64_t before = 0;
     for (size_t run = 0; run < inputs.size(); ++run) {
-      before = spy.calls_of("clEnqueueNDRangeKernel");
+      before = spy->calls_of("clEnqueueNDRangeKernel");
       EXPECT_TRUE(agrees(model.run(inputs[run])[0], expected[run], 0));
     }
-    return spy.calls_of("clEnqueueNDRangeKernel") - before;
+    return spy->calls_of("clEnqueueNDRangeKernel") - before;
   }
 
   Random r{0};
-  DriverSpy spy;
+  std::optional<DriverSpy> spy;
 };
 
 TEST_F(OpenclCommandBuffers, ARepeatedRunIsReplayedOnItsNewData) {
@@ -90,11 +92,11 @@ TEST_F(OpenclCommandBuffers, AnUnknownRevisionOrADemandOnTheQueueRulesThemOut) {
     char name[64] = "cl_khr_command_buffer";
   };
   cl_device_id device = opencl::all_hardware().at(0).device;
-  spy.pretend(extensions_with_version, Extension{10 << 12});
+  spy->pretend(extensions_with_version, Extension{2 << 22});
   EXPECT_FALSE(opencl::CommandBufferApi::of(device));
-  spy.pretend(extensions_with_version, Extension{9 << 12 | 4});
+  spy->pretend(extensions_with_version, Extension{9 << 12 | 4});
   EXPECT_TRUE(opencl::CommandBufferApi::of(device));
-  spy.pretend(required_queue_properties, cl_command_queue_properties{CL_QUEUE_PROFILING_ENABLE});
+  spy->pretend(required_queue_properties, cl_command_queue_properties{CL_QUEUE_PROFILING_ENABLE});
   EXPECT_FALSE(opencl::CommandBufferApi::of(device));
 }
 

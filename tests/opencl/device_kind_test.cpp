@@ -3,6 +3,7 @@
 #include "harness/expect.h"
 #include "harness/random.h"
 #include "opencl/conv/gemm_tiles.h"
+#include "opencl/driver_spy.h"
 #include "opencl/relative_error.h"
 
 namespace tilewise::test {
@@ -59,24 +60,47 @@ TEST(OpenclDefaultTile, SumsHalvesOnAGpuButNotOnACpu) {
   }
 }
 
-/// Oclgrind has the extension, and runs these because of their name.
-class OpenclKernelsInHalves : public OnOpencl {
+/// Intel's CPU runtime has the extension, but no denormals, which these cases can do without. A
+/// context of the test's own asks the driver anew.
+class OpenclHalfSums : public OnOpencl {
  protected:
-  static std::vector<std::string> algorithms(Precision precision, const Tensor& weights) {
-    return Device::open({.device = "opencl", .precision = precision})
-        .algorithms(MatMul{}, {TensorInfo{weights.type(), {4, weights.shape()[0]}}, weights});
-  }
+  static constexpr cl_device_info half_config = 0x1033;
+  static constexpr cl_device_fp_config least_config = CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST;
 
   void SetUp() override {
     OnOpencl::SetUp();
-    if (!IsSkipped() && opencl::all_hardware().at(0).limits.capped().half_arithmetic == 0)
-      GTEST_SKIP() << "the device has no arithmetic in float16";
+    if (IsSkipped()) return;
+    id = opencl::all_hardware().at(0).device;
+    spy.emplace().pretend(half_config, least_config | CL_FP_DENORM);
+    if (opencl::Hardware(id).limits.capped().half_arithmetic == 0)
+      GTEST_SKIP() << "the device has no cl_khr_fp16";
+    context = opencl::create("", opencl::api().clCreateContext, nullptr, 1, &id, nullptr, nullptr);
+    queue = opencl::create("", opencl::api().clCreateCommandQueue, context.get(), id, 0);
+  }
+
+  Device open(Precision precision) const {
+    return Device::open({.device = "opencl", .precision = precision, .opencl_queue = queue.get()});
+  }
+
+  std::vector<std::string> algorithms(Precision precision, const Tensor& weights) const {
+    const TensorInfo input{weights.type(), {4, weights.shape()[0]}};
+    return open(precision).algorithms(MatMul{}, {input, weights});
   }
 
   Random r{0};
+  cl_device_id id = nullptr;
+  std::optional<DriverSpy> spy;
+  opencl::Handle<cl_context> context;
+  opencl::Handle<cl_command_queue> queue;
 };
 
-TEST_F(OpenclKernelsInHalves, OnlyThatPrecisionAllowsItAndOnlyForTrainedWeights) {
+TEST_F(OpenclHalfSums, ADeviceWithoutDenormalsHasNone) {
+  spy->pretend(half_config, least_config);
+  EXPECT_THAT(algorithms(Precision::f16, r.tensor({DType::f16, {32, 8}})),
+              Not(Contains("half_gemm")));
+}
+
+TEST_F(OpenclHalfSums, OnlyThatPrecisionAllowsItAndOnlyForTrainedWeights) {
   const Tensor weights = r.tensor({DType::f16, {32, 8}});
   EXPECT_THAT(algorithms(Precision::f16, weights), Contains("half_gemm"));
   EXPECT_THAT(algorithms(Precision::f32, weights), Not(Contains("half_gemm")));
@@ -87,8 +111,8 @@ TEST_F(OpenclKernelsInHalves, OnlyThatPrecisionAllowsItAndOnlyForTrainedWeights)
   EXPECT_THAT(algorithms(Precision::f16, weights), Not(Contains("half_gemm")));
 }
 
-TEST_F(OpenclKernelsInHalves, TheErrorDoesNotGrowWithTheDepth) {
-  const Device device = Device::open({.device = "opencl", .precision = Precision::f16});
+TEST_F(OpenclHalfSums, TheErrorDoesNotGrowWithTheDepth) {
+  const Device device = open(Precision::f16);
   const auto widened = [](const Tensor& tensor) { return compute(Cast{DType::f32}, {tensor}); };
   const auto expect_close = [&](const char* variant, const Operator& op, const Dims& input,
                                 const Dims& weights) {
@@ -100,11 +124,13 @@ TEST_F(OpenclKernelsInHalves, TheErrorDoesNotGrowWithTheDepth) {
     EXPECT_LT(relative_error(widened(kernel.run({x})[0].to_host()), expected), 1e-3)
         << variant << " with weights " << to_string(weights);
   };
-  for (const char* variant : {"64x64x16", "16x16x32"}) {
+  for (const char* variant : {"64x128x16", "64x64x16", "64x32x16", "16x64x32", "16x16x32",
+                              "64x4x32", "32x32x8", "16x16x8", "4x4x4"}) {
     expect_close(variant, MatMul{}, {r.between(1, 70), 36}, {36, 4 * r.between(1, 5)});
     expect_close(variant, Conv2d{.pads = 1}, {1, 3, r.between(2, 5), 4},
                  {r.between(5, 9), 3, 3, 2});
   }
+  expect_close("64x64x16", MatMul{}, {9, 4000}, {4000, 12});
   expect_close("16x16x32:2", MatMul{}, {9, 1000}, {1000, 12});
 }
 

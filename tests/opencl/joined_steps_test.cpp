@@ -138,7 +138,8 @@ using OpenclKernelsOfJoinedSteps = OnOpencl;
 
 TEST_F(OpenclKernelsOfJoinedSteps, RunOnTheirOwn) {
   Random r(0);
-  check_expanded_block(r, {.input = {1, 4, 3, 4}, .channels = 12, .taps = 7, .pads = 3});
+  check_expanded_block(
+      r, {.input = {1, 4, 3, 4}, .channels = 12, .taps = 3, .pads = 1, .type = DType::f16});
   check_residual(r, {1, 16, 2, 3}, 6);
 }
 

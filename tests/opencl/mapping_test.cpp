@@ -14,7 +14,9 @@ class OpenclMapping : public OnOpencl {
 
   void SetUp() override {
     OnOpencl::SetUp();
-    if (!IsSkipped() && opencl::all_hardware().at(0).limits.capped().mapping == 0)
+    if (IsSkipped()) return;
+    spy.emplace();
+    if (opencl::all_hardware().at(0).limits.capped().mapping == 0)
       GTEST_SKIP() << "the device has memory of its own";
   }
 
@@ -29,7 +31,7 @@ class OpenclMapping : public OnOpencl {
   /// Holds a run to the reference, and gives the number of its uploads and downloads.
   int64_t copies_for(const Tensor& a, const Tensor& b) {
     const auto copies = [&] {
-      return spy.calls_of("clEnqueueWriteBuffer") + spy.calls_of("clEnqueueReadBuffer");
+      return spy->calls_of("clEnqueueWriteBuffer") + spy->calls_of("clEnqueueReadBuffer");
     };
     const int64_t before = copies();
     const Tensor y = Model(difference(), {"opencl"}).run({{"a", a}, {"b", b}})[0];
@@ -44,7 +46,7 @@ class OpenclMapping : public OnOpencl {
   }
 
   Random r{0};
-  DriverSpy spy;
+  std::optional<DriverSpy> spy;
 };
 
 TEST_F(OpenclMapping, LargeTensorsAreNotCopied) {

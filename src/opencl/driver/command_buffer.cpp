@@ -47,7 +47,7 @@ bool records_for_ordinary_queues(cl_device_id device) {
 
 std::optional<CommandBufferApi> CommandBufferApi::of(cl_device_id device) {
   const cl_uint offered = command_buffer_revision(device);
-  const bool is_known = offered >= revision(0, 9, 0) && offered <= revision(0, 9, 7);
+  const bool is_known = offered >= revision(0, 9, 0) && offered < revision(2, 0, 0);
   if (!is_known || !records_for_ordinary_queues(device)) return std::nullopt;
   const auto platform = query<cl_platform_id>(api().clGetDeviceInfo, device, CL_DEVICE_PLATFORM);
   const auto find = [&]<typename Pointer>(Pointer& pointer, const char* name) {

@@ -1,6 +1,6 @@
-// cl_khr_command_buffer, which records launches once and replays them with one call. The extension
-// is provisional: headers differ or hide it, so its five functions are declared here, and they are
-// taken only from the revisions that are known to have these signatures.
+// cl_khr_command_buffer, which records launches once and replays them with one call. Its revisions
+// before 1.0 were provisional, and headers differ or hide it. So the five functions that are needed
+// are declared here, and are taken only from revisions 0.9 and 1.x, which have these signatures.
 #pragma once
 
 #include <deque>
