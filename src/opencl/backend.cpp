@@ -4,11 +4,14 @@
 
 #include "core/fail.h"
 #include "opencl/conv/convolution.h"
+#include "opencl/conv/pointwise_depthwise.h"
 #include "opencl/conv/squeeze_excite.h"
 #include "opencl/conv/warpgroup_probe.h"
+#include "opencl/mapping.h"
 #include "opencl/narrow/narrow_products.h"
 #include "opencl/offers.h"
 #include "opencl/pieces.h"
+#include "opencl/quantized/quantized.h"
 #include "opencl/tuning.h"
 #include "ops/movement.h"
 
@@ -63,23 +66,27 @@ struct ChargedBuffer {
   std::shared_ptr<const Buffer> buffer{};
 };
 
-class OpenclBackend final : public Backend, public Accelerator {
+class OpenclBackend final : public Backend, public Accelerator, public Mapping {
  public:
   OpenclBackend(const std::shared_ptr<Context>& context, std::string name, const Options& options)
-      : info_(describe(context->hardware(), std::move(name))),
+      : Mapping(gpu_),
+        info_(describe(context->hardware(), std::move(name))),
         precision_(options.precision),
         gpu_{context,
              context->hardware().limits.capped(),
-             context->hardware().compute_units,
+             context->hardware().compute_units.count,
              options.winograd && options.precision != Precision::strict,
              options.precision != Precision::strict,
              this,
-             options.on_compile},
+             options.on_compile,
+             context->hardware().compute_units,
+             options.precision == Precision::f16},
         tuning_(context->hardware().identity) {
     const Hardware& hardware = context->hardware();
     if (!hardware.obstacle.empty())
       fail(ErrorKind::device, "{} cannot be used: {}", hardware.name, hardware.obstacle);
     if (gpu_.limits.warpgroups != 0 && !warpgroups_work(gpu_)) gpu_.limits.warpgroups = 0;
+    if (gpu_.limits.command_buffers != 0) command_buffers_ = CommandBufferApi::of(hardware.device);
   }
 
   OpenclBackend(const OpenclBackend&) = delete;
@@ -119,7 +126,15 @@ class OpenclBackend final : public Backend, public Accelerator {
   }
 
   std::optional<Offer> joint_offer(std::span<const Request> requests) const override {
-    return squeeze_excite_offer(gpu_, requests);
+    if (is_any<Conv2d>(requests[0].op)) return pointwise_depthwise_offer(gpu_, requests);
+    if (!is_any<Quantized<Conv2d>>(requests[0].op)) return squeeze_excite_offer(gpu_, requests);
+    Offers offers = residual_product_offers(gpu_, requests);
+    if (offers.empty()) return std::nullopt;
+    tuning_.mark_winner(requests[0], offers);
+    const auto rank = [](const Offer& offer) { return std::pair(!offer.is_tuned, offer.cost); };
+    Offer best = std::ranges::min(offers, {}, rank);
+    best.cost = -Gpu::launch_cycles;
+    return best;
   }
 
   size_t longest_chain() const override { return most_links; }
@@ -149,7 +164,11 @@ class OpenclBackend final : public Backend, public Accelerator {
   }
 
   void* handle() const override { return gpu_.context->handle(); }
-  std::shared_ptr<Stream> stream(bool timed) const override { return gpu_.context->queue(timed); }
+  std::shared_ptr<Stream> stream(bool timed) const override {
+    const std::shared_ptr<Queue> queue = gpu_.context->queue(timed);
+    if (command_buffers_) queue->use_command_buffers(*command_buffers_);
+    return queue;
+  }
 
   std::string tuning_key(const Request& request) const override { return Tuning::key(request); }
   void remember(const std::string& key, const std::string& offer) const override {
@@ -167,6 +186,7 @@ class OpenclBackend final : public Backend, public Accelerator {
   Precision precision_;
   Gpu gpu_;
   mutable Tuning tuning_;
+  std::optional<CommandBufferApi> command_buffers_;
 };
 
 std::string name_at(size_t index) { return fmt::format("opencl:{}", index); }

@@ -133,6 +133,11 @@ bool output_has_quads(const Convolution& conv) {
   return has_quads(conv.output_strides) && (!conv.residual || has_quads(conv.residual_strides));
 }
 
+bool is_in_channel_quads(const TensorInfo& image) {
+  const auto loop = [&](int axis) { return Loop{image.shape[axis], {image.strides[axis]}}; };
+  return is_kernel_float(image.type) && has_quads({loop(0), loop(2), loop(3)}, loop(1), 0);
+}
+
 Part pointwise(int64_t height, int64_t width) {
   return {{{.input = height, .output = height}}, {{.input = width, .output = width}}};
 }
@@ -160,6 +165,10 @@ std::optional<Convolution> convolution_of(const Gpu& gpu, const Request& request
   conv->allows_split_products = gpu.split_products && request.has_trained_weights &&
                                 conv->has_constant_weights && conv->factor_type() == DType::f32 &&
                                 conv->depth_of(conv->parts[0]) >= least_split_depth;
+  // A sum that overflowed on its way could not be told from an infinite input, and reported.
+  conv->allows_half_sums = gpu.may_sum_halves && gpu.limits.half_arithmetic != 0 &&
+                           request.has_trained_weights && !request.reports_overflow &&
+                           conv->input_type == DType::f16 && conv->output_type == DType::f16;
   conv->residual.type = conv->output_type;  // so that one program serves with and without it
   if (request.operand_count() > 2) conv->bias = Slot::input(2);
   if (request.fusion.residual) conv->residual = Slot::input(request.inputs.size() - 1);

@@ -40,6 +40,7 @@ struct Convolution {
   int64_t weight_column_stride = 0;
   bool has_constant_weights = false;
   bool allows_split_products = false;
+  bool allows_half_sums = false;  ///< of a few products at a time
   abi::Strides input_strides{};
   abi::Strides output_strides{};
   abi::Strides residual_strides{};
@@ -77,6 +78,14 @@ struct Convolution {
 bool input_has_vectors(const Convolution& conv, int width);
 /// The same for four channels of the output, and of the residual.
 bool output_has_quads(const Convolution& conv);
+
+/// The same for an [N,C,H,W] tensor of float16 or float32.
+bool is_in_channel_quads(const TensorInfo& image);
+
+bool has_depthwise_kernel(const Convolution& conv);
+/// As in the GEMM on tensor cores, an output of float16 has no use for an activation's last digits.
+/// Only NVIDIA says how exact its native functions are.
+KernelSpec with_quick_activations(const Gpu& gpu, KernelSpec spec, DType output);
 
 /// A part of one tap, over that many rows and columns of pixels.
 Part pointwise(int64_t height, int64_t width);
