@@ -24,7 +24,7 @@ from turns import time_in_turns
 from workload import Arrays, Run, Workload, make_workload, relative_error
 
 BUILD_FOLDER = Path(__file__).resolve().parents[1] / "build"
-TOLERANCES = {"f32": 1e-4, "strict": 1e-4, "bf16": 5e-2}
+TOLERANCES = {"f32": 1e-4, "strict": 1e-4, "bf16": 5e-2, "f16": 2e-2}
 
 
 def open_optional_peer(peer: str, workload: Workload, expected: Arrays, limit: float) -> Run | None:
@@ -136,7 +136,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--device", default="cpu", help="Tilewise's device (default: cpu)")
     add("--no-winograd", dest="winograd", action="store_false")
     add("--precision", choices=TOLERANCES, default="f32", help="Tilewise's (default: f32)")
-    add("--tolerance", type=float, help="of the relative L2 error (default: 1e-4; 5e-2 in bf16)")
+    add("--tolerance", type=float, help="relative L2 error (default: 1e-4; f16 2e-2; bf16 5e-2)")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups as a bar chart")
     add_format = parser.add_mutually_exclusive_group().add_argument
     add_format("--json", action="store_true", help="print JSON in place of the table")

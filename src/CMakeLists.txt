@@ -96,7 +96,15 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway needs +crypto to compile, but emits no such instruction unless asked. GCC's first
   # scheduling pass hoists loads until the GEMM spills.
   set(unscheduled $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
-  tilewise_add_kernels(dot HWY_NEON -march=armv8.2-a+crypto+dotprod ${unscheduled} GEMM gemm_dot)
+  set(armv8_2 -march=armv8.2-a+crypto)
+  include(${PROJECT_SOURCE_DIR}/cmake/sme.cmake)
+  tilewise_add_sme_kernels(${armv8_2}+dotprod)
+  tilewise_add_kernel_objects(tilewise_bfloat cpu/simd/bfloat/table.cpp HWY_NEON ${armv8_2}+bf16
+                              ${unscheduled})
+  tilewise_add_kernel_objects(tilewise_float16 cpu/simd/float16/table.cpp HWY_NEON ${armv8_2}+fp16
+                              ${unscheduled})
+  tilewise_add_kernels(i8mm HWY_NEON ${armv8_2}+dotprod+i8mm ${unscheduled} GEMM gemm_i8mm)
+  tilewise_add_kernels(dot HWY_NEON ${armv8_2}+dotprod ${unscheduled} GEMM gemm_dot)
   tilewise_add_kernels(neon HWY_NEON -march=armv8-a+crypto ${unscheduled})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   tilewise_add_kernels(amx HWY_AVX3 -march=x86-64-v4 -mavx512vnni -mamx-tile -mamx-int8 GEMM gemm_amx)

@@ -71,16 +71,18 @@ unpack_arm_packages() {
   echo "$*" >"$sysroot/packages"
 }
 
-# unpack_intel_driver FOLDER
-# Intel's OpenCL runtime for CPUs, from conda-forge.
-unpack_intel_driver() {
+# unpack_conda_packages FOLDER PACKAGE...
+# From conda-forge, into an environment of their own.
+unpack_conda_packages() {
   local folder=$1 conda
-  [[ ! -d $folder/etc/OpenCL/vendors ]] || return 0
+  shift
+  [[ $(cat "$folder/packages" 2>/dev/null) != "$*" ]] || return 0
   conda=$(command -v micromamba || command -v mamba || command -v conda) ||
-    fail "Intel's OpenCL runtime comes from conda-forge: install micromamba, mamba or conda"
-  echo "Unpacking in $folder: intel-opencl-rt"
+    fail "this needs $* from conda-forge: install micromamba, mamba or conda"
+  echo "Unpacking in $folder: $*"
   "$conda" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
-    intel-opencl-rt >/dev/null
+    "$@" >/dev/null
+  echo "$*" >"$folder/packages"
 }
 
 # unpack_mesa_driver FOLDER

@@ -23,10 +23,12 @@ enum class Precision : uint8_t {
   /// A layer's relative L2 error is at most 1e-5. Winograd's algorithm and split products are used
   /// where they keep this.
   f32,
-  f16,     ///< lets a GPU store and multiply in half precision; a CPU computes in f32 regardless
+  /// Lets a GPU, or an Arm CPU with half-precision arithmetic, store and multiply in float16. The
+  /// caller promises that the activations fit. Other CPUs compute in f32.
+  f16,
   strict,  ///< plain float32 multiply-adds alone
-  /// Lets a CPU with AMX or AVX512-BF16 multiply by trained weights in bfloat16, with sums in
-  /// float32, and store the tensors between such layers so. Other devices compute in f32.
+  /// Lets a CPU with AMX, AVX512-BF16 or BFMMLA multiply by trained weights in bfloat16, with sums
+  /// in float32, and store the tensors between such layers so. Other devices compute in f32.
   bf16,
 };
 

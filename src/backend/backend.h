@@ -39,6 +39,8 @@ struct Fusion {
   std::vector<float> channel_scale{};
   /// The last input has the output's shape, and is added before the activation.
   bool residual = false;
+  /// The factors have the range of float16, and the precision lets a CPU round them to it.
+  bool factors_fit_f16 = false;
 
   /// For a Unary or a Binary. All inputs broadcast to the output.
   std::vector<Link> chain{};
@@ -179,11 +181,13 @@ class detail::Backend {
   virtual Offers offers(const Request& request) const = 0;
   /// Whether to fuse into this operator. If so, it has an offer for any Fusion that is added.
   virtual bool fuses(const Request& request) const = 0;
-  /// Whether the precision lets tensors be stored as bfloat16, and some operators gain by that.
-  virtual bool stores_bfloats() const { return false; }
-  /// Whether this is such an operator. If so, it has an offer when its first input, its residual
-  /// and its output are bfloat16 in any mixture. The answer does not depend on the sizes of those.
-  virtual bool takes_bfloats(const Request& /*request*/) const { return false; }
+  /// On a CPU: the 16-bit float that the precision lets tensors be stored as, if some operators
+  /// gain by that.
+  virtual std::optional<DType> half_storage() const { return std::nullopt; }
+  /// Whether this is such an operator. If so, it has an offer when its first input (or both of a
+  /// Binary), its residual and its output have that type or float32, in any mixture. The answer
+  /// does not depend on the sizes of those.
+  virtual bool takes_halves(const Request& /*request*/) const { return false; }
   /// One routine for several requests, of which each is the first input of the next and is needed
   /// by nothing else. Their strides are final. Its inputs are theirs in order, less those that it
   /// hands on itself. Its cost is negative if it is faster than they are one by one.

@@ -1,9 +1,9 @@
 #include "cpu/backend.h"
 
 #include "backend/narrow_weights.h"
-#include "cpu/bfloat_storage.h"
 #include "cpu/conv/prologue.h"
 #include "cpu/conv/strips.h"
+#include "cpu/half_storage.h"
 #include "cpu/offers.h"
 #include "os/host_limits.h"
 
@@ -30,6 +30,7 @@ class CpuBackend final : public Backend {
 
   Offers offers(const Request& request) const override {
     if (!machine_) return {};
+    if (Offers found = f16_map_offers(*machine_, request); !found.empty()) return found;
     if (Offers found = float_offers(request); !found.empty()) return found;
     if (Offers found = narrow_offers(*machine_, request); !found.empty()) return found;
     const auto for_operator = [&](const auto& op) {
@@ -50,26 +51,27 @@ class CpuBackend final : public Backend {
 
   bool fuses(const Request& request) const override {
     if (!machine_) return false;
-    if (needs_bfloat_kernel(*machine_, request)) return !float_offers(request).empty();
+    if (needs_half_kernel(*machine_, request)) return !float_offers(request).empty();
     if (!request.has_inputs_of({DType::f32})) return NarrowWeights::of(request).has_value();
     // A convolution always has offers, and they are slow to make.
     if (std::holds_alternative<Conv2d>(request.op)) return true;
     return takes_activation(request.op) && !float_offers(request).empty();
   }
 
-  bool stores_bfloats() const override {
-    return machine_ && machine_->precision == Precision::bf16 &&
-           !machine_->staged_kernels().empty();
+  std::optional<DType> half_storage() const override {
+    return machine_ ? half_storage_of(*machine_) : std::nullopt;
   }
 
-  bool takes_bfloats(const Request& request) const override {
-    return stores_bfloats() && fuses(request) && gains_by_bfloats(*machine_, request);
+  bool takes_halves(const Request& request) const override {
+    if (!half_storage()) return false;
+    return has_f16_form(*machine_, request) ||
+           (fuses(request) && gains_by_halves(*machine_, request));
   }
 
  private:
   Offers float_offers(const Request& request) const {
-    const bool has_kernels = needs_bfloat_kernel(*machine_, request)
-                                 ? stores_bfloats()
+    const bool has_kernels = needs_half_kernel(*machine_, request)
+                                 ? half_storage().has_value()
                                  : request.has_inputs_of({DType::f32});
     if (!has_kernels) return {};
     const auto for_operator = [&](const auto& op) {

@@ -27,6 +27,7 @@ struct Machine {
   const GemmKernel& float_gemm = *gemm_kernels(kernels, {GemmFormat::f32})[0];
   const IntegerKernels& integer_kernels = plain_integer_kernels(kernels);
   const NarrowKernels& narrow_kernels = plain_narrow_kernels(kernels);
+  const Float16Kernels* f16_kernels = float16_kernels();  ///< may be null
   const Processor& processor = this_processor();
   ThreadPool pool;
   Precision precision;
@@ -36,10 +37,12 @@ struct Machine {
   int64_t threads() const { return pool.threads(); }
   /// Those that the precision allows for products of floats with trained weights.
   GemmKernels staged_kernels() const {
+    using enum GemmFormat;
     if (precision == Precision::strict) return {};
     if (staged_stand_in != nullptr) return {staged_stand_in};
-    return gemm_kernels(kernels,
-                        {precision == Precision::bf16 ? GemmFormat::bf16 : GemmFormat::split});
+    if (precision == Precision::bf16) return gemm_kernels(kernels, {bf16, f32_outer});
+    if (precision == Precision::f16) return gemm_kernels(kernels, {f16, split, f32_outer});
+    return gemm_kernels(kernels, {split, f32_outer});
   }
 };
 

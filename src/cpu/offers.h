@@ -65,6 +65,9 @@ Offers typed_offers(const Machine& machine, const vision::PyramidDown& op, const
 Offers typed_offers(const Machine& machine, const vision::OpticalFlow& op, const Request& request);
 Offers typed_offers(const Machine& machine, const vision::Preprocess& op, const Request& request);
 
+/// For a Pool2d with a tensor of float16. See half_storage.h.
+Offers f16_pool_offers(const Machine& machine);
+
 /// For the products that have NarrowWeights. It has none for other requests.
 Offers narrow_offers(const Machine& machine, const Request& request);
 

@@ -35,6 +35,7 @@ Processor detect() {
   if (core.l3_bytes > 0) processor.l3 = std::max(core.l3_bytes, processor.l2);
   if (core.splits_vectors) processor.issue_rate = 1;
   processor.has_fast_bfloat_dot = core.has_fast_bfloat_dot;
+  processor.is_in_order = core.is_in_order;
   return processor;
 }
 
@@ -77,6 +78,7 @@ std::vector<const NarrowKernels*> narrow_products(const Kernels& kernels,
                                                   [[maybe_unused]] bool may_use_tiles) {
   std::vector<const NarrowKernels*> tables;
 #ifdef __aarch64__
+  if (cpu_features().arm_i8mm) tables.push_back(&i8mm_narrow_kernels);
   if (cpu_features().arm_dot_product) tables.push_back(&dot_narrow_kernels);
 #else
   if (&kernels == &avx512_kernels && cpu_features().avx512_vnni) {
@@ -86,6 +88,13 @@ std::vector<const NarrowKernels*> narrow_products(const Kernels& kernels,
 #endif
   tables.push_back(&plain_narrow_kernels(kernels));
   return tables;
+}
+
+const Float16Kernels* float16_kernels() {
+#ifdef __aarch64__
+  if (cpu_features().arm_f16) return &neon_f16_kernels;
+#endif
+  return nullptr;
 }
 
 const Processor& this_processor() { return made_once<detect>(); }

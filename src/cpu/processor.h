@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cpu/simd/float16/kernels.h"
 #include "cpu/simd/integer/kernels.h"
 #include "cpu/simd/kernels.h"
 #include "cpu/simd/narrow/kernels.h"
@@ -24,6 +25,8 @@ const IntegerKernels& plain_integer_kernels(const Kernels& kernels);
 const NarrowKernels& plain_narrow_kernels(const Kernels& kernels);
 /// The latter and those with faster products, as far as the CPU can run them, fastest first.
 std::vector<const NarrowKernels*> narrow_products(const Kernels& kernels, bool may_use_tiles);
+/// Null, if the CPU has no arithmetic in float16.
+const Float16Kernels* float16_kernels();
 
 struct Processor {
   std::string name = "CPU";
@@ -32,7 +35,9 @@ struct Processor {
   int64_t l3 = 4 << 20;
   /// The vector multiply-adds that a core starts in a cycle.
   double issue_rate = 2;
-  bool has_fast_bfloat_dot = false;  ///< as in CpuCore
+  // As in CpuCore.
+  bool has_fast_bfloat_dot = false;
+  bool is_in_order = false;
 };
 
 const Processor& this_processor();

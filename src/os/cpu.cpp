@@ -2,12 +2,14 @@
 
 #ifdef __aarch64__
 #include <sys/auxv.h>
+#include <sys/prctl.h>
 #else
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #endif
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 
@@ -51,7 +53,38 @@ constexpr int most_caches = 8;
 #ifdef __aarch64__
 
 CpuFeatures detect_features() {
-  return {.arm_dot_product = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0};
+  // Linux's numbers, which older C libraries have no names for.
+  constexpr uint64_t i8mm = uint64_t{1} << 13;
+  constexpr uint64_t bf16 = uint64_t{1} << 14;
+  constexpr uint64_t sme2 = uint64_t{1} << 37;
+  constexpr int get_sme_vector_length = 64;
+  const uint64_t first = getauxval(AT_HWCAP);
+  const uint64_t second = getauxval(AT_HWCAP2);
+  const bool has_dot_product = (first & HWCAP_ASIMDDP) != 0;
+  const int sme_length = (second & sme2) != 0 ? prctl(get_sme_vector_length, 0, 0, 0, 0) : -1;
+  return {.arm_dot_product = has_dot_product,
+          .arm_f16 = (first & HWCAP_FPHP) != 0 && (first & HWCAP_ASIMDHP) != 0,
+          .arm_i8mm = has_dot_product && (second & i8mm) != 0,
+          .arm_bf16 = (second & bf16) != 0,
+          .arm_sme2 = sme_length > 0,
+          .sme_vector_bytes = sme_length > 0 ? sme_length & 0xFFFF : 0};
+}
+
+/// MIDR_EL1 of the core that this thread is on, if Linux lets it be read. Otherwise 0.
+int64_t own_core_model() {
+  int64_t model = 0;
+  if ((getauxval(AT_HWCAP) & HWCAP_CPUID) != 0) __asm__ volatile("mrs %0, midr_el1" : "=r"(model));
+  return model;
+}
+
+/// Given the MIDR_EL1 that sysfs has for a core, or 0.
+bool is_in_order_model(int64_t midr) {
+  // By implementer and part: Cortex-A53, A35, A55, A510, A520 and A520AE, and then the A53 and A55
+  // under Qualcomm's name.
+  constexpr std::array<int64_t, 9> models{0x4100D030, 0x4100D040, 0x4100D050,
+                                          0x4100D460, 0x4100D800, 0x4100D880,
+                                          0x51008010, 0x51008030, 0x51008050};
+  return std::ranges::count(models, (midr != 0 ? midr : own_core_model()) & 0xFF00FFF0) > 0;
 }
 
 CpuCore identify_core(const std::string& folder) {
@@ -60,7 +93,8 @@ CpuCore identify_core(const std::string& folder) {
   constexpr int64_t cortex_a55 = 0x4100D050;
   constexpr int64_t cortex_a72 = 0x4100D080;
   const int64_t model = number_in(folder + "/regs/identification/midr_el1") & implementer_and_part;
-  return {.splits_vectors = model == cortex_a53 || model == cortex_a55 || model == cortex_a72};
+  return {.splits_vectors = model == cortex_a53 || model == cortex_a55 || model == cortex_a72,
+          .is_in_order = is_in_order_model(model)};
 }
 
 #else

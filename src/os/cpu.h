@@ -16,6 +16,11 @@ struct CpuFeatures {
   bool avx512_bf16 = false;
   bool amx_bf16 = false;  ///< once request_amx() has succeeded
   bool arm_dot_product = false;
+  bool arm_f16 = false;  ///< arithmetic, as opposed to the conversions that every core has
+  bool arm_i8mm = false;
+  bool arm_bf16 = false;
+  bool arm_sme2 = false;
+  int64_t sme_vector_bytes = 0;  ///< of a vector in streaming mode
 };
 
 const CpuFeatures& cpu_features();
@@ -31,6 +36,8 @@ struct CpuCore {
   int64_t l3_bytes = 0;
   /// Whether it executes a vector instruction in two halves.
   bool splits_vectors = false;
+  /// Whether it issues instructions in program order, and so stalls at the first that must wait.
+  bool is_in_order = false;
   /// Whether it starts dot products of bfloat16 as often as multiply-adds. Intel's cores do not.
   bool has_fast_bfloat_dot = false;
 };

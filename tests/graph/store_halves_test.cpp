@@ -149,7 +149,7 @@ TEST_F(StoreHalves, NothingUnlessItIsAskedFor) {
   EXPECT_THAT(types_of_steps(), Each(f32));
 }
 
-TEST_F(StoreHalves, NothingOnTheCpu) {
+TEST_F(StoreHalves, NothingOnTheCpuAroundRoundWeights) {
   optimize_for(product(product(input(f32))), {"cpu", 1, Precision::f16});
   EXPECT_THAT(types_of_steps(), Each(f32));
 }

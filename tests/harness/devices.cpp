@@ -4,6 +4,8 @@
 
 #include <cstdlib>
 
+#include "cpu/gemm/kernel_list.h"
+
 namespace tilewise::test {
 
 std::vector<std::string> cpu_variants() {
@@ -11,6 +13,14 @@ std::vector<std::string> cpu_variants() {
   const DeviceInfo cpu = Device::open("cpu").info();
   for (const std::string& variant : cpu.variants) names.push_back("cpu:" + variant);
   return names;
+}
+
+bool has_sme_kernels() {
+#ifdef __aarch64__
+  return !cpu::gemm_kernels(cpu::neon_kernels, {cpu::GemmFormat::f32_outer}).empty();
+#else
+  return false;
+#endif
 }
 
 bool tests_opencl() { return std::getenv("TILEWISE_TEST_CPU_ONLY") == nullptr; }

@@ -11,6 +11,9 @@ namespace tilewise::test {
 /// "cpu:avx2" and so on: each that this machine runs, the reference last.
 std::vector<std::string> cpu_variants();
 
+/// Whether the CPU has SME2, and the library was built with kernels for it.
+bool has_sme_kernels();
+
 /// True unless TILEWISE_TEST_CPU_ONLY is set, so that a machine with no OpenCL fails, and does not
 /// quietly pass.
 bool tests_opencl();

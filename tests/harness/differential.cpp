@@ -19,7 +19,8 @@ namespace tilewise::test {
 namespace {
 
 bool is_split(const Offer& offer) { return offer.algorithm.find("split") != std::string::npos; }
-bool is_bfloat(const Offer& offer) { return offer.algorithm.find("bf16") != std::string::npos; }
+/// Whether it is in bfloat16 or float16.
+bool is_narrow(const Offer& offer) { return offer.algorithm.find("f16") != std::string::npos; }
 
 struct Variant {
   std::shared_ptr<const Backend> serial;
@@ -28,8 +29,11 @@ struct Variant {
 };
 
 std::vector<Variant> open_variants(Precision precision) {
-  std::vector<Variant> opened{
-      {open_with_plain_tiles(1, precision), open_with_plain_tiles(3, precision), true}};
+  std::vector<Variant> opened;
+  if (precision != Precision::f16) {
+    opened.push_back(
+        {open_with_plain_tiles(1, precision), open_with_plain_tiles(3, precision), true});
+  }
   for (const std::string& name : cpu_variants()) {
     opened.push_back({open_backend({name, 1, precision}), open_backend({name, 3, precision})});
   }
@@ -39,6 +43,10 @@ std::vector<Variant> open_variants(Precision precision) {
 const std::vector<Variant>& variants_for(Precision precision) {
   static const std::vector<Variant> for_floats = open_variants(Precision::f32);
   static const std::vector<Variant> for_bfloats = open_variants(Precision::bf16);
+  if (precision == Precision::f16) {
+    static const std::vector<Variant> for_halves = open_variants(Precision::f16);
+    return for_halves;
+  }
   return precision == Precision::bf16 ? for_bfloats : for_floats;
 }
 
@@ -85,9 +93,9 @@ Tensor expected_output(Case test) {
 
 /// Where a 16-bit float is involved, the reference computes in float32, and rounds once at the end.
 Tensor rounded_once(Case test) {
-  if (test.precision == Precision::bf16) {
-    for (const int factor : {0, 1})
-      test.inputs[factor] = evaluate(Cast{DType::bf16}, {test.inputs[factor]});
+  if (test.precision != Precision::f32 && is(OperatorKind::product, test.op)) {
+    const Cast rounding{test.precision == Precision::bf16 ? DType::bf16 : DType::f16};
+    for (const int factor : {0, 1}) test.inputs[factor] = evaluate(rounding, {test.inputs[factor]});
     test.output_type = test.output_type.value_or(DType::f32);
   }
   if (!test.output_type) return expected_output(test);
@@ -225,15 +233,15 @@ Algorithms check(Random& random, const Case& test) {
   };
 
   Algorithms names;
-  const bool wants_bfloats = test.precision == Precision::bf16;
+  const bool wants_halves = test.precision != Precision::f32;
   const std::vector<Variant>& variants = variants_for(test.precision);
   for (const Variant& variant : variants) {
-    if (test.output_type && !wants_bfloats) break;
+    if (test.output_type && !wants_halves) break;
     const Offers offers = ranked_offers(*variant.serial, request);
     const Offers threaded_offers = ranked_offers(*variant.threaded, request);
     for (size_t index = 0; index < offers.size(); ++index) {
       const Offer& offer = offers[index];
-      if (wants_bfloats ? !is_bfloat(offer) : variant.has_stand_in && !is_split(offer)) continue;
+      if (wants_halves ? !is_narrow(offer) : variant.has_stand_in && !is_split(offer)) continue;
       // The reference runs once, to show that strides make no difference to it.
       if (offer.algorithm == reference::algorithm && &variant != &variants.back()) continue;
       hold_to_reference(*variant.serial, offer, [&](const Request& placed, const auto& inputs) {
@@ -244,7 +252,7 @@ Algorithms check(Random& random, const Case& test) {
     }
   }
 
-  if (wants_bfloats || !tests_opencl()) return names;
+  if (wants_halves || !tests_opencl()) return names;
   const Random as_without_opencl = random;  // so that a seed gives the same cases everywhere
   const std::shared_ptr<const Backend> opencl = open_backend({"opencl"});
   for (const Offer& offer : next_variants(ranked_offers(*opencl, request), test.opencl_variants)) {

@@ -33,8 +33,8 @@ struct Case {
   std::optional<DType> output_type{};
   /// Holds each output to the tolerance times its own scale: see agrees_locally().
   std::optional<Tensor> error_scales{};
-  /// With bf16, it is a case for the CPU's products in that format alone, which take bfloat16 and
-  /// float32 in any mixture. The reference gets the two factors rounded.
+  /// With bf16 or f16, it is a case for the CPU's kernels in that format alone, which take that
+  /// type and float32 in any mixture. The reference gets the two factors of a product rounded.
   Precision precision = Precision::f32;
 };
 

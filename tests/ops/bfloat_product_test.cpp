@@ -4,6 +4,7 @@
 
 #include "harness/differential.h"
 #include "harness/expect.h"
+#include "os/cpu.h"
 #include "runtime/open_backend.h"
 #include "runtime/plan/choose.h"
 
@@ -46,7 +47,9 @@ TEST(BfloatProducts, EveryRemainderAgreesWithTheReference) {
       const Cast narrow{r.pick({DType::f16, DType::bf16})};
       test.inputs[1] = compute(narrow, {test.inputs[1]}, "cpu:reference");
     }
-    EXPECT_THAT(check_in_bfloats(r, test, -1), Contains("bf16_amx_gemm"));
+    const Algorithms seen = check_in_bfloats(r, test, -1);
+    EXPECT_THAT(seen, Contains("bf16_amx_gemm"));
+    EXPECT_EQ(seen.contains("bf16_mmla_gemm"), cpu_features().arm_bf16);
   });
 }
 
@@ -68,6 +71,7 @@ TEST(BfloatProducts, AnyConvolutionAgreesWithTheReference) {
     seen.merge(check_in_bfloats(r, test, 1));
   });
   EXPECT_THAT(seen, IsSupersetOf({"bf16_amx_gemm", "bf16_amx_padded_gemm", "bf16_amx_shifted"}));
+  EXPECT_EQ(seen.contains("bf16_mmla_shifted"), cpu_features().arm_bf16);
 }
 
 TEST(BfloatProducts, DeconvolutionsAgreeEvenInPhasesWithNoTaps) {
@@ -125,7 +129,8 @@ TEST(BfloatProducts, AreTakenForDeepProductsAtThatPrecisionAlone) {
   const std::shared_ptr<const Backend> cpu = open_with_plain_tiles(1, Precision::bf16);
   EXPECT_EQ(best_for(*cpu, 256), "bf16_amx_gemm");
   EXPECT_EQ(best_for(*cpu, 15), "gemm");
-  EXPECT_THAT(best_for(*open_backend({.threads = 1}), 256), testing::AnyOf("gemm", "split_gemm"));
+  EXPECT_THAT(best_for(*open_backend({.threads = 1}), 256),
+              testing::AnyOf("gemm", "split_gemm", "sme_gemm"));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "core/arithmetic.h"
 #include "harness/differential.h"
 #include "harness/expect.h"
+#include "os/cpu.h"
 
 namespace tilewise::test {
 namespace {
@@ -92,7 +93,9 @@ TEST(BlockMatMul, ProductsOfBytesAgreeWithTheReference) {
     const Input input = seed % 2 == 0 ? Input::blocks : Input::dynamic;
     Case test = random_block_product(r, product_sizes(r, seed / 2), input);
     test.opencl_variants = seed % 21 == 0 ? 1 : 0;
-    EXPECT_THAT(check(r, test), ran("narrow_gemm", false));
+    const Algorithms seen = check(r, test);
+    EXPECT_THAT(seen, ran("narrow_gemm", false));
+    EXPECT_EQ(seen.contains("narrow_gemm_i8mm"), cpu_features().arm_i8mm);
   });
 }
 

@@ -4,6 +4,7 @@
 #include "core/element.h"
 #include "harness/differential.h"
 #include "harness/expect.h"
+#include "os/cpu.h"
 
 namespace tilewise::test {
 namespace {
@@ -89,6 +90,8 @@ TEST(QuantizedConv2d, AnyGeometryGivesTheBitsOfTheReference) {
     seen.merge(check_convolution(r, op, weights, up_to(r, 9)));
   });
   EXPECT_THAT(seen, ran("gemm"));
+  EXPECT_EQ(seen.contains("gemm_i8mm"), cpu_features().arm_i8mm);
+  EXPECT_EQ(seen.contains("gemm_sme"), has_sme_kernels());
 }
 
 TEST(QuantizedConv2d, PointwiseAndDeepLayersGiveTheBitsOfTheReference) {

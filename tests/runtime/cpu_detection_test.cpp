@@ -27,8 +27,23 @@ TEST(CpuDetection, TakesTheCachesOfTheFastestCore) {
 #ifdef __aarch64__
   EXPECT_TRUE(little.splits_vectors);
   EXPECT_FALSE(big.splits_vectors);
+  EXPECT_TRUE(little.is_in_order);
+  EXPECT_FALSE(big.is_in_order);
 #endif
 }
+
+#ifdef __aarch64__
+/// Linux emulates the reading of these registers. Each has fields of four bits.
+TEST(CpuDetection, AgreesWithTheIdRegisters) {
+  uint64_t isar1 = 0;
+  uint64_t pfr0 = 0;
+  asm volatile("mrs %0, id_aa64isar1_el1\n\tmrs %1, id_aa64pfr0_el1" : "=r"(isar1), "=r"(pfr0));
+  const CpuFeatures& features = cpu_features();
+  EXPECT_EQ(features.arm_f16, (pfr0 >> 20 & 15) == 1);
+  EXPECT_EQ(features.arm_bf16, (isar1 >> 44 & 15) > 0);
+  EXPECT_EQ(features.arm_i8mm, (isar1 >> 52 & 15) > 0);
+}
+#endif
 
 #ifdef __x86_64__
 TEST(CpuDetection, AgreesWithTheCompilersRuntime) {

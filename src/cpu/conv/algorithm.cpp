@@ -22,12 +22,13 @@ ConvAlgorithms all_that_apply(const Machine& machine, const ConvShape& shape) {
   ConvAlgorithms algorithms;
   add_gemm(machine, shape, algorithms);
   add_shifted(machine, shape, algorithms);
-  if (has_bfloats(shape.types)) return algorithms;
   add_depthwise(machine, shape, algorithms);
+  if (has_halves(shape.types)) return algorithms;
   add_planar(machine, shape, algorithms);
   add_tap_by_tap(machine, shape, algorithms);
   if (machine.winograd) {
     add_winograd(machine, shape, algorithms);
+    add_f16_winograd(machine, shape, algorithms);
     add_kernel_pieces(machine, shape, algorithms);
   }
   prefer_winograd(algorithms);

@@ -27,6 +27,12 @@ struct ImageStrides {
     return {data != nullptr ? data + offset(n, y, x) + c : nullptr, row, pixel};
   }
 
+  /// Row y of image n, where the pointer stands for one to elements of that type.
+  template <typename Float>
+  Pixels<Float> line(Float* data, DType type, int64_t n, int64_t y) const {
+    return {data != nullptr ? advanced(data, offset(n, y, 0), type) : nullptr, row, pixel};
+  }
+
   int64_t image = 0;
   int64_t channel = 0;
   int64_t row = 0;
@@ -123,7 +129,7 @@ struct ConvAlgorithm {
   std::string name{};
   double cost = 0;
   std::function<ConvRoutine(const Convolution&, const ConvWeights&, WeightCache&)> configure{};
-  GemmFormat format = GemmFormat::f32;
+  GemmFormat format = GemmFormat::f32;  ///< in which it stages its input, if it does
 
   /// Of the output and the residual.
   Layout output_layout() const {
@@ -144,6 +150,7 @@ void add_depthwise(const Machine& machine, const ConvShape& shape, ConvAlgorithm
 void add_planar(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 void add_tap_by_tap(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 void add_winograd(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
+void add_f16_winograd(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 void add_kernel_pieces(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 
 }  // namespace tilewise::cpu

@@ -50,6 +50,12 @@ const ConvAlgorithm& best_of(const ConvAlgorithms& algorithms, ConvAlgorithm::Fa
                            [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
 }
 
+const char* staged_phases_name(GemmFormat format) {
+  if (format == GemmFormat::bf16) return "phases_bf16";
+  if (format == GemmFormat::f16) return "phases_f16";
+  return format == GemmFormat::split ? "phases_split" : "phases_sme";
+}
+
 }  // namespace
 
 Offers offers(const Machine& machine, const Deconv2d& op, const Request& request) {
@@ -66,11 +72,10 @@ Offers offers(const Machine& machine, const Deconv2d& op, const Request& request
     double cost = 0;
     bool applies = false;
   };
-  Choice choices[] = {
-      {Family::gemm, "phases_gemm"},
-      {Family::depthwise, "phases_depthwise"},
-      {Family::winograd, "phases_winograd"},
-      {Family::staged, machine.precision == Precision::bf16 ? "phases_bf16" : "phases_split"}};
+  Choice choices[] = {{Family::gemm, "phases_gemm"},
+                      {Family::depthwise, "phases_depthwise"},
+                      {Family::winograd, "phases_winograd"},
+                      {Family::staged, nullptr}};
   for (int64_t row = 0; row < phase_count(window.y); ++row) {
     const Phase y = phase_of(window.y, row);
     for (int64_t column = 0; column < phase_count(window.x); ++column) {
@@ -88,13 +93,15 @@ Offers offers(const Machine& machine, const Deconv2d& op, const Request& request
         const ConvAlgorithm& best = best_of(algorithms, choice.family);
         choice.parts.push_back({y, x, shape, best});
         choice.cost += best.cost;
-        choice.applies = choice.applies || best.family == choice.family;
+        if (best.family != choice.family) continue;
+        choice.applies = true;
+        if (choice.name == nullptr) choice.name = staged_phases_name(best.format);
       }
     }
   }
 
   Offers result;
-  if (!has_bfloats(gemm_types_of(request))) {
+  if (!has_halves(gemm_types_of(request))) {
     result = subpixel_deconv_offers(machine, op, request);
     if (auto planar = planar_deconv_offer(machine, op, request, choices[0].cost))
       result.push_back(std::move(*planar));

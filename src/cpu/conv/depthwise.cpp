@@ -8,17 +8,19 @@ namespace tilewise::cpu {
 namespace {
 
 /// In the order in which the kernel reads them, with zeros up to a whole vector of channels.
-void pack(const ConvWeights& weights, int64_t lanes, float* target) {
+void pack(const ConvWeights& weights, int64_t lanes, DType type, float* target) {
   const Dims& shape = weights.tensor.shape();
   const auto* source = static_cast<const std::byte*>(weights.tensor.raw_data());
   const int64_t channel_weights = shape[2] * shape[3] * shape[4];
-  std::fill_n(target, round_up(shape[0] * shape[1], lanes) * channel_weights, 0.0F);
+  std::memset(target, 0, round_up(shape[0] * shape[1], lanes) * channel_weights * size_of(type));
   for_each_index(shape, [&](const Dims& index) {
     const int64_t channel = index[0] * shape[1] + index[1];
     const int64_t tap = (index[3] * shape[2] + index[2]) * shape[4] + index[4];
     const auto weight = load<float>(source + 4 * offset_of(index, weights.tensor.strides()));
-    target[(channel / lanes * channel_weights + tap) * lanes + channel % lanes] =
-        weights.scale.empty() ? weight : weight * weights.scale[channel];
+    const float scaled = weights.scale.empty() ? weight : weight * weights.scale[channel];
+    float* place =
+        advanced(target, (channel / lanes * channel_weights + tap) * lanes + channel % lanes, type);
+    type == DType::f16 ? store(place, to_half(scaled)) : store(place, scaled);
   });
 }
 
@@ -30,14 +32,16 @@ ConvRoutine configure_depthwise(const Machine& machine, const Convolution& conv,
     machine.pool.parallel_for(conv.batch * conv.y.output, [&](int64_t task, int worker) {
       const int64_t image = task / conv.y.output;
       const int64_t y = task % conv.y.output;
-      const auto input = [&](int64_t row) { return data.input + conv.input.offset(image, row, 0); };
-      rows.run(
-          {.y = y,
-           .input = input,
-           .bias = data.bias,
-           .residual = conv.residual.value_or(ImageStrides{}).pixels(data.residual, image, y, 0),
-           .output = conv.output.pixels(data.output, image, y, 0)},
-          data.workspace, worker);
+      const auto input = [&](int64_t row) {
+        return conv.input.line(data.input, conv.types.a, image, row).data;
+      };
+      const ImageStrides residual = conv.residual.value_or(ImageStrides{});
+      rows.run({.y = y,
+                .input = input,
+                .bias = data.bias,
+                .residual = residual.line(data.residual, conv.types.addend, image, y),
+                .output = conv.output.line(data.output, conv.types.c, image, y)},
+               data.workspace, worker);
     });
   };
   return {run, workspace.bytes()};
@@ -45,14 +49,22 @@ ConvRoutine configure_depthwise(const Machine& machine, const Convolution& conv,
 
 }  // namespace
 
+bool has_f16_depthwise(const Machine& machine, const ConvShape& conv) {
+  return machine.precision == Precision::f16 && machine.f16_kernels != nullptr &&
+         conv.group_inputs == 1 && conv.group_outputs == 1 && conv.taps() <= most_f16_terms;
+}
+
 DepthwiseRows::DepthwiseRows(const Machine& machine, const Convolution& conv,
                              const ConvWeights& weights, WeightCache& cache,
                              WorkspaceLayout& workspace)
-    : kernels_(&machine.kernels),
+    : weight_type_(has_halves(conv.types) ? DType::f16 : DType::f32),
+      lanes_(has_halves(conv.types) ? f16_lanes : machine.kernels.lanes),
+      kernel_(has_halves(conv.types) ? machine.f16_kernels->depthwise : machine.kernels.depthwise),
       conv_(conv),
-      padded_channels_(round_up(conv.groups * conv.group_outputs, machine.kernels.lanes)),
-      packed_(cache.get(weights.tensor, weights.scale, "depthwise", packed_bytes() / 4,
-                        [&](float* target) { pack(weights, kernels_->lanes, target); })),
+      padded_channels_(round_up(conv.groups * conv.group_outputs, lanes_)),
+      packed_(cache.get(weights.tensor, weights.scale,
+                        has_halves(conv.types) ? "f16 depthwise" : "depthwise", packed_bytes() / 4,
+                        [&](float* target) { pack(weights, lanes_, weight_type_, target); })),
       input_rows_(workspace.add<const float*>(conv.y.kernel, machine.threads())) {}
 
 void DepthwiseRows::run(const Row& row, std::byte* workspace, int worker) const {
@@ -62,13 +74,13 @@ void DepthwiseRows::run(const Row& row, std::byte* workspace, int worker) const 
     input_rows[tap] = row.input(conv_.y.position(row.y, tap));
   }
   const int64_t row_weights = conv_.group_inputs * conv_.x.kernel;
-  kernels_->depthwise({
+  kernel_({
       .group_width = conv_.group_inputs,
       .kernel_rows = taps.size(),
       .input_rows = input_rows + taps.begin,
       .input_pixel_stride = conv_.input.pixel,
       .input_width = conv_.x.input,
-      .weights = packed_.get() + taps.begin * row_weights * kernels_->lanes,
+      .weights = advanced(packed_.get(), taps.begin * row_weights * lanes_, weight_type_),
       .channel_weights = conv_.y.kernel * row_weights,
       .kernel_width = conv_.x.kernel,
       .stride = conv_.x.stride,
@@ -80,12 +92,15 @@ void DepthwiseRows::run(const Row& row, std::byte* workspace, int worker) const 
       .residual = row.residual,
       .bias = row.bias,
       .activation = conv_.activation,
+      .types = conv_.types,
   });
 }
 
 void add_depthwise(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms) {
   const int64_t group_width = shape.group_inputs;
-  const int64_t lanes = machine.kernels.lanes;
+  const bool is_f16 = has_halves(shape.types);
+  if (is_f16 && !has_f16_depthwise(machine, shape)) return;
+  const int64_t lanes = is_f16 ? f16_lanes : machine.kernels.lanes;
   if (shape.group_outputs != group_width || lanes % group_width != 0) return;
   if (group_width > 1 && shape.groups == 1) return;
   // A group's input costs a shuffle for every few multiply-adds.
@@ -94,8 +109,8 @@ void add_depthwise(const Machine& machine, const ConvShape& shape, ConvAlgorithm
   const auto vectors = static_cast<double>(ceil_div(shape.groups * group_width, lanes));
   const double cost = vectors * static_cast<double>(shape.pixels()) *
                       (static_cast<double>(shape.taps()) * per_tap + 2);
-  algorithms.push_back({ConvAlgorithm::Family::depthwise,
-                        group_width == 1 ? "depthwise" : "narrow_groups", cost,
+  const char* name = is_f16 ? "f16_depthwise" : group_width == 1 ? "depthwise" : "narrow_groups";
+  algorithms.push_back({ConvAlgorithm::Family::depthwise, name, cost,
                         std::bind_front(configure_depthwise, std::cref(machine))});
 }
 

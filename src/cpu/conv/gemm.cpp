@@ -218,7 +218,7 @@ GemmKernels conv_gemm_kernels(const Machine& machine, const ConvShape& conv) {
   // A depthwise convolution is no matrix product to speak of.
   const bool is_product = conv.taps() > 0 && (conv.groups == 1 || conv.group_inputs > 1);
   return float_gemm_kernels(machine, conv.types,
-                            conv.has_trained_weights && (is_product || has_bfloats(conv.types)));
+                            conv.has_trained_weights && (is_product || has_halves(conv.types)));
 }
 
 const GemmKernel& pointwise_kernel(const Machine& machine, const ConvShape& conv) {
@@ -262,8 +262,7 @@ void add_gemm(const Machine& machine, const ConvShape& shape, ConvAlgorithms& al
   };
   const GemmKernels kernels = conv_gemm_kernels(machine, shape);
   for (const GemmKernel* kernel : kernels) add_indirect(algorithm_name(*kernel, "gemm"), *kernel);
-  if (shape.group_outputs <= most_dot_columns && shape.group_inputs > 1 &&
-      !has_bfloats(shape.types))
+  if (shape.group_outputs <= most_dot_columns && shape.group_inputs > 1 && !has_halves(shape.types))
     add_indirect("dot", *gemm_kernels(machine.kernels, {GemmFormat::f32_dot})[0]);
 
   if (shape.groups > 1 || shape.x.dilation > 1 || shape.x.kernel < 2 || shape.y.kernel < 1) return;

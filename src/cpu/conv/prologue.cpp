@@ -108,6 +108,7 @@ class PrologueGemm {
 std::optional<Offer> prologue_offer(const Machine& machine, std::span<const Request> requests) {
   WorkspaceLayout unused;
   if (requests.size() != 2 || !elementwise_of(requests[0], unused)) return std::nullopt;
+  if (requests[0].output().type != DType::f32) return std::nullopt;
   const Request& product = requests[1];
   if (!is_packed_convolution(product) || !is_pointwise(shape_of(product))) return std::nullopt;
   const PrologueGemm gemm(machine, requests[0], product);

@@ -63,27 +63,20 @@ std::optional<Layers> layers_of(const Machine& machine, std::span<const Request>
                 projects ? std::optional(layers.back()) : std::nullopt};
 }
 
-template <typename Float>
-Pixels<Float> line_of(const ImageStrides& strides, Float* data, DType type, int64_t image,
-                      int64_t y) {
-  return {advanced(data, strides.offset(image, y, 0), type), strides.row, strides.pixel};
-}
-
 /// A 1x1 convolution of one row of pixels.
 class PointwiseRow {
  public:
   PointwiseRow(const Machine& machine, const Layer& layer, WeightCache& cache,
                WorkspaceLayout& workspace)
-      : kernels_(&machine.kernels),
+      : kernel_(&pointwise_kernel(machine, layer.conv)),
         layer_(layer),
-        weights_(machine, layer.weights, cache, pointwise_kernel(machine, layer.conv)),
+        weights_(machine, layer.weights, cache, *kernel_),
         inputs_(workspace.add<const float*>(2 * layer.conv.x.output, machine.threads())),
         outputs_(workspace.add<float*>(layer.conv.x.output, machine.threads())) {
     const Convolution& conv = layer.conv;
-    const GemmKernel& kernel = pointwise_kernel(machine, conv);
-    if (is_staged(kernel))
+    if (is_staged(*kernel_))
       staged_.emplace(machine,
-                      GemmShape{.depth = conv.group_inputs, .kernel = &kernel, .types = conv.types},
+                      GemmShape{.depth = conv.group_inputs, .kernel = kernel_, .types = conv.types},
                       conv.x.output,
                       /*revisits=*/false, workspace);
   }
@@ -114,11 +107,11 @@ class PointwiseRow {
                     .addend = residual.data != nullptr ? addend : nullptr,
                     .bias = layer_.bias(call),
                     .activation = conv.activation};
-    staged_ ? staged_->multiply(gemm, {call.workspace, worker}) : kernels_->gemm(gemm);
+    staged_ ? staged_->multiply(gemm, {call.workspace, worker}) : kernel_->floats.multiply(gemm);
   }
 
  private:
-  const Kernels* kernels_;
+  const GemmKernel* kernel_;
   Layer layer_;
   GemmWeights weights_;
   Scratch<const float*> inputs_;  // and then the residuals
@@ -196,7 +189,7 @@ class Strips {
   void run_row(const Call& call, int worker, int64_t image, int64_t y, int64_t& expanded) const {
     const int64_t pixel = middle_.padded_channels();
     const auto input = [&](int64_t row) {
-      return line_of(first_.input, call.input(0), first_.types.a, image, row);
+      return first_.input.line(call.input(0), first_.types.a, image, row);
     };
     const auto slot = [&](int64_t row) {
       return ring_.in(call.workspace, worker) + row % ring_rows_ * ring_row_floats_;
@@ -209,11 +202,11 @@ class Strips {
       }
     }
     const auto wide = [&](int64_t row) { return expand_ ? slot(row) : input(row).data; };
-    const Pixels<float> output = line_of(last_.output, call.output(), last_.types.c, image, y);
+    const Pixels<float> output = last_.output.line(call.output(), last_.types.c, image, y);
     Pixels<const float> residual;
     if (last_.residual)
-      residual = line_of(*last_.residual, call.input(call.inputs.size() - 1), last_.types.addend,
-                         image, y);
+      residual =
+          last_.residual->line(call.input(call.inputs.size() - 1), last_.types.addend, image, y);
     if (!project_) {
       return depthwise_.run({y, wide, middle_.bias(call), residual, output}, call.workspace,
                             worker);

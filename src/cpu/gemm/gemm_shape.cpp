@@ -21,16 +21,26 @@ double dot_products_cost(const Machine& machine, const GemmShape& shape) {
 GemmTypes gemm_types_of(const Request& request) {
   return {.a = request.input(0).type,
           .addend = request.fusion.residual ? request.inputs.back().info.type : DType::f32,
-          .c = request.output().type};
+          .c = request.output().type,
+          .factors_fit_f16 = request.fusion.factors_fit_f16};
 }
 
 GemmKernels float_gemm_kernels(const Machine& machine, const GemmTypes& types,
                                bool has_trained_weights) {
+  if (has_halves(types)) return half_gemm_kernels(machine);
   GemmKernels kernels;
-  if (!has_bfloats(types)) kernels.push_back(&machine.float_gemm);
+  kernels.push_back(&machine.float_gemm);
   if (!has_trained_weights) return kernels;
   for (const GemmKernel* staged : machine.staged_kernels()) {
-    if (!has_bfloats(types) || staged->format == GemmFormat::bf16) kernels.push_back(staged);
+    if (staged->format != GemmFormat::f16 || types.factors_fit_f16) kernels.push_back(staged);
+  }
+  return kernels;
+}
+
+GemmKernels half_gemm_kernels(const Machine& machine) {
+  GemmKernels kernels;
+  for (const GemmKernel* staged : machine.staged_kernels()) {
+    if (is_half_format(staged->format)) kernels.push_back(staged);
   }
   return kernels;
 }

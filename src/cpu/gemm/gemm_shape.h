@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "core/element.h"
 #include "cpu/machine.h"
 
 namespace tilewise::cpu {
@@ -11,11 +12,11 @@ template <typename Float>
 Float* advanced(Float* pointer, int64_t count, DType type) {
   using Byte = std::conditional_t<std::is_const_v<Float>, const std::byte, std::byte>;
   return reinterpret_cast<Float*>(reinterpret_cast<Byte*>(pointer) +
-                                  count * (type == DType::bf16 ? 2 : 4));
+                                  count * (is_half(type) ? 2 : 4));
 }
 
-inline bool has_bfloats(const GemmTypes& types) {
-  return types.a == DType::bf16 || types.addend == DType::bf16 || types.c == DType::bf16;
+inline bool has_halves(const GemmTypes& types) {
+  return is_half(types.a) || is_half(types.addend) || is_half(types.c);
 }
 
 /// For a convolution, deconvolution or MatMul.
@@ -41,9 +42,12 @@ struct GemmShape {
 };
 
 /// The kernels that apply to a product of floats, but for dot products. The plain one is first,
-/// unless some tensor is bfloat16.
+/// unless some tensor is a 16-bit float.
 GemmKernels float_gemm_kernels(const Machine& machine, const GemmTypes& types,
                                bool has_trained_weights);
+
+/// Those of them that round to a 16-bit float.
+GemmKernels half_gemm_kernels(const Machine& machine);
 
 /// The name of an algorithm, such as "gemm", when it runs on that kernel.
 std::string algorithm_name(const GemmKernel& kernel, std::string_view algorithm);

@@ -16,4 +16,9 @@ GemmKernels gemm_kernels(const Kernels& variant, std::initializer_list<GemmForma
 
 inline bool is_staged(const GemmKernel& kernel) { return kernel.floats.stage != nullptr; }
 
+/// Whether the operands are rounded to one 16-bit float each.
+inline bool is_half_format(GemmFormat format) {
+  return format == GemmFormat::bf16 || format == GemmFormat::f16;
+}
+
 }  // namespace tilewise::cpu

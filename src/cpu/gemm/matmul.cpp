@@ -104,7 +104,7 @@ Offers gemm_offers(const Machine& machine, const Request& request) {
   const GemmKernels kernels =
       request.input(1).type == DType::f32
           ? float_gemm_kernels(machine, gemm_types_of(request), request.has_trained_weights)
-          : machine.staged_kernels();
+          : half_gemm_kernels(machine);
   Offers offers;
   for (const GemmKernel* kernel : kernels) {
     const auto configure = [&machine, kernel](const Request& placed, WeightCache& cache) {

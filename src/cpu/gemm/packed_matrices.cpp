@@ -42,7 +42,7 @@ void pack_in_chunks(const Machine& machine, const GemmKernel& kernel, int64_t co
 int64_t packed_column_floats(const GemmKernel& kernel, int64_t taps, int64_t depth) {
   const int64_t rows = taps * round_up(depth, kernel.depth_step);
   if (kernel.format == GemmFormat::split) return split_header_rows + rows;
-  return kernel.format == GemmFormat::bf16 ? rows / 2 : rows;
+  return is_half_format(kernel.format) ? rows / 2 : rows;
 }
 
 int64_t packed_floats(const GemmKernel& kernel, const TapMatrix& matrix) {
@@ -53,10 +53,9 @@ int64_t packed_floats(const GemmKernel& kernel, const TapMatrix& matrix) {
                           round_up(matrix.columns, column_step));
 }
 
-std::string_view packing_name(const GemmKernel& kernel, const TapMatrix& matrix) {
-  if (kernel.format == GemmFormat::split) return matrix.has_merged_rows ? "split rows" : "split";
-  if (kernel.format == GemmFormat::bf16) return matrix.has_merged_rows ? "bf16 rows" : "bf16";
-  return kernel.name;
+std::string packing_name(const GemmKernel& kernel, const TapMatrix& matrix) {
+  const std::string name = kernel.format == GemmFormat::bf16 ? "bf16" : kernel.name;
+  return is_staged(kernel) && matrix.has_merged_rows ? name + " rows" : name;
 }
 
 void pack_matrices(const Machine& machine, const GemmKernel& kernel, int64_t count,

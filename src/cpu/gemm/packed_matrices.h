@@ -10,8 +10,8 @@ int64_t packed_column_floats(const GemmKernel& kernel, int64_t taps, int64_t dep
 
 int64_t packed_floats(const GemmKernel& kernel, const TapMatrix& matrix);
 
-/// For WeightCache::get(). Kernels of one format share their weights.
-std::string_view packing_name(const GemmKernel& kernel, const TapMatrix& matrix);
+/// For WeightCache::get(). A CPU's kernels for bfloat16 share their weights.
+std::string packing_name(const GemmKernel& kernel, const TapMatrix& matrix);
 
 /// Packs `count` matrices of one size, one after another.
 void pack_matrices(const Machine& machine, const GemmKernel& kernel, int64_t count,

@@ -3,16 +3,32 @@
 #include <algorithm>
 #include <utility>
 
+#include "os/cpu.h"
+
 namespace tilewise::cpu {
 namespace {
 
 bool is_split(const GemmShape& shape) { return shape.kernel->format == GemmFormat::split; }
 
-int64_t planes_for(const GemmShape& shape, int64_t depth) {
-  return (is_split(shape) ? 2 : 1) * ceil_div(depth, chunk_side);
+bool is_on_sme(const GemmShape& shape) {
+  return shape.kernel->format == GemmFormat::f32_outer ||
+         (shape.kernel->format == GemmFormat::f16 && shape.kernel->uses_tile_unit);
 }
 
-/// The depth that is staged and multiplied at once. Sums in c that are bfloat16 could not go on.
+int64_t planes_for(const GemmShape& shape, int64_t depth) {
+  return (is_half_format(shape.kernel->format) ? 1 : 2) * ceil_div(depth, chunk_side);
+}
+
+/// An odd number of lines spreads the planes over the sets of the cache. SME transposes a plane
+/// into 16 rows, so the same goes for each of those.
+int64_t plane_words_for(const GemmShape& shape, int64_t rows) {
+  constexpr int64_t line_words = cache_line / 4;
+  const int64_t step = is_on_sme(shape) ? line_words : 1;
+  return (ceil_div(shape.inputs_of(rows), step) | 1) * step * line_words;
+}
+
+/// The depth that is staged and multiplied at once. Sums in c that are 16-bit floats could not go
+/// on.
 int64_t pass_depth_of(const GemmShape& shape) {
   if (!is_split(shape)) return round_up(shape.depth, chunk_side);
   constexpr int64_t longest_pass = 1024;
@@ -70,17 +86,49 @@ double bfloat_vector_cycles(const Processor& processor, const GemmShape& shape,
   return overlapped_cost(products, 2 * n.weights) + 2 * n.lines;
 }
 
+// Those for Arm are not fitted: they follow from the instructions, and the rates that Arm gives.
+
+double neon_half_cycles(const Processor& processor, const GemmShape& shape, const StagedCounts& n) {
+  const GemmKernel& kernel = *shape.kernel;
+  const double sums = static_cast<double>(shape.rows) * 2 * StagedCounts::parts(shape.columns, 8);
+  const auto terms = static_cast<double>(shape.taps * shape.depth);
+  const double per_term = std::max(sums / kernel.speed / processor.issue_rate, 2 * n.tiles);
+  return overlapped_cost(terms * per_term + 20 * n.tiles + sums, 2 * n.weights) + 4 * n.lines;
+}
+
+/// The cores of a cluster share their SME unit, so an outer product counts as two cycles.
+double sme_cycles(const GemmShape& shape, const StagedCounts& n) {
+  const int64_t side = std::min(cpu_features().sme_vector_bytes / 4, chunk_side);
+  const int64_t word_values = is_half_format(shape.kernel->format) ? 2 : 1;
+  const double vectors = StagedCounts::parts(shape.columns, side);
+  const double words = StagedCounts::parts(shape.depth, word_values);
+  const double outer_products =
+      static_cast<double>(shape.taps) * words * StagedCounts::parts(shape.rows, side) * vectors;
+  const double moves =
+      static_cast<double>(shape.rows) * vectors +
+      static_cast<double>(shape.inputs_of(shape.rows)) * (1 + words / static_cast<double>(side));
+  const double weight_bytes = 4 * n.weights / static_cast<double>(word_values);
+  return overlapped_cost(2 * outer_products + 4 * moves, weight_bytes) + 2000;
+}
+
+double half_cycles(const Processor& processor, const GemmShape& shape, const StagedCounts& n) {
+  if (shape.kernel->uses_tile_unit) return bfloat_tile_cycles(n);
+  const bool is_neon = shape.kernel->lanes < 16;
+  return is_neon ? neon_half_cycles(processor, shape, n)
+                 : bfloat_vector_cycles(processor, shape, n);
+}
+
 }  // namespace
 
 double staged_cost(const Machine& machine, const GemmShape& shape) {
   const StagedCounts counts(shape);
   const auto matrices = static_cast<double>(shape.matrices);
   if (!is_split(shape)) {
-    // With a tensor of bfloat16 there are only such kernels to choose from.
-    if (shape.taps * shape.depth < chunk_side / 2 && !has_bfloats(shape.types)) return HUGE_VAL;
-    return matrices * (shape.kernel->uses_tile_unit
-                           ? bfloat_tile_cycles(counts)
-                           : bfloat_vector_cycles(machine.processor, shape, counts));
+    // With a tensor of 16-bit floats there are only such kernels to choose from.
+    const bool rounds = is_half_format(shape.kernel->format) && !has_halves(shape.types);
+    if (rounds && shape.taps * shape.depth < chunk_side / 2) return HUGE_VAL;
+    return matrices * (is_on_sme(shape) ? sme_cycles(shape, counts)
+                                        : half_cycles(machine.processor, shape, counts));
   }
   if (shape.taps * shape.depth < chunk_side) return HUGE_VAL;
   // What a product must save before it is worth splitting. On many threads, small ones lose.
@@ -97,8 +145,7 @@ StagedProduct::StagedProduct(const Machine& machine, const GemmShape& shape, int
     : machine_(&machine),
       shape_(shape),
       pass_depth_(pass_depth_of(shape)),
-      // An odd number of lines spreads the planes over the sets of the cache.
-      plane_words_((shape.inputs_of(most_rows) | 1) * (cache_line / 4)) {
+      plane_words_(plane_words_for(shape, most_rows)) {
   const bool fits = 4 * planes_for(shape, shape.depth) * plane_words_ <= machine.processor.l2;
   kept_depth_ = revisits && fits ? round_up(shape.depth, chunk_side) : pass_depth_;
   const int64_t spare_words = chunk_side * cache_line / 4;

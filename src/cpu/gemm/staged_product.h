@@ -1,5 +1,5 @@
 // The passes, scratch and cost of the products whose kernels convert a block of a before they
-// multiply it: split products, and those in bfloat16.
+// multiply it: split products, those in 16-bit floats, and outer products.
 #pragma once
 
 #include "cpu/gemm/gemm_shape.h"

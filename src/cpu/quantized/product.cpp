@@ -6,6 +6,7 @@
 
 #include "core/element.h"
 #include "cpu/gemm/blocked_gemm.h"
+#include "os/cpu.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -15,11 +16,11 @@ bool takes_signed_a(const GemmKernel& kernel) { return kernel.format == GemmForm
 /// a - b * c, wrapping around as the sums do.
 int32_t less_product(int32_t a, int64_t b, int64_t c) { return static_cast<int32_t>(a - b * c); }
 
-/// Writes one column into a panel of `width` words, as values of type T, and gives its sum.
-template <typename T>
+/// Writes one column into a panel of `width` columns, as values of type T, and gives its sum.
+template <typename T, int ColumnWords = 1>
 int64_t pack_column(const TapMatrix& matrix, int64_t column, uint8_t flip, int64_t width,
                     int32_t* panel) {
-  constexpr int64_t word_values = sizeof(int32_t) / sizeof(T);
+  constexpr int64_t together = ColumnWords * sizeof(int32_t) / sizeof(T);
   int64_t sum = 0;
   int64_t row = 0;
   for (int64_t y = 0; y < matrix.taps.height; ++y) {
@@ -28,13 +29,21 @@ int64_t pack_column(const TapMatrix& matrix, int64_t column, uint8_t flip, int64
                                 y * matrix.tap_strides.height + x * matrix.tap_strides.width;
       for (int64_t k = 0; k < matrix.depth; ++k, ++row) {
         const T value = std::bit_cast<int8_t>(source[k * matrix.depth_stride] ^ std::byte{flip});
-        auto* word = reinterpret_cast<std::byte*>(panel + row / word_values * width);
-        store(word + row % word_values * sizeof(T), value);
+        auto* words = reinterpret_cast<std::byte*>(panel + row / together * ColumnWords * width);
+        store(words + row % together * sizeof(T), value);
         sum += value;
       }
     }
   }
   return sum;
+}
+
+/// As GemmKernel::speed. That of SME grows with the square of the vector's length, and its outer
+/// products take no less time for fewer rows.
+double speed_for(const GemmKernel& kernel, int64_t rows) {
+  if (!kernel.uses_tile_unit || !cpu_features().arm_sme2) return kernel.speed;
+  const int64_t side = std::min(cpu_features().sme_vector_bytes / 4, kernel.tile_rows);
+  return kernel.speed * static_cast<double>(side * std::min(side, rows)) / (16 * 16);
 }
 
 }  // namespace
@@ -43,8 +52,8 @@ double integer_product_cost(const Machine& machine, const GemmKernel& kernel,
                             const ProductShape& shape) {
   const auto vectors = static_cast<double>(shape.matrices * ceil_div(shape.columns, kernel.lanes));
   const auto words = static_cast<double>(words_for(kernel, shape.depth));
-  const double per_sum = words * static_cast<double>(word_values_of(kernel.format)) / kernel.speed /
-                         machine.processor.issue_rate;
+  const double per_sum = words * static_cast<double>(word_values_of(kernel.format)) /
+                         speed_for(kernel, shape.rows) / machine.processor.issue_rate;
   const double staged = static_cast<double>(shape.matrices) * (4 + words / 4);
   return overlapped_cost(static_cast<double>(shape.rows) * (vectors * (per_sum + 4) + staged),
                          4 * words * vectors * static_cast<double>(kernel.lanes));
@@ -92,14 +101,18 @@ IntegerProduct::IntegerProduct(const Machine& machine, const GemmKernel& offered
   offsets_ = workspace_.add<int32_t>(width_, shape.matrices);
   factors_ = workspace_.add<float>(width_, shape.matrices);
   staged_ = workspace_.add<int32_t>(block_rows * row_words_, machine.threads());
+  spare_ = workspace_.add<int32_t>(kernel_->integers.needs_spare ? kernel_->tile_rows * words_ : 0,
+                                   machine.threads());
   row_offsets_ = workspace_.add<int32_t>(block_rows, machine.threads());
   outputs_ = workspace_.add<std::byte*>(block_rows, machine.threads());
 }
 
 void IntegerProduct::pack(const std::byte* weights, int32_t* target) const {
   const int64_t panels = ceil_div(shape_.columns, kernel_->panel_width);
-  const auto pack_one =
-      word_values_of(kernel_->format) == 4 ? pack_column<int8_t> : pack_column<int16_t>;
+  const int64_t column_words = kernel_->integers.column_words;
+  const auto pack_one = word_values_of(kernel_->format) == 2 ? pack_column<int16_t>
+                        : column_words == 2                  ? pack_column<int8_t, 2>
+                                                             : pack_column<int8_t>;
   machine_->pool.parallel_for(shape_.matrices * panels, [&](int64_t task, int /*worker*/) {
     const TapMatrix matrix = weights_(weights, task / panels);
     const int64_t first = task % panels * kernel_->panel_width;
@@ -109,8 +122,8 @@ void IntegerProduct::pack(const std::byte* weights, int32_t* target) const {
     int32_t* sums = packed + width_ * words_;
     std::fill_n(panel, width * words_, 0);
     for (int64_t column = first; column < std::min(first + width, shape_.columns); ++column) {
-      sums[column] =
-          static_cast<int32_t>(pack_one(matrix, column, b_flip_, width, panel + column - first));
+      int32_t* top = panel + (column - first) * column_words;
+      sums[column] = static_cast<int32_t>(pack_one(matrix, column, b_flip_, width, top));
     }
   });
 }
@@ -184,6 +197,7 @@ void IntegerProduct::run(const Call& call, FunctionRef<void(const Block&)> locat
          .words = words_,
          .a = block.staged,
          .a_stride = row_words_,
+         .spare = spare_.in(call.workspace, worker),
          .b = packed + block.matrix * matrix_words() + column * words_,
          .b_comes_from_memory = !weights_stay_cached_ || index == 0,
          .row_offsets = row_offsets,

@@ -92,6 +92,7 @@ class IntegerProduct {
   Scratch<int32_t> offsets_;
   Scratch<float> factors_;
   Scratch<int32_t> staged_;
+  Scratch<int32_t> spare_;
   Scratch<int32_t> row_offsets_;
   Scratch<std::byte*> outputs_;
 };

@@ -107,6 +107,29 @@ Routine configure_pool(const Machine& machine, const Request& request) {
   return pool_with(machine.kernels.reduce);
 }
 
+Routine configure_f16_pool(const Machine& machine, const Request& request) {
+  const auto& op = std::get<Pool2d>(request.op);
+  const auto pool = machine.f16_kernels->pool;
+  const auto reduce = [=, x = request.input(0).type, y = request.output().type,
+                       channels = request.output().shape[1]](const Call& call,
+                                                             const PoolWindows& window) {
+    pool({.takes_maximum = op.function == Pool2d::Function::max,
+          .input_type = x,
+          .input = {call.inputs[0] + window.input * size_of(x), window.row_stride,
+                    window.pixel_stride},
+          .rows = window.rows,
+          .columns = window.columns,
+          .channels = channels,
+          .divisor = static_cast<float>(window.divisor),
+          .output_type = y,
+          .output = call.outputs[0] + window.output * size_of(y),
+          .repeats = window.count,
+          .input_step = window.input_step,
+          .output_step = window.output_step});
+  };
+  return pool_each_window(machine, op, request, reduce);
+}
+
 Routine configure_quantized_pool(const Machine& machine, const Request& request) {
   const Pool2d& op = std::get<Quantized<Pool2d>>(request.op).op;
   const TensorInfo& x = request.input(0);
@@ -149,6 +172,11 @@ Offers offers(const Machine& machine, const Pool2d& op, const Request& request) 
       offer.cost += transposition_cost(input.elements() + output.elements());
   }
   return offers;
+}
+
+Offers f16_pool_offers(const Machine& machine) {
+  return sole_offer(machine, "f16_fold", {Layout::channels_last()}, Layout::channels_last(),
+                    configure_f16_pool);
 }
 
 Offers typed_offers(const Machine& machine, const Quantized<Pool2d>& /*op*/,

@@ -2,17 +2,18 @@
 // Groups that fit in a vector go the same way, an input of each group at a time.
 #pragma once
 
+#include "cpu/simd/depthwise_window.h"
 #include "cpu/simd/epilogue.h"
 
 namespace tilewise::cpu {
 namespace {
 
-constexpr int strip = 8;
-
 /// One row of the image and one of the kernel, at one vector of channels.
 struct RowPair {
-  const float* pixels;  ///< under the first tap of the strip's first output, in the image or not
+  const float* pixels;
   const float* weights;
+
+  Vector weight(int64_t tap) const { return Whole::load(weights + tap * lanes); }
 };
 
 // A reader loads a pixel with one member of each group in all the lanes of that group.
@@ -42,74 +43,6 @@ struct SeveralGroups {
       return hn::TableLookupLanes(access.load(pixel), hn::IndicesFromVec(floats, sources));
     };
   }
-};
-
-/// For a known width and stride: loads each pixel once, for all the outputs that it reaches.
-template <int Width, int Stride>
-class Sliding {
- public:
-  Sliding(const DepthwiseRow& job, int64_t first_x) {
-    const auto bits_below = [](int64_t n) { return n <= 0 ? 0 : (1U << smaller(n, reach)) - 1; };
-    inside_ = bits_below(job.input_width - first_x) & ~bits_below(-first_x);
-  }
-
-  template <typename Read>
-  void add(const DepthwiseRow& job, RowPair rows, const Read& read, Vector (&sums)[strip]) const {
-    if (HWY_LIKELY((inside_ & middle) == middle)) return slide<middle>(job, rows, read, sums);
-    slide<0>(job, rows, read, sums);
-  }
-
- private:
-  static constexpr int reach = (strip - 1) * Stride + Width;
-  /// The pixels that the usual padding leaves alone. Most strips need not test for those.
-  static constexpr uint32_t middle = (1U << (reach - Width / 2)) - (1U << Width / 2);
-
-  template <uint32_t SurelyInside, typename Read>
-  void slide(const DepthwiseRow& job, RowPair rows, const Read& read, Vector (&sums)[strip]) const {
-    Vector weights[Width];
-    TILEWISE_UNROLL for (int tap = 0; tap < Width; ++tap) {
-      weights[tap] = Whole::load(rows.weights + tap * lanes);
-    }
-    uint32_t inside = inside_;
-    optimization_barrier(inside);
-    TILEWISE_UNROLL for (int i = 0; i < reach; ++i, step(rows.pixels, job.input_pixel_stride)) {
-      if (HWY_UNLIKELY(((SurelyInside | inside) >> i & 1) == 0)) continue;
-      const Vector pixel = read(rows.pixels);
-      TILEWISE_UNROLL for (int out = 0; out < strip; ++out) {
-        const int tap = i - out * Stride;
-        if (tap >= 0 && tap < Width) accumulate(sums[out], pixel, weights[tap]);
-      }
-    }
-  }
-
-  uint32_t inside_;  // a bit for each pixel under the strip
-};
-
-/// For any width, stride and dilation.
-class TapByTap {
- public:
-  TapByTap(const DepthwiseRow& /*job*/, int64_t first_x) : first_x_(first_x) {}
-
-  template <typename Read>
-  void add(const DepthwiseRow& job, RowPair rows, const Read& read, Vector (&sums)[strip]) const {
-    const int64_t leap = job.stride * job.input_pixel_stride;
-    for (int64_t tap = 0; tap < job.kernel_width; ++tap) {
-      const Vector weight = Whole::load(rows.weights + tap * lanes);
-      const float* pixel = rows.pixels + tap * job.dilation * job.input_pixel_stride;
-      int64_t x = first_x_ + tap * job.dilation;
-      TILEWISE_UNROLL for (Vector& sum : sums) {
-        if (HWY_LIKELY(static_cast<uint64_t>(x) < static_cast<uint64_t>(job.input_width))) {
-          sum = hn::MulAdd(read(pixel), weight, sum);
-        }
-        step(pixel, leap);
-        x += job.stride;
-        optimization_barrier(x);
-      }
-    }
-  }
-
- private:
-  int64_t first_x_;
 };
 
 template <typename Access>
@@ -143,7 +76,7 @@ TILEWISE_KERNEL void depthwise_vectors(const DepthwiseRow& arguments, int64_t fi
       for (int64_t y = 0; y < job.kernel_rows; ++y) {
         const float* pixels = job.input_rows[y] + first_x * job.input_pixel_stride + c;
         for (int64_t member = 0; member < Reader::members(job); ++member) {
-          method.add(job, {pixels, weights}, Reader::of(job, member, access), sums);
+          method.add(job, RowPair{pixels, weights}, Reader::of(job, member, access), sums);
           weights += job.kernel_width * lanes;
         }
       }

@@ -5,6 +5,10 @@
 
 #include "cpu/simd/epilogue.h"
 
+#if HWY_ARCH_ARM
+#include "cpu/simd/in_order_loop.h"
+#endif
+
 namespace tilewise::cpu {
 namespace {
 
@@ -20,8 +24,9 @@ constexpr int64_t panel_width = tile_vectors * lanes;
 
 /// The rows of the panel in one turn of the inner loop.
 constexpr int turn = 4;
-/// Enough for two tiles to fetch a whole panel between them.
-constexpr int prefetches_per_turn = (turn * panel_width / line_floats + 1) / 2;
+/// Enough for two tiles to fetch a whole panel between them. On Arm it takes four, since a Neoverse
+/// N1 has no slot to spare for a second prefetch.
+constexpr int prefetches_per_turn = HWY_ARCH_ARM ? 1 : (turn * panel_width / line_floats + 1) / 2;
 
 struct Panel {
   const float* b = nullptr;
@@ -51,9 +56,12 @@ struct Tile {
   }
 #else
   // NEON multiplies by a lane of a register, so one load from a serves the whole turn.
-  void add_turn(const float* const (&a)[Rows], int64_t k, const float*& b) {
+  void add_turn(const float* const (&a)[Rows], int64_t bytes, const float*& b) {
     Vector factors[Rows];
-    TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) factors[r] = Whole::load(a[r] + k);
+    TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+      const char* four = reinterpret_cast<const char*>(a[r]) + bytes;
+      factors[r] = Whole::load(reinterpret_cast<const float*>(four));
+    }
     add_lane<0>(factors, b);
   }
 
@@ -138,7 +146,7 @@ HWY_INLINE void prefetch_tile(const float* const* rows, int64_t offset) {
 }
 
 /// Computes rows [row, end) against one panel, `Rows` at a time.
-template <int Rows, int Vectors>
+template <int Rows, int Vectors, bool InOrder>
 TILEWISE_KERNEL void multiply_tiles(const Gemm& gemm, Panel& panel, int64_t row, int64_t end) {
   const int64_t offset = gemm.c_offset + panel.column;
   const int64_t depth = gemm.depth;
@@ -157,13 +165,31 @@ TILEWISE_KERNEL void multiply_tiles(const Gemm& gemm, Panel& panel, int64_t row,
       const float* a[Rows];
       TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) a[r] = table[r];
       int64_t k = gemm.a_offset;
-      for (const int64_t stop = k + depth / turn * turn; k != stop; k += turn) {
+      const auto prefetch_for_turn = [&] {
         TILEWISE_UNROLL for (int i = 0; i < prefetches_per_turn; ++i) {
           __builtin_prefetch(prefetch, 0, 2);
           prefetch += prefetch_step;
         }
+      };
+      const int64_t stop = k + depth / turn * turn;
+#if HWY_ARCH_X86
+      for (; k != stop; k += turn) {
+        prefetch_for_turn();
         tile.add_turn(a, k, b);
       }
+#else
+      if constexpr (InOrder) {
+        if (k != stop) InOrderLoop<Rows>(a, k, b).add_to(tile.sums, depth / turn);
+        b += (stop - k) * panel_width;
+      } else {
+        // NEON's loads take an offset in bytes, so counting in floats would cost another addition.
+        for (int64_t bytes = 4 * k; bytes != 4 * stop; bytes += 4 * turn) {
+          prefetch_for_turn();
+          tile.add_turn(a, bytes, b);
+        }
+      }
+      k = stop;
+#endif
       _Pragma("GCC unroll 1") for (; k != gemm.a_offset + depth; ++k) {
         tile.add_row(a, k, b);
         b += Vectors * lanes;
@@ -180,16 +206,19 @@ TILEWISE_KERNEL void multiply_tiles(const Gemm& gemm, Panel& panel, int64_t row,
 }
 
 /// Finds the instance of multiply_tiles for tiles of that size.
-template <int Rows = tile_rows, int Vectors = tile_vectors>
+template <bool InOrder, int Rows = tile_rows, int Vectors = tile_vectors>
 HWY_INLINE void multiply_tiles_of(int64_t rows, const Gemm& gemm, Panel& panel, int64_t row,
                                   int64_t end) {
   if constexpr (Vectors > 1) {
     if (panel.columns <= (Vectors - 1) * lanes) {
-      return multiply_tiles_of<Rows, Vectors - 1>(rows, gemm, panel, row, end);
+      return multiply_tiles_of<false, Rows, Vectors - 1>(rows, gemm, panel, row, end);
     }
   }
-  if (rows == Rows) return multiply_tiles<Rows, Vectors>(gemm, panel, row, end);
-  if constexpr (Rows > 1) multiply_tiles_of<Rows - 1, Vectors>(rows, gemm, panel, row, end);
+  // A low tile waits for the latency of its sums, whatever the order.
+  if (rows == Rows)
+    return multiply_tiles<Rows, Vectors, (InOrder && Rows > 2)>(gemm, panel, row, end);
+  if constexpr (Rows > 1)
+    multiply_tiles_of<InOrder, Rows - 1, Vectors>(rows, gemm, panel, row, end);
 }
 
 /// A lone row waits for b to come from memory, which is quicker if it is read in several places.
@@ -240,6 +269,7 @@ HWY_INLINE const float* panel_at(const Gemm& gemm, int64_t column) {
   return gemm.b + column * gemm.b_rows + gemm.b_first_row * width;
 }
 
+template <bool InOrder>
 void multiply_panels(const Gemm& gemm) {
   const FloatMode mode(Denormals::flush);
   // Tiles differ by one row at most, since a low tile cannot hide the latency of its sums.
@@ -280,8 +310,9 @@ void multiply_panels(const Gemm& gemm) {
       const float* next = next_column < gemm.columns ? panel_at(gemm, next_column) : gemm.next_b;
       panel.prefetch = reinterpret_cast<const char*>(next);
     }
-    multiply_tiles_of(height, gemm, panel, 0, tall_rows);
-    if (tall_rows < gemm.rows) multiply_tiles_of(height - 1, gemm, panel, tall_rows, gemm.rows);
+    multiply_tiles_of<InOrder>(height, gemm, panel, 0, tall_rows);
+    if (tall_rows < gemm.rows)
+      multiply_tiles_of<InOrder>(height - 1, gemm, panel, tall_rows, gemm.rows);
   }
 }
 
@@ -300,7 +331,7 @@ void multiply_keeping_denormals(const Gemm& gemm) {
         __builtin_memcpy(addend, gemm.addend[row] + offset, panel.columns * sizeof(float));
       }
       FloatMode::set(Denormals::flush);
-      multiply_tiles_of<1>(1, bare, panel, row, row + 1);
+      multiply_tiles_of<false, 1>(1, bare, panel, row, row + 1);
       FloatMode::set(Denormals::keep);
       finish_sums(
           {gemm.c[row] + offset, panel.columns, gemm.bias != nullptr ? gemm.bias + column : nullptr,
@@ -312,11 +343,12 @@ void multiply_keeping_denormals(const Gemm& gemm) {
 
 /// A test for denormals within a tile would spill its sums. So the addend is searched apart: before
 /// the product if that overwrites it, and otherwise afterwards, when it is in the cache.
+template <bool InOrder = false>
 void multiply_matrices(const Gemm& gemm) {
   const bool is_in_place = gemm.addend == gemm.c;
   bool has_tiny = has_denormal(gemm.bias, gemm.columns) || (is_in_place && has_tiny_addend(gemm));
   if (!has_tiny) {
-    multiply_panels(gemm);
+    multiply_panels<InOrder>(gemm);
     has_tiny = gemm.addend != nullptr && !is_in_place && has_tiny_addend(gemm);
   }
   if (has_tiny) multiply_keeping_denormals(gemm);

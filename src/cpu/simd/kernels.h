@@ -27,11 +27,13 @@ struct Activation {
   float beta = 0;
 };
 
-/// The elements that the pointers of a Gemm lead to. Only GemmFormat::bf16 takes bfloat16.
+/// The elements that the pointers of a Gemm lead to. A kernel takes float32, and the 16-bit float
+/// that its GemmFormat is named for.
 struct GemmTypes {
   DType a = DType::f32;
   DType addend = DType::f32;
   DType c = DType::f32;
+  bool factors_fit_f16 = false;  ///< as in Fusion
 };
 
 struct StagedInputs;
@@ -146,6 +148,7 @@ struct DepthwiseRow {
   Pixels<const float> residual{};  ///< optional
   const float* bias = nullptr;     ///< optional
   Activation activation{};
+  GemmTypes types{};  ///< for Float16Kernels: of the input, the residual and the output
 };
 
 inline constexpr int64_t most_correlated_outputs = 4;

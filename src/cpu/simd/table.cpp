@@ -31,7 +31,18 @@ constinit const GemmKernel TILEWISE_GEMM{.name = "gemm",
                                          .panel_width = panel_width,
                                          .depth_step = 1,
                                          .speed = 1,
-                                         .floats = {.multiply = multiply_matrices}};
+                                         .floats = {.multiply = multiply_matrices<>}};
+
+#ifdef __aarch64__
+constinit const GemmKernel in_order_gemm{.name = "gemm",
+                                         .format = GemmFormat::f32,
+                                         .lanes = lanes,
+                                         .tile_rows = tile_rows,
+                                         .panel_width = panel_width,
+                                         .depth_step = 1,
+                                         .speed = 1,
+                                         .floats = {.multiply = multiply_matrices<true>}};
+#endif
 
 constinit const GemmKernel TILEWISE_DOT_GEMM{.name = "dot",
                                              .format = GemmFormat::f32_dot,
@@ -48,7 +59,7 @@ constinit const Kernels TILEWISE_TABLE{
     .panel_width = panel_width,
     .typed = &TILEWISE_TYPED_TABLE,
     .vision = &TILEWISE_VISION_TABLE,
-    .gemm = multiply_matrices,
+    .gemm = multiply_matrices<>,
     .finish_rows = finish_rows,
     .winograd_input = transform_input_tile,
     .winograd_output = transform_output_tile,

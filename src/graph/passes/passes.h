@@ -63,7 +63,7 @@ void fuse_gates(Program& program, const Backend& backend);
 
 /// On an accelerator, stores float32 tensors as float16 wherever that is safe: those from
 /// `first_widened` on, which the model has as float16, or all if that precision was asked for. On
-/// a CPU with Precision::bf16, it stores them as bfloat16.
+/// a CPU, it stores them in the type of Backend::half_storage().
 void store_halves(Program& program, const Backend& backend, WeightCache& cache,
                   TensorId first_widened);
 

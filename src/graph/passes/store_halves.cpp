@@ -11,7 +11,8 @@
 // Any other tensor may still overflow, as a product does before the scale that follows it. So in a
 // float16 model the kernels report that, and the runtime then runs the segment in float32.
 //
-// A CPU stores bfloat16 by the same rules, less those on range: it has the range of float32.
+// A CPU goes by the same rules, but reports no overflow. For bfloat16 it needs none of the rules on
+// range, since that type has the range of float32.
 #include <algorithm>
 #include <utility>
 
@@ -56,7 +57,7 @@ class Narrower {
   }
 
   void run() {
-    for (const Step& step : program_->steps) {
+    for (Step& step : program_->steps) {
       if (half_ == DType::f16) study_range(step);
       study_rounding(step);
     }
@@ -86,9 +87,11 @@ class Narrower {
   bool is_constant(TensorId id) const { return (*program_)[id].constant.has_value(); }
   bool is_real(TensorId id) const { return type_of(id) == half_ || type_of(id) == DType::f32; }
 
+  bool is_on_cpu() const { return backend_->accelerator() == nullptr; }
+
   bool takes_halves(const Step& step) const {
     const Request request = program_->request_of(step);
-    return half_ == DType::bf16 ? backend_->takes_bfloats(request) : backend_->fuses(request);
+    return is_on_cpu() ? backend_->takes_halves(request) : backend_->fuses(request);
   }
 
   void keep(TensorId id) {
@@ -100,17 +103,24 @@ class Narrower {
     keep(step.output);
   }
 
+  /// The CPU reads a bias, or the statistics of a BatchNorm, as float32.
+  void keep_parameters(const Step& step) {
+    const size_t operands = step.inputs.size() - (step.fusion.residual ? 1 : 0);
+    for (size_t i = 1; i < operands; ++i) keep(step.inputs[i]);
+  }
+
   bool is_large(const Step& step, size_t input, double factor) const {
     const TensorId id = step.inputs[input];
     if (!is_constant(id)) return notes_[id].is_large;
     return is_real(id) && !constant_fits_halves(*program_, step, input, factor);
   }
 
-  void study_range(const Step& step) {
+  void study_range(Step& step) {
     constexpr double largest_ordinary_factor = 128;
     const double factor = largest_factor(*program_, step).value_or(1);
     const bool is_product = channel_axis(*program_, step).has_value();
     if (is_product && !is_constant(step.inputs[1]) && !scale_fits_fed_halves(step)) keep_all(step);
+    step.fusion.factors_fit_f16 = is_product && is_on_cpu() && is_constant(step.inputs[1]);
     bool reads_large = false;
     const size_t sources = is_any<Attention>(step.op) ? first_mask_input : step.inputs.size();
     for (size_t i = 0; i < sources; ++i) {
@@ -119,7 +129,10 @@ class Narrower {
       reads_large |= is_too_large;
       keep(step.inputs[i]);
       // With either end in float16, a product would round both of its factors.
-      if (i < 2 && is_product) keep_all(step);
+      if (i < 2 && is_product) {
+        keep_all(step);
+        step.fusion.factors_fit_f16 = false;
+      }
     }
     const Growth growth = growth_of(*program_, step);
     Note& output = notes_[step.output];
@@ -139,9 +152,7 @@ class Narrower {
         !takes_halves(step)) {
       return keep_all(step);
     }
-    // The CPU reads a bias as float32.
-    if (half_ == DType::bf16 && step.inputs.size() > (step.fusion.residual ? 3 : 2))
-      keep(step.inputs[2]);
+    if (is_on_cpu() && !is_any<Binary>(step.op)) keep_parameters(step);
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       const TensorId input = step.inputs[i];
       if (is_constant(input) || notes_[input].is_exact) continue;
@@ -198,7 +209,8 @@ class Narrower {
 
 void store_halves(Program& program, const Backend& backend, WeightCache& cache,
                   TensorId first_widened) {
-  if (backend.stores_bfloats()) return Narrower(program, backend, cache, DType::bf16, 0).run();
+  if (const std::optional<DType> half = backend.half_storage())
+    return Narrower(program, backend, cache, *half, 0).run();
   const Accelerator* accelerator = backend.accelerator();
   if (accelerator == nullptr) return;
   const auto was_widened = [&](const Step& step) { return step.output >= first_widened; };

@@ -17,7 +17,7 @@ class TileEngine {
 
   explicit TileEngine(const Gemm& gemm)
       : gemm_(&gemm),
-        store_(store_rows_for(gemm.types)),
+        store_(store_rows_for<BFloat16>(gemm.types)),
         rows_per_chunk_(4 * parts_in(tile_rows / 4, gemm.b_rows / chunk_side + 1)) {}
 
   void sum(OutputTile tile, const uint32_t* panel, Prefetcher& prefetcher) {
@@ -45,7 +45,7 @@ class TileEngine {
     if constexpr (Tall) unit_.zero<2>();
     if constexpr (Tall && Wide) unit_.zero<3>();
     OutputTile unfetched = tile;
-    for (ChunkCursor chunk(*gemm_, tile.row); !chunk.is_done(); chunk.advance()) {
+    for (ChunkCursor<> chunk(*gemm_, tile.row); !chunk.is_done(); chunk.advance()) {
       const uint32_t* a = chunk.line();
       unit_.load<4>(a);
       unit_.load<6>(b);

@@ -19,7 +19,8 @@ class VectorEngine {
   /// Tiles are about equal, since a low one cannot hide the latency of its sums.
   static int64_t height_for(int64_t rows) { return parts_in(rows, parts_in(rows, tile_rows)); }
 
-  explicit VectorEngine(const Gemm& gemm) : gemm_(&gemm), store_(store_rows_for(gemm.types)) {}
+  explicit VectorEngine(const Gemm& gemm)
+      : gemm_(&gemm), store_(store_rows_for<BFloat16>(gemm.types)) {}
 
   void sum(OutputTile tile, const uint32_t* panel, Prefetcher& prefetcher) {
     alignas(64) float sums[tile_rows * chunk_side];
@@ -48,7 +49,7 @@ class VectorEngine {
     TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
       TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::Zero(floats);
     }
-    for (ChunkCursor chunk(gemm, tile.row); !chunk.is_done(); chunk.advance()) {
+    for (ChunkCursor<> chunk(gemm, tile.row); !chunk.is_done(); chunk.advance()) {
       const uint32_t* a = chunk.line();
       for (int64_t pair = 0, pairs = chunk.pairs(); pair < pairs; ++pair) {
         Bits weights[Vectors];

@@ -12,6 +12,7 @@ constexpr int side = TileUnit::side;
 constexpr int tile_rows = 2 * side;
 constexpr int tile_vectors = 4;
 constexpr int word_step = side;
+constexpr int column_words = 1;
 constexpr double speed = 16;
 constexpr bool uses_tile_unit = true;
 

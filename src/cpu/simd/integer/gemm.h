@@ -4,6 +4,8 @@
 
 #ifdef __AMX_INT8__
 #include "cpu/simd/integer/amx_tile.h"
+#elif defined(__ARM_FEATURE_MATMUL_INT8)
+#include "cpu/simd/integer/mmla_tile.h"
 #else
 #include "cpu/simd/integer/vector_tile.h"
 #endif
@@ -34,6 +36,9 @@ TILEWISE_KERNEL void store_tile(const IntegerGemm& gemm, int64_t first_row, int6
 }
 
 void multiply_integers(const IntegerGemm& gemm) {
+#ifdef __ARM_FEATURE_MATMUL_INT8
+  interleave_rows(gemm);
+#endif
   TileUnit unit;
   alignas(64) int32_t sums[batch_rows * panel_width];
   const int64_t tiles = (gemm.rows + tile_rows - 1) / tile_rows;

@@ -38,9 +38,10 @@ struct IntegerGemm {
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t words = 0;
-  /// It has room for whole tiles of rows.
-  const int32_t* a = nullptr;
+  /// It has room for whole tiles of rows, and the kernel may rearrange it.
+  int32_t* a = nullptr;
   int64_t a_stride = 0;
+  int32_t* spare = nullptr;  ///< scratch for a tile of rows, if the kernel asks for it
   /// Panels of signed values, as those of Gemm, with a word in place of each float.
   const int32_t* b = nullptr;
   bool b_comes_from_memory = false;

@@ -8,15 +8,16 @@
 
 namespace tilewise::cpu {
 
-constinit const GemmKernel TILEWISE_INTEGER_PRODUCT{.name = TILEWISE_INTEGER_GEMM,
-                                                    .format = integer_format,
-                                                    .lanes = lanes,
-                                                    .tile_rows = tile_rows,
-                                                    .panel_width = panel_width,
-                                                    .depth_step = word_step * word_values,
-                                                    .speed = speed,
-                                                    .uses_tile_unit = uses_tile_unit,
-                                                    .integers = {stage_runs, multiply_integers}};
+constinit const GemmKernel TILEWISE_INTEGER_PRODUCT{
+    .name = TILEWISE_INTEGER_GEMM,
+    .format = integer_format,
+    .lanes = lanes,
+    .tile_rows = tile_rows,
+    .panel_width = panel_width,
+    .depth_step = word_step * word_values,
+    .speed = speed,
+    .uses_tile_unit = uses_tile_unit,
+    .integers = {stage_runs, multiply_integers, column_words}};
 
 #ifndef TILEWISE_ONLY_GEMM
 constinit const IntegerKernels TILEWISE_INTEGER_TABLE{

@@ -9,6 +9,7 @@ namespace {
 constexpr int tile_rows = HWY_ARCH_X86 ? 6 : word_values == 4 ? 5 : 4;
 constexpr int tile_vectors = HWY_ARCH_ARM || lanes == 16 ? 4 : 2;
 constexpr int word_step = 2;
+constexpr int column_words = 1;
 constexpr double speed = integer_format == GemmFormat::u8_i7 ? 2
                          : word_values == 4                  ? 4
                          : HWY_ARCH_ARM || lanes == 16       ? 1

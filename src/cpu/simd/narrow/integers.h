@@ -5,6 +5,10 @@
 
 #include "cpu/simd/narrow/panel.h"
 
+#ifdef __ARM_FEATURE_MATMUL_INT8
+#include "cpu/simd/mmla.h"
+#endif
+
 namespace tilewise::cpu {
 namespace {
 
@@ -13,7 +17,12 @@ constexpr bool has_dot_product = true;
 #else
 constexpr bool has_dot_product = false;
 #endif
-constexpr int byte_tile_rows = has_dot_product && HWY_ARCH_X86 ? 6 : 4;
+#ifdef __ARM_FEATURE_MATMUL_INT8
+constexpr bool has_matrix_product = true;
+#else
+constexpr bool has_matrix_product = false;
+#endif
+constexpr int byte_tile_rows = has_matrix_product ? 8 : has_dot_product && HWY_ARCH_X86 ? 6 : 4;
 
 /// Arm multiplies signed bytes by signed bytes, so codes of 8 bits are moved down by this.
 template <WeightFormat Format>
@@ -109,6 +118,49 @@ struct ByteSums {
     }
   }
 
+#ifdef __ARM_FEATURE_MATMUL_INT8
+  /// Turns the vectors of each pair of rows into SMMLA's blocks of 2 × 2 sums, or back.
+  void regroup() {
+    TILEWISE_UNROLL for (int r = 0; r + 1 < Rows; r += 2) {
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) swap_corners(sums[r][v], sums[r + 1][v]);
+    }
+  }
+
+  void add_group(const std::byte* group, int first, const int8_t* const (&a)[Rows], int64_t k) {
+    if constexpr (Rows == 1) {
+      add<0>(group, first, a, k);
+      add<1>(group, first, a, k);
+    } else {
+      Words pairs[(Rows + 1) / 2];  // the eight bytes of one row, and then those of the next
+      TILEWISE_UNROLL for (int r = 0; r < Rows; r += 2) {
+        const int8x8_t next = r + 1 < Rows ? vld1_s8(a[r + 1] + k) : vdup_n_s8(0);
+        pairs[r / 2] = Words(vreinterpretq_s32_s8(vcombine_s8(vld1_s8(a[r] + k), next)));
+      }
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+        const Words upper = codes_at<Format, 0>(group, first + v);
+        const Words lower = codes_at<Format, 1>(group, first + v);
+        const Words left(vzip1q_s32(upper.raw, lower.raw));
+        const Words right(vzip2q_s32(upper.raw, lower.raw));
+        TILEWISE_UNROLL for (int r = 0; r + 1 < Rows; r += 2) {
+          add_block_product(sums[r][v], pairs[r / 2], left);
+          add_block_product(sums[r + 1][v], pairs[r / 2], right);
+        }
+        if constexpr (Rows % 2 == 1) {
+          add_dot<Format>(sums[Rows - 1][v], hn::Broadcast<0>(pairs[Rows / 2]), upper);
+          add_dot<Format>(sums[Rows - 1][v], hn::Broadcast<1>(pairs[Rows / 2]), lower);
+        }
+      }
+    }
+  }
+#else
+  void regroup() {}
+
+  void add_group(const std::byte* group, int first, const int8_t* const (&a)[Rows], int64_t k) {
+    add<0>(group, first, a, k);
+    add<1>(group, first, a, k);
+  }
+#endif
+
   template <int Half>
   void add(const std::byte* group, int first, const int8_t* const (&a)[Rows], int64_t k) {
     optimization_barrier(group);  // so that the codes are loaded again, and not held
@@ -145,7 +197,8 @@ TILEWISE_KERNEL void multiply_byte_rows(const ByteTileJob& arguments, int64_t ro
   if constexpr (Rows > 1) {
     if (rows < Rows) return multiply_byte_rows<Format, Rows - 1>(arguments, rows);
   }
-  constexpr int vectors = Rows == 1 || has_many_registers ? narrow_panel_vectors : 2;
+  constexpr bool has_room = has_many_registers && !(has_matrix_product && Rows > 4);
+  constexpr int vectors = Rows == 1 || has_room ? narrow_panel_vectors : 2;
   constexpr int64_t group_bytes = word_row_bytes * (Format == WeightFormat::u4 ? 1 : 2);
   constexpr int prefetches = Rows <= 2 ? group_bytes / 64 + 1 : 2;
   // Copies, which no store can alias.
@@ -171,16 +224,17 @@ TILEWISE_KERNEL void multiply_byte_rows(const ByteTileJob& arguments, int64_t ro
       const BlockFactor* factors = input.factors + job.first_row * input.blocks + index;
       ByteSums<Format, Rows, vectors> tile;
       tile.start(job, block, first, factors);
+      tile.regroup();
       const std::byte* group = block + layout.codes_offset;
       for (const int64_t stop = k + groups * group_rows; k != stop; k += group_rows) {
         TILEWISE_UNROLL for (int i = 0; i < prefetches; ++i) {
           __builtin_prefetch(prefetch);
           prefetch += prefetch_step;
         }
-        tile.template add<0>(group, first, a, k);
-        tile.template add<1>(group, first, a, k);
+        tile.add_group(group, first, a, k);
         group += group_bytes;
       }
+      tile.regroup();
       tile.add_to(job.totals, block, first, factors, input.blocks);
     });
   }

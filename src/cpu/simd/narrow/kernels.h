@@ -103,6 +103,7 @@ struct NarrowKernels {
 #ifdef __aarch64__
 extern const NarrowKernels neon_narrow_kernels;
 extern const NarrowKernels dot_narrow_kernels;
+extern const NarrowKernels i8mm_narrow_kernels;
 #else
 extern const NarrowKernels baseline_narrow_kernels;
 extern const NarrowKernels avx2_narrow_kernels;

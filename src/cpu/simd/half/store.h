@@ -1,9 +1,9 @@
 // From a tile of sums to the outputs. The bias, the addend and the activation are all applied in
-// float32, so an output of bfloat16 is rounded once.
+// float32, so an output of 16-bit floats is rounded once.
 #pragma once
 
 #include "cpu/simd/activation.h"
-#include "cpu/simd/bfloat/line.h"
+#include "cpu/simd/half/line.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -63,17 +63,19 @@ TILEWISE_KERNEL void store_rows(const Gemm& gemm, const OutputTile& arguments) {
 
 using StoreRows = void (*)(const Gemm&, const OutputTile&);
 
+/// For tensors of floats or of `Narrow`.
+template <typename Narrow>
 HWY_INLINE StoreRows store_rows_for(const GemmTypes& types) {
-  if (types.c == DType::bf16)
-    return types.addend == DType::bf16 ? store_rows<BFloat16, BFloat16>
-                                       : store_rows<BFloat16, float>;
-  return types.addend == DType::bf16 ? store_rows<float, BFloat16> : store_rows<float, float>;
+  const bool has_wide_addend = types.addend == DType::f32;
+  if (types.c == DType::f32)
+    return has_wide_addend ? store_rows<float, float> : store_rows<float, Narrow>;
+  return has_wide_addend ? store_rows<Narrow, float> : store_rows<Narrow, Narrow>;
 }
 
 /// Has the outputs and the addends of a tile on their way.
 HWY_INLINE void prefetch_outputs(const Gemm& gemm, const OutputTile& tile) {
   const auto prefetch = [&](const float* const* rows, DType type) {
-    const int64_t offset = (gemm.c_offset + tile.column) * (type == DType::bf16 ? 2 : 4);
+    const int64_t offset = (gemm.c_offset + tile.column) * (type == DType::f32 ? 4 : 2);
     for (int64_t row = tile.row; row < tile.row + tile.rows; ++row) {
       const char* start = reinterpret_cast<const char*>(rows[row]) + offset;
       __builtin_prefetch(start);

@@ -1,0 +1,276 @@
+// The product in float16. A sum is held in float16 for one *segment* of up to most_f16_terms terms,
+// and is then added to a total in float32. An output whose segment overflows is computed again, all
+// in float32.
+#pragma once
+
+#include "cpu/simd/float16/vector.h"
+#include "cpu/simd/half/staging.h"
+#include "cpu/simd/half/store.h"
+
+namespace tilewise::cpu {
+namespace {
+
+constexpr int half_tile_rows = 5;
+constexpr int half_tile_vectors = chunk_side / f16_lanes;
+/// A chunk of b is row after row.
+constexpr int64_t chunk_halves = chunk_side * chunk_side;
+
+void pack_half_panel(const float* rows, int64_t taps, int64_t depth, float* panel) {
+  const LineAccess whole(chunk_side);
+  auto* target = reinterpret_cast<Half*>(panel);
+  for (int64_t first = 0; first < depth; first += chunk_side) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      for (int64_t k = first; k < first + chunk_side; ++k, target += chunk_side) {
+        whole.store(k < depth ? whole.load(rows + (tap * depth + k) * chunk_side) : zero_line(),
+                    target);
+      }
+    }
+  }
+}
+
+struct HalfPanel {
+  HalfPanel(const Gemm& gemm, int64_t first_column)
+      : b(reinterpret_cast<const Half*>(gemm.b) + first_column * gemm.b_rows),
+        column(first_column),
+        columns(smaller(chunk_side, gemm.columns - column)),
+        stays_narrow(gemm.types.c == DType::f16 && columns % f16_lanes == 0 &&
+                     (gemm.addend == nullptr || gemm.types.addend == DType::f16) &&
+                     !has_function(gemm.activation)),
+        low(splat_half(gemm.activation.low)),
+        high(splat_half(gemm.activation.high)) {
+    const LineAccess access(columns);
+    const bool starts_with_bias = stays_narrow && gemm.bias != nullptr;
+    LineAccess(chunk_side)
+        .store(starts_with_bias ? access.load(gemm.bias + column) : zero_line(), start);
+  }
+
+  const Half* b;
+  int64_t column;
+  int64_t columns;
+  /// Whether the bias, the addend and the clamp are applied in float16 registers. Otherwise the
+  /// totals go to store_rows().
+  bool stays_narrow;
+  Halves low;
+  Halves high;
+  Half start[chunk_side];  ///< of the first segment
+  const char* prefetch = nullptr;
+  int64_t prefetch_step = 0;  ///< for each vector of the depth
+};
+
+template <int Rows, int Vectors>
+struct HalfTile {
+  /// Calls `body(sum, row, column)` for each vector.
+  template <typename Body>
+  void visit(const Body& body) {
+    TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) body(sums[r][v], r, v * f16_lanes);
+    }
+  }
+
+  /// Sums the products of the rows from `row` on. It calls `end_segment()` after each segment but
+  /// the last, and then goes on from zeros.
+  template <typename EndSegment>
+  void sum(const Gemm& gemm, HalfPanel& panel, int64_t row, const EndSegment& end_segment) {
+    visit([&](Halves& sum, int, int column) { sum = load_as_halves(panel.start + column); });
+    const Half* b = panel.b;
+    const char* prefetch = panel.prefetch;
+    const int64_t prefetch_step = panel.prefetch_step;
+    int64_t terms = 0;
+    for (ChunkCursor<> chunk(gemm, row); !chunk.is_done(); chunk.advance(), b += chunk_halves) {
+      const int64_t depth = chunk.depth();
+      terms += depth;
+      if (terms > gemm.staged->f16_terms) {
+        end_segment();
+        visit([](Halves& sum, int, int) { sum = splat_half(0); });
+        terms = depth;
+      }
+      const auto* a = reinterpret_cast<const Half*>(chunk.line());
+      const Half* weights = b;
+      for (const Half* stop = a + (depth & -f16_lanes); a != stop; a += f16_lanes) {
+        __builtin_prefetch(prefetch, 0, 2);
+        prefetch += prefetch_step;
+        Halves factors[Rows];
+        TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) factors[r] =
+            load_as_halves(a + r * chunk_side);
+        add_lanes<0, f16_lanes>(factors, weights);
+      }
+      _Pragma("GCC unroll 1") for (int64_t left = depth & (f16_lanes - 1); left > 0; --left, ++a) {
+        Halves factors[Rows];
+        TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+          factors[r] = {vreinterpretq_f16_u16(vld1q_dup_u16(&a[r * chunk_side].bits))};
+        }
+        add_lanes<0, 1>(factors, weights);
+      }
+    }
+    panel.prefetch = prefetch;
+  }
+
+  /// Adds the outer products of those lanes of the factors with the next rows of b.
+  template <int Lane, int End>
+  void add_lanes(const Halves (&factors)[Rows], const Half*& b) {
+    Halves row[Vectors];
+    if constexpr (Vectors == 4) {
+      const uint16x8x4_t loaded = vld1q_u16_x4(&b->bits);  // one instruction
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v)
+          row[v] = {vreinterpretq_f16_u16(loaded.val[v])};
+    } else {
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = load_as_halves(b + v * f16_lanes);
+    }
+    step(b, chunk_side);
+    TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+      TILEWISE_UNROLL for (int r = 0; r < Rows; ++r)
+          accumulate_lane<Lane>(sums[r][v], factors[r], row[v]);
+    }
+    if constexpr (Lane + 1 < End) add_lanes<Lane + 1, End>(factors, b);
+  }
+
+  static Octet added_to(const float* total, Halves sum) {
+    const Octet before = load_octet(total);
+    const Octet part = widened(sum.raw);
+    return {before.low + part.low, before.high + part.high};
+  }
+
+  /// `totals` is [Rows][chunk_side].
+  void move_to(float* totals, bool has_totals) {
+    optimization_barrier(totals);  // or they would be held in registers, and the sums would spill
+    if (has_totals) {
+      visit([&](Halves sum, int r, int column) {
+        float* total = totals + r * chunk_side + column;
+        store_octet(added_to(total, sum), total);
+      });
+    } else {
+      visit([&](Halves sum, int r, int column) {
+        store_octet(widened(sum.raw), totals + r * chunk_side + column);
+      });
+    }
+  }
+
+  void take_in(const float* totals) {
+    optimization_barrier(totals);
+    visit([&](Halves& sum, int r, int column) {
+      sum.raw = nearest_halves(added_to(totals + r * chunk_side + column, sum));
+    });
+  }
+
+  void store(const Gemm& gemm, const HalfPanel& panel, int64_t row) {
+    const int64_t offset = gemm.c_offset + panel.column;
+    if (gemm.addend != nullptr) {
+      visit([&](Halves& sum, int r, int column) {
+        const Half* addend = reinterpret_cast<const Half*>(gemm.addend[row + r]) + offset;
+        sum.raw = vaddq_f16(sum.raw, load_as_halves(addend + column).raw);
+      });
+    }
+    if (gemm.activation.low != -infinity)
+      visit([&](Halves& sum, int, int) { sum = at_least(panel.low, sum); });
+    if (gemm.activation.high != infinity)
+      visit([&](Halves& sum, int, int) { sum = at_most(panel.high, sum); });
+    Half* c[Rows];
+    TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) c[r] =
+        reinterpret_cast<Half*>(gemm.c[row + r]) + offset;
+    visit([&](Halves sum, int r, int column) { store_halves(sum, c[r] + column); });
+  }
+
+  Halves sums[Rows][Vectors];
+};
+
+/// Computes rows [row, end) against one panel, `Rows` at a time.
+template <int Rows, int Vectors>
+TILEWISE_KERNEL void multiply_half_tiles(const Gemm& gemm, HalfPanel& panel, int64_t row,
+                                         int64_t end) {
+  alignas(64) float totals[Rows * chunk_side];
+  for (; row < end; row += Rows) {
+    optimization_barrier(row);
+    HalfTile<Rows, Vectors> tile;
+    bool has_totals = false;
+    tile.sum(gemm, panel, row, [&] {
+      tile.move_to(totals, has_totals);
+      has_totals = true;
+    });
+    if (panel.stays_narrow) {
+      if (has_totals) tile.take_in(totals);
+      tile.store(gemm, panel, row);
+    } else {
+      tile.move_to(totals, has_totals);
+      store_rows_for<Half>(gemm.types)(gemm, {totals, row, Rows, panel.column, panel.columns});
+    }
+  }
+}
+
+/// Finds the instance of multiply_half_tiles for tiles of that size.
+template <int Rows = half_tile_rows, int Vectors = half_tile_vectors>
+HWY_INLINE void multiply_half_tiles_of(int64_t rows, const Gemm& gemm, HalfPanel& panel,
+                                       int64_t row, int64_t end) {
+  if constexpr (Vectors > 1) {
+    if (panel.columns <= (Vectors - 1) * f16_lanes)
+      return multiply_half_tiles_of<Rows, Vectors - 1>(rows, gemm, panel, row, end);
+  }
+  if (rows == Rows) return multiply_half_tiles<Rows, Vectors>(gemm, panel, row, end);
+  if constexpr (Rows > 1) multiply_half_tiles_of<Rows - 1, Vectors>(rows, gemm, panel, row, end);
+}
+
+/// The sums of one row and one panel, with no step in float16.
+HWY_INLINE Line sums_in_floats(const Gemm& gemm, const HalfPanel& panel, int64_t row) {
+  Line sums = zero_line();
+  const Half* b = panel.b;
+  for (ChunkCursor<> chunk(gemm, row); !chunk.is_done(); chunk.advance(), b += chunk_halves) {
+    float a[chunk_side];
+    const LineAccess whole(chunk_side);
+    whole.store(whole.load(reinterpret_cast<const Half*>(chunk.line())), a);
+    for (int64_t k = 0; k < chunk.depth(); ++k) {
+      const Line weights = whole.load(b + k * chunk_side);
+      TILEWISE_UNROLL for (int v = 0; v < line_vectors; ++v) {
+        accumulate(sums.vectors[v], splat(a[k]), weights.vectors[v]);
+      }
+    }
+  }
+  return sums;
+}
+
+/// Replaces those outputs of a row whose total is not finite. The others are left alone, or their
+/// bits would depend on how the rows are cut into blocks.
+TILEWISE_KERNEL void repair_row(const Gemm& gemm, HalfPanel& panel, int64_t row) {
+  float totals[chunk_side]{};
+  HalfTile<1, half_tile_vectors> tile;
+  tile.sum(gemm, panel, row, [&] { tile.move_to(totals, true); });
+  tile.move_to(totals, true);
+  float sums[chunk_side]{};
+  bool has_sums = false;
+  for (int64_t i = 0; i < panel.columns; ++i) {
+    if (__builtin_isfinite(totals[i])) continue;
+    if (!has_sums) LineAccess(chunk_side).store(sums_in_floats(gemm, panel, row), sums);
+    has_sums = true;
+    float sum[chunk_side]{sums[i]};
+    store_rows_for<Half>(gemm.types)(gemm, {sum, row, 1, panel.column + i, 1});
+  }
+}
+
+void multiply_halves(const Gemm& gemm) {
+  // Tiles differ by one row at most, since a low tile cannot hide the latency of its sums.
+  const int64_t tiles = parts_in(gemm.rows, half_tile_rows);
+  const int64_t height = parts_in(gemm.rows, tiles);
+  const int64_t tall_rows = gemm.rows - (height * tiles - gemm.rows) * (height - 1);
+  constexpr int64_t turn_bytes = f16_lanes * chunk_side * sizeof(Half);
+
+  const OverflowWatch watch;
+  for (int64_t column = 0; column < gemm.columns; column += chunk_side) {
+    HalfPanel panel(gemm, column);
+    panel.prefetch = reinterpret_cast<const char*>(panel.b);
+    if (gemm.next_b != nullptr) {
+      panel.prefetch = column + chunk_side < gemm.columns
+                           ? reinterpret_cast<const char*>(panel.b + chunk_side * gemm.b_rows)
+                           : reinterpret_cast<const char*>(gemm.next_b);
+      panel.prefetch_step = smaller(4 * line_floats, parts_in(turn_bytes, tiles));
+    }
+    multiply_half_tiles_of(height, gemm, panel, 0, tall_rows);
+    if (tall_rows < gemm.rows)
+      multiply_half_tiles_of(height - 1, gemm, panel, tall_rows, gemm.rows);
+  }
+  if (!OverflowWatch::saw_overflow()) return;
+  for (int64_t column = 0; column < gemm.columns; column += chunk_side) {
+    HalfPanel panel(gemm, column);
+    for (int64_t row = 0; row < gemm.rows; ++row) repair_row(gemm, panel, row);
+  }
+}
+
+}  // namespace
+}  // namespace tilewise::cpu
