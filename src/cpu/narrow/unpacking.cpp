@@ -78,7 +78,7 @@ class UnpackingGemm {
         narrow.unpack({&layout, panel, columns, group, groups, kernels.panel_width, floats});
         panel += layout.panel_bytes;
         const bool is_last = column + columns == block.columns;
-        kernels.gemm(
+        product_.machine().float_gemm.floats.multiply(
             {.rows = block.rows,
              .columns = columns,
              .depth = std::min(groups * group_rows, product_.depth() - first),

@@ -45,19 +45,17 @@ struct SeveralGroups {
   }
 };
 
-template <typename Access>
+template <typename Access, int Outputs>
 HWY_INLINE void store_strip(const DepthwiseRow& job, const Activation* activation, int64_t x,
-                            int64_t channel, Access access, Vector (&sums)[strip]) {
-  int64_t outputs = job.output_width - x;
-  optimization_barrier(outputs);
+                            int64_t channel, Access access, Vector (&sums)[Outputs]) {
   optimization_barrier(activation);  // or its bounds would hold two registers that the weights need
   const Vector low = splat(activation->low);
   const Vector high = splat(activation->high);
   float* output = job.output.data + x * job.output.pixel_stride + channel;
-  TILEWISE_UNROLL for (int out = 0; out < strip; ++out, step(output, job.output.pixel_stride)) {
-    if (out >= outputs) break;
-    access.store(clamp(sums[out], low, high), output);
-  }
+  for_each_output(sums, job.output_width - x, [&](Vector sum) {
+    access.store(clamp(sum, low, high), output);
+    step(output, job.output.pixel_stride);
+  });
 }
 
 /// Computes the vectors of channels in [first, end).
@@ -65,12 +63,12 @@ template <typename Method, typename Reader, typename Access>
 TILEWISE_KERNEL void depthwise_vectors(const DepthwiseRow& arguments, int64_t first, int64_t end,
                                        Access access) {
   const DepthwiseRow job = arguments;  // a copy, which no store can alias
-  for (int64_t x = 0; x < job.output_width; x += strip) {
+  for (int64_t x = 0; x < job.output_width; x += Method::outputs) {
     const int64_t first_x = x * job.stride - job.pad;
     const Method method(job, first_x);
     for (int64_t c = first; c < end; c += lanes) {
       const Vector bias = job.bias != nullptr ? access.load(job.bias + c) : hn::Zero(floats);
-      Vector sums[strip];
+      Vector sums[Method::outputs];
       TILEWISE_UNROLL for (Vector& sum : sums) sum = bias;
       const float* weights = job.weights + c * job.channel_weights;
       for (int64_t y = 0; y < job.kernel_rows; ++y) {
@@ -99,6 +97,12 @@ void depthwise_with(const DepthwiseRow& job) {
   const auto is = [&](int64_t width, int64_t stride) {
     return job.kernel_width == width && job.stride == stride && job.dilation == 1;
   };
+  if constexpr (HWY_ARCH_ARM && std::is_same_v<Reader, OwnChannels>) {
+    if (suits_short_strips(job.output_width)) {
+      if (is(3, 1)) return depthwise_strips<Sliding<3, 1, strip - 1>, Reader>(job);
+      if (is(3, 2)) return depthwise_strips<Sliding<3, 2, strip - 1>, Reader>(job);
+    }
+  }
   if (is(3, 1)) return depthwise_strips<Sliding<3, 1>, Reader>(job);
   if (is(3, 2)) return depthwise_strips<Sliding<3, 2>, Reader>(job);
   if constexpr (std::is_same_v<Reader, OwnChannels>) {

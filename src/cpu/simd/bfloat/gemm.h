@@ -56,7 +56,7 @@ constexpr GemmKernel bfloat_gemm_kernel(const char* name) {
           .depth_step = chunk_side,
           .speed = Engine::speed,
           .uses_tile_unit = Engine::tile_rows == chunk_side,
-          .floats = {pack_bfloat_panel, stage_lines<BFloat16>, multiply_bfloats<Engine>}};
+          .floats = {pack_bfloat_panel, stage_bfloats, multiply_bfloats<Engine>}};
 }
 
 }  // namespace

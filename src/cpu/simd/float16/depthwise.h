@@ -39,14 +39,14 @@ TILEWISE_KERNEL void convolve_strips(const DepthwiseRow& arguments, const RowPar
   const RowPart part = given;
   const Halves low = splat_half(part.low);
   const Halves high = splat_half(part.high);
-  for (int64_t x = 0; x < part.pixels; x += strip) {
+  for (int64_t x = 0; x < part.pixels; x += Method::outputs) {
     const int64_t first_x = (part.x + x) * job.stride - job.pad;
     const Method method(job, first_x);
     const Half* weights =
         reinterpret_cast<const Half*>(job.weights) + part.channel * job.channel_weights;
     for (int64_t c = 0; c < part.channels; c += f16_lanes) {
       const Halves bias = part.bias != nullptr ? load_as_halves(part.bias + c) : splat_half(0);
-      Halves sums[strip];
+      Halves sums[Method::outputs];
       TILEWISE_UNROLL for (Halves& sum : sums) sum = bias;
       const int64_t offset = first_x * job.input_pixel_stride + part.channel + c;
       for (int64_t y = 0; y < job.kernel_rows; ++y) {
@@ -57,12 +57,10 @@ TILEWISE_KERNEL void convolve_strips(const DepthwiseRow& arguments, const RowPar
       weights += job.channel_weights * f16_lanes;
 
       Half* target = part.target + x * part.target_stride + c;
-      int64_t outputs = part.pixels - x;
-      optimization_barrier(outputs);
-      TILEWISE_UNROLL for (int out = 0; out < strip; ++out, step(target, part.target_stride)) {
-        if (out >= outputs) break;
-        store_halves(at_most(high, at_least(low, sums[out])), target);
-      }
+      for_each_output(sums, part.pixels - x, [&](Halves sum) {
+        store_halves(at_most(high, at_least(low, sum)), target);
+        step(target, part.target_stride);
+      });
     }
   }
 }
@@ -78,6 +76,10 @@ void convolve_part_of(const DepthwiseRow& job, const RowPart& part) {
   const auto is = [&](int64_t width, int64_t stride) {
     return job.kernel_width == width && job.stride == stride && job.dilation == 1;
   };
+  if (suits_short_strips(part.pixels)) {
+    if (is(3, 1)) return convolve_strips<Sliding<3, 1, strip - 1>, Input>(job, part, read);
+    if (is(3, 2)) return convolve_strips<Sliding<3, 2, strip - 1>, Input>(job, part, read);
+  }
   if (is(3, 1)) return convolve_strips<Sliding<3, 1>, Input>(job, part, read);
   if (is(3, 2)) return convolve_strips<Sliding<3, 2>, Input>(job, part, read);
   if (is(5, 1)) return convolve_strips<Sliding<5, 1>, Input>(job, part, read);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cpu/simd/float16/vector.h"
-#include "cpu/simd/half/staging.h"
+#include "cpu/simd/half/chunk_cursor.h"
 #include "cpu/simd/half/store.h"
 
 namespace tilewise::cpu {
@@ -15,19 +15,6 @@ constexpr int half_tile_vectors = chunk_side / f16_lanes;
 /// A chunk of b is row after row.
 constexpr int64_t chunk_halves = chunk_side * chunk_side;
 
-void pack_half_panel(const float* rows, int64_t taps, int64_t depth, float* panel) {
-  const LineAccess whole(chunk_side);
-  auto* target = reinterpret_cast<Half*>(panel);
-  for (int64_t first = 0; first < depth; first += chunk_side) {
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      for (int64_t k = first; k < first + chunk_side; ++k, target += chunk_side) {
-        whole.store(k < depth ? whole.load(rows + (tap * depth + k) * chunk_side) : zero_line(),
-                    target);
-      }
-    }
-  }
-}
-
 struct HalfPanel {
   HalfPanel(const Gemm& gemm, int64_t first_column)
       : b(reinterpret_cast<const Half*>(gemm.b) + first_column * gemm.b_rows),
@@ -36,6 +23,9 @@ struct HalfPanel {
         stays_narrow(gemm.types.c == DType::f16 && columns % f16_lanes == 0 &&
                      (gemm.addend == nullptr || gemm.types.addend == DType::f16) &&
                      !has_function(gemm.activation)),
+        is_bare(gemm.types.c == DType::f32 && columns % f16_lanes == 0 && gemm.bias == nullptr &&
+                gemm.addend == nullptr && gemm.activation.low == -infinity &&
+                gemm.activation.high == infinity && !has_function(gemm.activation)),
         low(splat_half(gemm.activation.low)),
         high(splat_half(gemm.activation.high)) {
     const LineAccess access(columns);
@@ -50,6 +40,7 @@ struct HalfPanel {
   /// Whether the bias, the addend and the clamp are applied in float16 registers. Otherwise the
   /// totals go to store_rows().
   bool stays_narrow;
+  bool is_bare;  ///< the totals are the outputs, as in a Winograd convolution
   Halves low;
   Halves high;
   Half start[chunk_side];  ///< of the first segment
@@ -116,7 +107,8 @@ struct HalfTile {
     } else {
       TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = load_as_halves(b + v * f16_lanes);
     }
-    step(b, chunk_side);
+    b += chunk_side;
+    if constexpr (Vectors == 4) optimization_barrier(b);  // so that the load itself moves it on
     TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
       TILEWISE_UNROLL for (int r = 0; r < Rows; ++r)
           accumulate_lane<Lane>(sums[r][v], factors[r], row[v]);
@@ -149,6 +141,16 @@ struct HalfTile {
     optimization_barrier(totals);
     visit([&](Halves& sum, int r, int column) {
       sum.raw = nearest_halves(added_to(totals + r * chunk_side + column, sum));
+    });
+  }
+
+  void store_totals(const Gemm& gemm, const HalfPanel& panel, int64_t row, const float* totals) {
+    optimization_barrier(totals);
+    float* c[Rows];
+    TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) c[r] =
+        gemm.c[row + r] + gemm.c_offset + panel.column;
+    visit([&](Halves sum, int r, int column) {
+      store_octet(added_to(totals + r * chunk_side + column, sum), c[r] + column);
     });
   }
 
@@ -189,6 +191,8 @@ TILEWISE_KERNEL void multiply_half_tiles(const Gemm& gemm, HalfPanel& panel, int
     if (panel.stays_narrow) {
       if (has_totals) tile.take_in(totals);
       tile.store(gemm, panel, row);
+    } else if (panel.is_bare && has_totals) {
+      tile.store_totals(gemm, panel, row, totals);
     } else {
       tile.move_to(totals, has_totals);
       store_rows_for<Half>(gemm.types)(gemm, {totals, row, Rows, panel.column, panel.columns});

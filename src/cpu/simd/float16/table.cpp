@@ -1,6 +1,7 @@
 // Compiled once, for Arm's half-precision arithmetic.
 #include "cpu/simd/float16/depthwise.h"
 #include "cpu/simd/float16/gemm.h"
+#include "cpu/simd/float16/operands.h"
 #include "cpu/simd/float16/pool.h"
 
 namespace tilewise::cpu {
@@ -28,7 +29,7 @@ constinit const GemmKernel neon_f16_gemm{
     .panel_width = chunk_side,
     .depth_step = chunk_side,
     .speed = 2,
-    .floats = {pack_half_panel, stage_lines<Half>, multiply_halves}};
+    .floats = {pack_half_panel, stage_halves, multiply_halves}};
 
 constinit const Float16Kernels neon_f16_kernels{.product = &neon_f16_gemm,
                                                 .depthwise = depthwise_halves,

@@ -91,8 +91,13 @@ struct Octet {
 HWY_INLINE Octet widened(float16x8_t halves) {
   return {Vector(vcvt_f32_f16(vget_low_f16(halves))), Vector(vcvt_high_f32_f16(halves))};
 }
+/// It is in assembly because GCC puts a move between the two intrinsics.
 HWY_INLINE float16x8_t nearest_halves(const Octet& values) {
-  return vcvt_high_f16_f32(vcvt_f16_f32(values.low.raw), values.high.raw);
+  float16x8_t halves;
+  asm("fcvtn %0.4h, %1.4s\n\tfcvtn2 %0.8h, %2.4s"
+      : "=&w"(halves)
+      : "w"(values.low.raw), "w"(values.high.raw));
+  return halves;
 }
 
 HWY_INLINE Octet load_octet(const float* source) {
@@ -180,12 +185,10 @@ class LineAccess {
     });
   }
 
-  template <typename Narrow>
-  void stage(const float* source, Narrow* target) const {
+  void stage(const float* source, BFloat16* target) const {
     LineAccess(chunk_side).store(load(source), target);
   }
-  template <typename Narrow>
-  void stage(const Narrow* source, Narrow* target) const {
+  void stage(const BFloat16* source, BFloat16* target) const {
     for_each_octet([&](int first, int64_t count) {
       const bool is_whole = count >= Octet::size;
       vst1q_u16(&target[first].bits, is_whole ? vld1q_u16(&source[first].bits) : vdupq_n_u16(0));
@@ -196,7 +199,7 @@ class LineAccess {
  private:
   /// Calls `body(first, count)`, with the count of the values from `first` on.
   template <typename Body>
-  void for_each_octet(const Body& body) const {
+  HWY_INLINE void for_each_octet(const Body& body) const {
     if (HWY_LIKELY(count_ == chunk_side)) {
       TILEWISE_UNROLL for (int i = 0; i < chunk_side; i += Octet::size) body(i, Octet::size);
     } else {

@@ -1,34 +1,10 @@
-// Rounding a to 16-bit floats, in planes that have a line for each input. Staging an input that has
-// that type already is a mere copy.
+// The way through the staged planes of a, for the kernels whose panels go chunk by chunk.
 #pragma once
 
-#include "cpu/simd/half/line.h"
+#include "cpu/simd/chunks.h"
 
 namespace tilewise::cpu {
 namespace {
-
-template <typename Element, typename Narrow>
-HWY_INLINE void stage_inputs_of(const Gemm& gemm) {
-  const StagedInputs inputs = *gemm.staged;  // a copy, which no store can alias
-  const float* const* sources = gemm.a;
-  const int64_t offset = gemm.a_offset;
-  const int64_t last = (gemm.depth - 1) / chunk_side * chunk_side;
-  const LineAccess whole(chunk_side);
-  const LineAccess rest(gemm.depth - last);
-  for (int64_t input = 0; input < inputs.count; ++input) {
-    const auto* source = reinterpret_cast<const Element*>(sources[input]) + offset;
-    auto* line = reinterpret_cast<Narrow*>(inputs.planes + input * line_words);
-    for (int64_t k = 0; k < last; k += chunk_side, line += 2 * inputs.plane_words)
-      whole.stage(source + k, line);
-    rest.stage(source + last, line);
-  }
-}
-
-template <typename Narrow>
-TILEWISE_KERNEL void stage_lines(const Gemm& gemm) {
-  gemm.types.a == DType::f32 ? stage_inputs_of<float, Narrow>(gemm)
-                             : stage_inputs_of<Narrow, Narrow>(gemm);
-}
 
 /// Goes through the staged chunks of a tile's first row, in the order of b: a chunk of each tap,
 /// then the next chunk of each tap, and so on. Neighbouring inputs are `InputWords` apart.
