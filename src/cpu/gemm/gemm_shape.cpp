@@ -22,16 +22,26 @@ double dot_products_cost(const Machine& machine, const GemmShape& shape) {
 GemmTypes gemm_types_of(const Request& request) {
   return {.a = request.input(0).type,
           .addend = request.fusion.residual ? request.inputs.back().info.type : DType::f32,
-          .c = request.output().type};
+          .c = request.output().type,
+          .factors_fit_f16 = request.fusion.factors_fit_f16};
 }
 
 GemmKernels float_gemm_kernels(const Machine& machine, const GemmTypes& types,
                                bool has_trained_weights) {
+  if (has_halves(types)) return half_gemm_kernels(machine);
   GemmKernels kernels;
-  if (!has_bfloats(types)) kernels.push_back(&machine.float_gemm);
+  kernels.push_back(&machine.float_gemm);
   if (!has_trained_weights) return kernels;
   for (const GemmKernel* staged : machine.staged_kernels()) {
-    if (!has_bfloats(types) || staged->format == GemmFormat::bf16) kernels.push_back(staged);
+    if (staged->format != GemmFormat::f16 || types.factors_fit_f16) kernels.push_back(staged);
+  }
+  return kernels;
+}
+
+GemmKernels half_gemm_kernels(const Machine& machine) {
+  GemmKernels kernels;
+  for (const GemmKernel* staged : machine.staged_kernels()) {
+    if (is_half_format(staged->format)) kernels.push_back(staged);
   }
   return kernels;
 }
@@ -88,8 +98,8 @@ double cached_gemm_cost(const Machine& machine, const GemmShape& shape) {
       static_cast<double>(packed_column_floats(kernel, 1, shape.depth) * shape.columns) /
       floats_per_cycle;
   if (!is_staged(kernel)) return std::max(gemm_compute_cost(machine, shape), reading);
-  const bool is_fast = kernel.uses_tile_unit || machine.processor.has_fast_bfloat_dot;
-  if (!is_fast || shape.depth < chunk_side / 2) return HUGE_VAL;
+  const bool is_slow_dot = kernel.speed <= 2 && !machine.processor.has_fast_bfloat_dot;
+  if (is_slow_dot || shape.depth < chunk_side / 2) return HUGE_VAL;
   const auto sums = static_cast<double>(round_up(shape.rows, kernel.uses_tile_unit ? 16 : 1) *
                                         ceil_div(shape.columns, kernel.lanes));
   const double products = sums * static_cast<double>(round_up(shape.depth, kernel.depth_step)) /

@@ -1,7 +1,5 @@
 #include "cpu/recurrent/state_product.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "cpu/gemm/packed_matrices.h"
@@ -26,7 +24,7 @@ StateProduct::StateProduct(const Machine& machine, const GemmKernel& kernel, con
 }
 
 std::string StateProduct::packing() const {
-  return has_strips_ ? "strips" : std::string(packing_name(*kernel_, {}));
+  return has_strips_ ? "strips" : packing_name(*kernel_, {});
 }
 
 int64_t StateProduct::packed_floats() const {

@@ -2,17 +2,18 @@
 // Groups that fit in a vector go the same way, an input of each group at a time.
 #pragma once
 
+#include "cpu/simd/depthwise_window.h"
 #include "cpu/simd/epilogue.h"
 
 namespace tilewise::cpu {
 namespace {
 
-constexpr int strip = 8;
-
 /// One row of the image and one of the kernel, at one vector of channels.
 struct RowPair {
-  const float* pixels;  ///< under the first tap of the strip's first output, in the image or not
+  const float* pixels;
   const float* weights;
+
+  Vector weight(int64_t tap) const { return Whole::load(weights + tap * lanes); }
 };
 
 // A reader loads a pixel with one member of each group in all the lanes of that group.
@@ -44,87 +45,17 @@ struct SeveralGroups {
   }
 };
 
-/// For a known width and stride: loads each pixel once, for all the outputs that it reaches.
-template <int Width, int Stride>
-class Sliding {
- public:
-  Sliding(const DepthwiseRow& job, int64_t first_x) {
-    const auto bits_below = [](int64_t n) { return n <= 0 ? 0 : (1U << smaller(n, reach)) - 1; };
-    inside_ = bits_below(job.input_width - first_x) & ~bits_below(-first_x);
-  }
-
-  template <typename Read>
-  void add(const DepthwiseRow& job, RowPair rows, const Read& read, Vector (&sums)[strip]) const {
-    if (HWY_LIKELY((inside_ & middle) == middle)) return slide<middle>(job, rows, read, sums);
-    slide<0>(job, rows, read, sums);
-  }
-
- private:
-  static constexpr int reach = (strip - 1) * Stride + Width;
-  /// The pixels that the usual padding leaves alone. Most strips need not test for those.
-  static constexpr uint32_t middle = (1U << (reach - Width / 2)) - (1U << Width / 2);
-
-  template <uint32_t SurelyInside, typename Read>
-  void slide(const DepthwiseRow& job, RowPair rows, const Read& read, Vector (&sums)[strip]) const {
-    Vector weights[Width];
-    TILEWISE_UNROLL for (int tap = 0; tap < Width; ++tap) {
-      weights[tap] = Whole::load(rows.weights + tap * lanes);
-    }
-    uint32_t inside = inside_;
-    optimization_barrier(inside);
-    TILEWISE_UNROLL for (int i = 0; i < reach; ++i, step(rows.pixels, job.input_pixel_stride)) {
-      if (HWY_UNLIKELY(((SurelyInside | inside) >> i & 1) == 0)) continue;
-      const Vector pixel = read(rows.pixels);
-      TILEWISE_UNROLL for (int out = 0; out < strip; ++out) {
-        const int tap = i - out * Stride;
-        if (tap >= 0 && tap < Width) accumulate(sums[out], pixel, weights[tap]);
-      }
-    }
-  }
-
-  uint32_t inside_;  // a bit for each pixel under the strip
-};
-
-/// For any width, stride and dilation.
-class TapByTap {
- public:
-  TapByTap(const DepthwiseRow& /*job*/, int64_t first_x) : first_x_(first_x) {}
-
-  template <typename Read>
-  void add(const DepthwiseRow& job, RowPair rows, const Read& read, Vector (&sums)[strip]) const {
-    const int64_t leap = job.stride * job.input_pixel_stride;
-    for (int64_t tap = 0; tap < job.kernel_width; ++tap) {
-      const Vector weight = Whole::load(rows.weights + tap * lanes);
-      const float* pixel = rows.pixels + tap * job.dilation * job.input_pixel_stride;
-      int64_t x = first_x_ + tap * job.dilation;
-      TILEWISE_UNROLL for (Vector& sum : sums) {
-        if (HWY_LIKELY(static_cast<uint64_t>(x) < static_cast<uint64_t>(job.input_width))) {
-          sum = hn::MulAdd(read(pixel), weight, sum);
-        }
-        step(pixel, leap);
-        x += job.stride;
-        optimization_barrier(x);
-      }
-    }
-  }
-
- private:
-  int64_t first_x_;
-};
-
-template <typename Access>
+template <typename Access, int Outputs>
 HWY_INLINE void store_strip(const DepthwiseRow& job, const Activation* activation, int64_t x,
-                            int64_t channel, Access access, Vector (&sums)[strip]) {
-  int64_t outputs = job.output_width - x;
-  optimization_barrier(outputs);
+                            int64_t channel, Access access, Vector (&sums)[Outputs]) {
   optimization_barrier(activation);  // or its bounds would hold two registers that the weights need
   const Vector low = splat(activation->low);
   const Vector high = splat(activation->high);
   float* output = job.output.data + x * job.output.pixel_stride + channel;
-  TILEWISE_UNROLL for (int out = 0; out < strip; ++out, step(output, job.output.pixel_stride)) {
-    if (out >= outputs) break;
-    access.store(clamp(sums[out], low, high), output);
-  }
+  for_each_output(sums, job.output_width - x, [&](Vector sum) {
+    access.store(clamp(sum, low, high), output);
+    step(output, job.output.pixel_stride);
+  });
 }
 
 /// Computes the vectors of channels in [first, end).
@@ -132,18 +63,18 @@ template <typename Method, typename Reader, typename Access>
 TILEWISE_KERNEL void depthwise_vectors(const DepthwiseRow& arguments, int64_t first, int64_t end,
                                        Access access) {
   const DepthwiseRow job = arguments;  // a copy, which no store can alias
-  for (int64_t x = 0; x < job.output_width; x += strip) {
+  for (int64_t x = 0; x < job.output_width; x += Method::outputs) {
     const int64_t first_x = x * job.stride - job.pad;
     const Method method(job, first_x);
     for (int64_t c = first; c < end; c += lanes) {
       const Vector bias = job.bias != nullptr ? access.load(job.bias + c) : hn::Zero(floats);
-      Vector sums[strip];
+      Vector sums[Method::outputs];
       TILEWISE_UNROLL for (Vector& sum : sums) sum = bias;
       const float* weights = job.weights + c * job.channel_weights;
       for (int64_t y = 0; y < job.kernel_rows; ++y) {
         const float* pixels = job.input_rows[y] + first_x * job.input_pixel_stride + c;
         for (int64_t member = 0; member < Reader::members(job); ++member) {
-          method.add(job, {pixels, weights}, Reader::of(job, member, access), sums);
+          method.add(job, RowPair{pixels, weights}, Reader::of(job, member, access), sums);
           weights += job.kernel_width * lanes;
         }
       }
@@ -166,6 +97,12 @@ void depthwise_with(const DepthwiseRow& job) {
   const auto is = [&](int64_t width, int64_t stride) {
     return job.kernel_width == width && job.stride == stride && job.dilation == 1;
   };
+  if constexpr (HWY_ARCH_ARM && std::is_same_v<Reader, OwnChannels>) {
+    if (suits_short_strips(job.output_width)) {
+      if (is(3, 1)) return depthwise_strips<Sliding<3, 1, strip - 1>, Reader>(job);
+      if (is(3, 2)) return depthwise_strips<Sliding<3, 2, strip - 1>, Reader>(job);
+    }
+  }
   if (is(3, 1)) return depthwise_strips<Sliding<3, 1>, Reader>(job);
   if (is(3, 2)) return depthwise_strips<Sliding<3, 2>, Reader>(job);
   if constexpr (std::is_same_v<Reader, OwnChannels>) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/simd/bfloat/operands.h"
-#include "cpu/simd/bfloat/store.h"
+#include "cpu/simd/half/store.h"
 
 namespace tilewise::cpu {
 namespace {
