@@ -78,7 +78,11 @@ class ThreadPool::WorkerGroup {
     if (to_leave > 0) {
       spin_until([this] { return unclaimed_tasks() == 0; });
       wait_for_workers();
-      work(task, 0, 0);  // what no worker on a fast core has come for
+      if (unclaimed_tasks() > 0) {
+        has_no_fast_thread_ = true;
+        announce();
+        work(task, 0, 0);
+      }
     }
     task_ = nullptr;
     wait_for_workers();
@@ -130,9 +134,12 @@ class ThreadPool::WorkerGroup {
     while (!spin_until([this] { return entered_ == 0; })) std::this_thread::yield();
   }
 
-  int64_t tasks_to_leave() const {
+  int64_t tasks_to_leave() {
     if (!cores_.topology.is_mixed()) return 0;
-    return cores_.topology.tasks_to_leave(cores_.current(), static_cast<int>(shares_.size()));
+    const int64_t count =
+        cores_.topology.tasks_to_leave(cores_.current(), static_cast<int>(shares_.size()));
+    if (count == 0 && has_no_fast_thread_) has_no_fast_thread_ = false;
+    return has_no_fast_thread_ ? 0 : count;
   }
 
   int64_t unclaimed_tasks() const {
@@ -163,6 +170,9 @@ class ThreadPool::WorkerGroup {
   alignas(64) std::atomic<uint64_t> generation_ = 0;
   std::atomic<const Task*> task_ = nullptr;
   std::atomic<bool> stopping_ = false;
+  /// From when none came for the last tasks of a job until one enters again. Slow threads then
+  /// leave no tasks.
+  std::atomic<bool> has_no_fast_thread_ = false;
   alignas(64) std::atomic<int> entered_ = 0;
   alignas(64) std::atomic<int> sleepers_ = 0;
   std::mutex sleep_mutex_;

@@ -42,11 +42,12 @@ Fraction fraction_of(float scale) {
 /// From the products of a and b to the output, whose whole range it allows.
 Rescaling rescaling_by(Fraction scale, const TensorInfo& a, const TensorInfo& b,
                        const TensorInfo& output) {
-  const int shift = fractional_bits(a) + fractional_bits(b) - fractional_bits(output);
+  int shift = fractional_bits(a) + fractional_bits(b) - fractional_bits(output);
+  for (; shift < 0 && std::fmod(scale.denominator, 2) == 0; ++shift) scale.denominator /= 2;
   const double multiplier = std::ldexp(scale.numerator, std::max(-shift, 0));
   require(multiplier <= largest_multiplier && scale.denominator <= largest_divisor,
           "the scale comes to {} / {} in the output's steps, but may be at most 2^19 / 2^30 in "
-          "either term",
+          "either term: round it to a fraction with a smaller numerator",
           multiplier, scale.denominator);
   return {.multiplier = static_cast<int32_t>(multiplier),
           .divisor = static_cast<int32_t>(scale.denominator),

@@ -16,14 +16,9 @@ ResponseWindow::ResponseWindow(const LocalResponseNorm& op, const Dims& shape) :
     const auto axis = static_cast<int>(each);
     before[axis] = std::min((op.size - 1) / 2, shape[axis] - 1);
     after[axis] = std::min(op.size / 2, shape[axis] - 1);
+    terms *= std::min(before[axis] + 1 + after[axis], shape[axis]);
     factor /= static_cast<double>(op.size);
   }
-}
-
-int64_t ResponseWindow::terms() const {
-  int64_t count = 1;
-  for (int axis = 0; axis < before.size(); ++axis) count *= before[axis] + 1 + after[axis];
-  return count;
 }
 
 TensorInfo output_of(const LocalResponseNorm& op, Infos inputs) {

@@ -9,8 +9,7 @@ struct ResponseWindow {
   ResponseWindow(const LocalResponseNorm& op, const Dims& shape);
 
   /// The most elements of the input that a sum has.
-  int64_t terms() const;
-
+  int64_t terms = 1;
   /// How far it reaches along each axis, which is never further than the axis is long.
   Dims before = Dims::filled(4, 0);
   Dims after = Dims::filled(4, 0);

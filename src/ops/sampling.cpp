@@ -90,8 +90,9 @@ Taps crop_taps(const CropAndResize& op, float first, float last, int64_t sample,
   const float end = last * edge;
   const float steps = count > 1 ? static_cast<float>(sample) : 0.5F;
   const float step = (end - start) / static_cast<float>(std::max<int64_t>(count - 1, 1));
-  // No rounding may carry a sample out of its box, which may end at the edge of the image.
-  const float place = std::clamp(start + steps * step, std::min(start, end), std::max(start, end));
+  // No rounding may carry a sample off the end of its box, which may be the edge of the image.
+  const float unbounded = count > 1 && sample == count - 1 ? end : start + steps * step;
+  const float place = std::clamp(unbounded, std::min(start, end), std::max(start, end));
   Taps taps;
   if (!std::isfinite(step) || place < 0 || place > edge) return taps;
   const int64_t below = std::min(static_cast<int64_t>(place), size - 1);

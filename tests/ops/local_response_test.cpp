@@ -3,6 +3,7 @@
 
 #include "harness/differential.h"
 #include "harness/expect.h"
+#include "ops/local_response.h"
 
 namespace tilewise::test {
 namespace {
@@ -27,6 +28,10 @@ TEST(LocalResponseNorm, AWindowReachesIntoTheRowsOfOtherTasks) {
       .size = 3, .alpha = 2, .region = LocalResponseNorm::Region::within_map};
   EXPECT_THAT(check(r, {op, {r.floats({1, 1, 70, 70})}, 1e-6}), ran("planar", false));
   EXPECT_THAT(check(r, {op, {r.floats({1, 70, 1, 70})}, 1e-6}), ran("pixels"));
+}
+
+TEST(LocalResponseNorm, AWindowCountsOnlyAsFarAsTheAxisIsLong) {
+  EXPECT_EQ(ResponseWindow({.size = int64_t{1} << 40}, {1, 8200, 1, 1}).terms, 8200);
 }
 
 TEST(LocalResponseNorm, OpenclTakesHalves) {

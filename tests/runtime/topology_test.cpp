@@ -125,5 +125,18 @@ TEST(ThreadPoolOnMixedCores, TheCallerFinishesIfNoThreadIsOnAFastCore) {
   }
 }
 
+TEST(ThreadPoolOnMixedCores, SlowThreadsShareTheLastTasksIfNoneIsOnAFastCore) {
+  const cpu::ThreadPool pool(2, {}, made_up_cores<slow_core, slow_core>());
+  std::atomic<int> started = 0;
+  std::atomic<int> met = 0;
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
+  pool.parallel_for(2, [&](int64_t /*task*/, int /*worker*/) {
+    ++started;
+    while (started < 2 && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+    met += started == 2 ? 1 : 0;
+  });
+  EXPECT_EQ(met, 2);
+}
+
 }  // namespace
 }  // namespace tilewise::test

@@ -102,7 +102,7 @@ class ResponseRows {
 
 Offers offers(const Machine& machine, const LocalResponseNorm& op, const Request& request) {
   const TensorInfo& x = request.input(0);
-  if (ResponseWindow(op, x.shape).terms() > most_response_terms) return {};
+  if (ResponseWindow(op, x.shape).terms > most_response_terms) return {};
   const auto offer_for = [&](const char* name, int axis, auto* configure) {
     const Layout layout = Layout::innermost(axis);
     Offer offer = sole_offer(machine, name, {layout}, layout, configure)[0];

@@ -24,7 +24,7 @@ double operations_per_element(const Operator& op, const Dims& input) {
   if (const auto* align = std::get_if<RoiAlign>(&op))
     return align->samples > 0 ? area(align->samples, align->samples) : area(input[2], input[3]);
   if (const auto* norm = std::get_if<LocalResponseNorm>(&op))
-    return static_cast<double>(ResponseWindow(*norm, input).terms());
+    return static_cast<double>(ResponseWindow(*norm, input).terms);
   return std::holds_alternative<NonMaxSuppression>(op) ? static_cast<double>(input[1]) : 1;
 }
 

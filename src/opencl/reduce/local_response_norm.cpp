@@ -29,7 +29,7 @@ void build_local_response_norm(Launches& launches, const Request& request) {
 }  // namespace
 
 Offers offers(const Gpu& gpu, const LocalResponseNorm& op, const Request& request) {
-  if (ResponseWindow(op, request.input(0).shape).terms() > most_response_terms) return {};
+  if (ResponseWindow(op, request.input(0).shape).terms > most_response_terms) return {};
   return sole_offer(gpu, {"pixels"}, build_local_response_norm);
 }
 

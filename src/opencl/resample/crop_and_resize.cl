@@ -15,7 +15,8 @@ INLINE Place place_of(float first, float last, int sample, int count, int size, 
   const float start = first * edge;
   const float end = last * edge;
   const float step = divide(end - start, max(count - 1, 1));
-  const float unbounded = start + (count > 1 ? sample : 0.5f) * step;
+  const float unbounded =
+      count > 1 && sample == count - 1 ? end : start + (count > 1 ? sample : 0.5f) * step;
   const float place = fmin(fmax(unbounded, fmin(start, end)), fmax(start, end));
   if (!isfinite(step) || place < 0 || place > edge) return (Place){-1, 0};
   const int below = min(convert_int_sat(place), size - 1);

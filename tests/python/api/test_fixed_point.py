@@ -69,6 +69,12 @@ def test_a_product_in_fixed_point_has_the_format_of_a_or_the_one_given(device):
         assert_identical(y.values.numpy(), expected)
 
 
+def test_the_limit_of_a_scale_holds_in_lowest_terms():
+    one = np.int16([1])
+    y = ops.scaled_multiply(ops.fixed_point(one, 0), 2 * one, 33 / 65536, fractional_bits=15)
+    assert_identical(y.values, np.int16([33]))
+
+
 def correlated(x, w, pad, stride=1):
     padded = np.pad(x.astype(np.int64), [(0, 0), (0, 0), (pad, pad), (pad, pad)])
     windows = sliding_window_view(padded, w.shape[2:], (2, 3))[:, :, ::stride, ::stride]

@@ -145,6 +145,14 @@ def test_crop_and_resize_agrees_with_onnx_runtime(mode, onnx_mode, size):
 
 
 @pytest.mark.parametrize("device", [*DEVICES, "opencl"])
+def test_a_crop_ends_exactly_on_the_edge_of_its_box(device):
+    x = np.ones((1, 1, 30, 2), np.float32)
+    x[:, :, -2] = np.nan
+    y = ops.crop_and_resize(x, np.float32([[0, 0, 1, 1]]), np.int32([0]), (28, 2), device=device)
+    assert y[0, 0, -1].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("device", [*DEVICES, "opencl"])
 @pytest.mark.parametrize(
     ("region", "axes"), [("across_maps", [1]), ("within_row", [3]), ("within_map", [2, 3])]
 )
