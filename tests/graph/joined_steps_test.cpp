@@ -60,7 +60,7 @@ struct Block {
   }
 
   void finish(Request request) {
-    latest = r.strides(result.info(), image_layout);
+    latest = r.strides(result.info(), result.info().rank() == 4 ? image_layout : Layout{});
     request.outputs = {latest};
     requests.push_back(request);
   }
