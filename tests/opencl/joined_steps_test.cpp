@@ -31,7 +31,7 @@ Tensor run_joined(const Accelerator& device, const Offer& offer, const std::vect
 }
 
 Tensor laid_out(const Tensor& tensor, const TensorInfo& info) {
-  const Tensor copy(info);
+  Tensor copy(info);
   Device::open("cpu").configure(Copy{}, {tensor.info()}).run({tensor}, {copy});
   return copy;
 }
