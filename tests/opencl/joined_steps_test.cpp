@@ -4,6 +4,7 @@
 #include "harness/expect.h"
 #include "harness/guarded.h"
 #include "harness/random.h"
+#include "opencl/driver/context.h"
 #include "runtime/open_backend.h"
 #include "runtime/run/transfer.h"
 
@@ -34,6 +35,12 @@ Tensor laid_out(const Tensor& tensor, const TensorInfo& info) {
   Tensor copy(info);
   Device::open("cpu").configure(Copy{}, {tensor.info()}).run({tensor}, {copy});
   return copy;
+}
+
+/// Mesa 22 allows every kernel fewer work-items than the two convolutions need, so they stay apart.
+bool allows_large_groups() {
+  const auto context = opencl::Context::of_device(opencl::all_hardware().at(0).device);
+  return context->program({"pack"}, {}).largest_group >= 256;
 }
 
 struct ExpandedBlock {
@@ -108,6 +115,7 @@ void check_residual(Random& r, const Dims& input, int64_t channels, int64_t grou
 using OpenclJoinedSteps = OnOpencl;
 
 TEST_F(OpenclJoinedSteps, APointwiseAndADepthwiseConvolutionAgreeWithTheReference) {
+  if (!allows_large_groups()) GTEST_SKIP() << "the driver's work-groups are too small";
   sweep(60, [](Random& r, int seed) {
     // Each size of kernel has one type and activation, since each mixture is a program.
     const int64_t taps = 3 + 2 * (seed % 3);
@@ -138,8 +146,9 @@ using OpenclKernelsOfJoinedSteps = OnOpencl;
 
 TEST_F(OpenclKernelsOfJoinedSteps, RunOnTheirOwn) {
   Random r(0);
-  check_expanded_block(
-      r, {.input = {1, 4, 3, 4}, .channels = 12, .taps = 3, .pads = 1, .type = DType::f16});
+  if (allows_large_groups())
+    check_expanded_block(
+        r, {.input = {1, 4, 3, 4}, .channels = 12, .taps = 3, .pads = 1, .type = DType::f16});
   check_residual(r, {1, 16, 2, 3}, 6);
 }
 
@@ -169,7 +178,8 @@ TEST_F(OpenclJoinedSteps, APlanJoinsThemUnlessAnotherStepReadsTheTensorBetween) 
     EXPECT_TRUE(agrees(actual[0], expected[0], 4e-6));
     EXPECT_TRUE(agrees(actual[1], expected[1], 0));
     const std::vector<StepReport> steps = model.plan(inputs).steps;
-    EXPECT_EQ(std::ranges::count(steps, "Conv2d", &StepReport::op), is_shown ? 2 : 1);
+    EXPECT_EQ(std::ranges::count(steps, "Conv2d", &StepReport::op),
+              is_shown || !allows_large_groups() ? 2 : 1);
     EXPECT_EQ(std::ranges::count(steps, "QuantizedBinary", &StepReport::op), is_shown ? 1 : 0);
   }
 }
