@@ -14,6 +14,7 @@
 #include "opencl/quantized/quantized.h"
 #include "opencl/tuning.h"
 #include "ops/movement.h"
+#include "ops/quantized.h"
 
 namespace tilewise::opencl {
 namespace {
@@ -126,13 +127,16 @@ class OpenclBackend final : public Backend, public Accelerator, public Mapping {
   }
 
   std::optional<Offer> joint_offer(std::span<const Request> requests) const override {
+    // A stored winner takes effect, which it can do only for a step on its own.
+    const auto is_tuned = [&](const Request& each) {
+      return is_kind_of<Conv2d>(each.op) && tuning_.has_winner(each);
+    };
+    if (std::ranges::any_of(requests, is_tuned)) return std::nullopt;
     if (is_any<Conv2d>(requests[0].op)) return pointwise_depthwise_offer(gpu_, requests);
     if (!is_any<Quantized<Conv2d>>(requests[0].op)) return squeeze_excite_offer(gpu_, requests);
-    Offers offers = residual_product_offers(gpu_, requests);
+    const Offers offers = residual_product_offers(gpu_, requests);
     if (offers.empty()) return std::nullopt;
-    tuning_.mark_winner(requests[0], offers);
-    const auto rank = [](const Offer& offer) { return std::pair(!offer.is_tuned, offer.cost); };
-    Offer best = std::ranges::min(offers, {}, rank);
+    Offer best = std::ranges::min(offers, {}, &Offer::cost);
     best.cost = -Gpu::launch_cycles;
     return best;
   }

@@ -40,6 +40,11 @@ void Tuning::mark_winner(const Request& request, Offers& offers) const {
   }
 }
 
+bool Tuning::has_winner(const Request& request) const {
+  const auto lock = lock_unless_forked(mutex_);
+  return !winners_.empty() && winners_.contains(key(request));
+}
+
 void Tuning::remember(const std::string& key, const std::string& offer) {
   const auto lock = lock_unless_forked(mutex_);
   read();

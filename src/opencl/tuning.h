@@ -20,6 +20,7 @@ class Tuning {
 
   /// A winner that is not among the offers, as under other options or limits, counts for nothing.
   void mark_winner(const Request& request, Offers& offers) const;
+  bool has_winner(const Request& request) const;
   /// Keeps what other processes have stored in the meantime. Throws if it cannot be written.
   void remember(const std::string& key, const std::string& offer);
 

@@ -17,8 +17,9 @@ constexpr uint32_t arm_id = 0x13B5;
 constexpr uint32_t intel_id = 0x8086;
 constexpr uint32_t nvidia_id = 0x10DE;
 
-opencl::Tiling default_tiling(const opencl::ComputeUnits& units, int64_t rows, int64_t depth,
-                              int64_t columns, bool allows_half_sums = false) {
+std::vector<opencl::Tiling> tilings_on(const opencl::ComputeUnits& units, int64_t rows,
+                                       int64_t depth, int64_t columns,
+                                       bool allows_half_sums = false) {
   const opencl::Gpu gpu{
       .context = nullptr,
       .limits = {.work_group = 256, .local_memory = 32 << 10, .allocation = 1 << 30},
@@ -29,7 +30,20 @@ opencl::Tiling default_tiling(const opencl::ComputeUnits& units, int64_t rows, i
                                  .output_size = {1, rows},
                                  .parts = {opencl::pointwise(1, rows)},
                                  .allows_half_sums = allows_half_sums};
-  return std::ranges::min(opencl::tilings_for(gpu, conv, true), {}, &opencl::Tiling::cost);
+  return opencl::tilings_for(gpu, conv, true);
+}
+
+template <typename... Arguments>
+opencl::Tiling default_tiling(const Arguments&... arguments) {
+  return std::ranges::min(tilings_on(arguments...), {}, &opencl::Tiling::cost);
+}
+
+/// Tuning files name splits that are bounded by the driver's own count.
+TEST(OpenclDefaultTile, IntelsSubslicesOfferTheSplitsOfTheirExecutionUnits) {
+  const auto count_on = [](uint32_t vendor) {
+    return tilings_on(opencl::compute_units_of(true, vendor, 96), 392, 4608, 512).size();
+  };
+  EXPECT_EQ(count_on(intel_id), count_on(amd_id));
 }
 
 TEST(OpenclDefaultTile, KeepsItsSumsInTheRegistersOfEachKindOfGpu) {

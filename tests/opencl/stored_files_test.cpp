@@ -101,6 +101,22 @@ TEST_F(OpenclStoredFiles, EachWinnerOfATuningFileTakesEffect) {
   }
 }
 
+TEST_F(OpenclStoredFiles, AStepThatHasAWinnerIsNotJoinedWithAnother) {
+  Random r(0);
+  Graph graph;
+  const Value x = graph.input("x", DType::f32, {1, 8, 7, 7});
+  const Value wide = graph.add(Conv2d{}, {x, graph.constant(r.floats({16, 8, 1, 1}))});
+  graph.output("y", graph.add(Conv2d{.pads = 3, .groups = 16},
+                              {wide, graph.constant(r.floats({16, 1, 7, 7}))}));
+  store("tuning", device_key(),
+        "Conv2d float32[1,8,7,7] =float32[16,8,1,1] -> float32[1,16,7,7] stride 1x1 dilation 1x1"
+        "\tgemm/64x32x16\n");
+  const ScopedVariable cache("TILEWISE_CACHE_DIR", folder);
+  const PlanReport plan = Model(graph, {"opencl:0"}).plan({{"x", r.floats({1, 8, 7, 7})}});
+  EXPECT_EQ(std::ranges::count(plan.steps, "Conv2d", &StepReport::op), 2);
+  EXPECT_EQ(std::ranges::count(plan.steps, "64x32x16", &StepReport::variant), 1);
+}
+
 /// The key holds the source, so a program is found again for as long as its kernel is unchanged.
 TEST_F(OpenclStoredFiles, AProgramIsFoundUnderItsKey) {
   const std::string key = device_key() + "\n-cl-std=CL1.2 -w\n#define ROWS 4\nkernel void k() {}";

@@ -238,7 +238,7 @@ std::vector<Tiling> tilings_for(const Gpu& gpu, const Convolution& conv, bool ma
     const int64_t groups = ceil_div(outputs, tile.rows * tile.columns);
     for (int64_t splits = 2; may_split && splits <= 64; splits *= 2) {
       if (splits * 2 * gemm_depth_step > deepest(conv) || splits * outputs > gpu.scratch_floats() ||
-          splits * groups > 16 * gpu.compute_units) {
+          splits * groups > 16 * gpu.compute_units * gpu.units.reported_per_unit) {
         break;
       }
       add(tile, splits);

@@ -16,7 +16,8 @@ struct ComputeUnits {
   /// A wait for memory that only other work-groups can fill, in the cycles of Gpu::lanes lanes. So
   /// it is shorter on a narrower unit.
   double wait_cycles = 0;
-  double half_speedup = 1;  ///< of multiply-adds in float16 over those in float32
+  double half_speedup = 1;        ///< of multiply-adds in float16 over those in float32
+  int64_t reported_per_unit = 1;  ///< the driver's compute units in each of these
 };
 
 /// From CL_DEVICE_VENDOR_ID and CL_DEVICE_MAX_COMPUTE_UNITS.

@@ -114,10 +114,12 @@ std::shared_ptr<Queue> Context::queue(bool timed) {
                            [&](const Queue& idle) { return idle.is_timed() == timed; });
   if (lent == idle_queues_.end()) lent = idle_queues_.emplace(lent, new_queue(timed), timed);
   lent_queues_.splice(lent_queues_.end(), idle_queues_, lent);
+  const uint64_t releases = releases_;
   lock.unlock();
-  return {&*lent, [self = shared_from_this(), lent](Queue* returned) {
+  return {&*lent, [self = shared_from_this(), lent, releases](Queue* returned) {
             returned->reset();
             const std::lock_guard returning(self->mutex_);
+            if (self->releases_ != releases) returned->release_command_buffers();
             self->idle_queues_.splice(self->idle_queues_.begin(), self->lent_queues_, lent);
           }};
 }
@@ -173,6 +175,7 @@ void Context::keep(Spare spare) {
     spares_.pop_back();
   }
   if (spares_.size() == count) return;
+  ++releases_;
   // Or a command buffer might keep the driver from freeing the memory.
   for (Queue& idle : idle_queues_) idle.release_command_buffers();
 }
@@ -181,6 +184,7 @@ void Context::release_spares() {
   if (!may_release()) return;
   const std::lock_guard lock(mutex_);
   spares_.clear();
+  ++releases_;
   for (Queue& idle : idle_queues_) {
     idle.release_command_buffers();
     idle.release_kernels();

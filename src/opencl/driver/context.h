@@ -57,6 +57,9 @@ class Context : public std::enable_shared_from_this<Context> {
   std::list<Queue> idle_queues_;
   std::list<Queue> lent_queues_;
   std::vector<Spare> spares_;  // the most recent first
+  /// How often buffers have gone back to the driver. A queue that was on loan meanwhile drops its
+  /// command buffers when it returns.
+  uint64_t releases_ = 0;
   std::unordered_map<std::string, std::weak_ptr<const Buffer>> tables_;
   size_t next_sweep_ = 0;  // a number of tables
 };

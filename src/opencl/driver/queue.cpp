@@ -38,6 +38,9 @@ void Queue::launch(const CompiledProgram& program, std::span<const std::byte> pa
                           {tensors.begin(), tensors.end()},
                           groups,
                           group_size});
+    // Each recorded launch has a kernel object of its own, and the device idles until they go.
+    constexpr size_t most_held_back = 512;
+    if (held_back_.size() == most_held_back) enqueue_held_back();
     return;
   }
   enqueue_held_back();
