@@ -143,6 +143,28 @@ TEST_F(Float16ModelsOnArm, StoreNarrowTensorsAndCastNothing) {
   EXPECT_THAT(writers_of(DType::f16, graph, options), testing::SizeIs(3));
 }
 
+TEST_F(Float16ModelsOnArm, RunAModelThatIsInFloat16) {
+  const auto halves = [&](const Dims& shape) {
+    return compute(Cast{DType::f16}, {random.floats(shape)});
+  };
+  Graph narrow;
+  const Value input = narrow.input("x", DType::f16, {1, 16, 6, 64});
+  const Value features =
+      narrow.add(Conv2d{.activation = Relu{}},
+                 {input, narrow.constant(halves({24, 16, 1, 1})), narrow.constant(halves({24}))});
+  const Value rows = narrow.add(Binary{Binary::Function::multiply},
+                                {features, narrow.constant(halves({24, 1, 1}))});
+  narrow.output("y", narrow.add(MatMul{}, {rows, narrow.constant(halves({64, 72})),
+                                           narrow.constant(halves({72}))}));
+  const Inputs inputs{{"x", halves({1, 16, 6, 64})}};
+  const Model model(narrow, options);
+  EXPECT_TRUE(agrees(model.run(inputs)[0], Model(narrow).run(inputs)[0], 4e-3));
+  for (const StepReport& step : model.plan(inputs).steps) {
+    EXPECT_EQ(step.outputs[0].type, DType::f16) << step.op;
+    EXPECT_NE(step.algorithm, "reference") << step.op;
+  }
+}
+
 TEST_F(Float16ModelsOnArm, LeaveWeightsBeyondTheRangeToFloats) {
   const Value large = pointwise(pointwise(x, 3), 32, 1e6F);
   EXPECT_LT(error_of(pointwise(large, 32, 1e-7F)), 1e-5);

@@ -85,6 +85,29 @@ TEST_F(SmeProducts, ANanPassesAClampAndSpoilsNoOtherRow) {
 
 #ifdef __aarch64__
 
+/// The procedure call standard lets a caller leave ZA dormant, for whoever needs it to save.
+TEST_F(SmeProducts, SaveTheDormantTilesOfACaller) {
+  const int64_t slice_bytes = cpu_features().sme_vector_bytes;
+  std::vector<uint8_t> saved(4 * slice_bytes, 0xFF);
+  const struct alignas(16) {
+    void* buffer;
+    uint64_t slices;
+  } lazy_save{saved.data(), 3};
+  const cpu::GemmKernel* kernel =
+      cpu::gemm_kernels(cpu::neon_kernels, {cpu::GemmFormat::f32_outer})[0];
+  const cpu::StagedInputs no_inputs;
+
+  // SMSTART ZA, which clears it, and TPIDR2_EL0, as an assembler without SME takes them.
+  asm volatile(".inst 0xD503457F\n\tmsr s3_3_c13_c0_5, %0" : : "r"(&lazy_save) : "memory");
+  kernel->floats.multiply({.staged = &no_inputs});
+  const void* pending = nullptr;
+  asm volatile("mrs %0, s3_3_c13_c0_5" : "=r"(pending) : : "memory");
+
+  EXPECT_EQ(pending, nullptr);
+  EXPECT_EQ(std::ranges::count(saved, 0), 3 * slice_bytes);
+  EXPECT_EQ(saved.back(), 0xFF);
+}
+
 TEST(InOrderGemm, IsTakenOnSuchCoresAlone) {
   const cpu::GemmKernel* first = cpu::gemm_kernels(cpu::neon_kernels, {cpu::GemmFormat::f32})[0];
   EXPECT_EQ(first, fastest_core().is_in_order ? &cpu::in_order_gemm : &cpu::neon_gemm);

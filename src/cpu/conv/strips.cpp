@@ -88,11 +88,12 @@ class PointwiseRow {
     const float** a = inputs_.in(call.workspace, worker);
     const float** addend = a + conv.x.output;
     float** c = outputs_.in(call.workspace, worker);
-    for (int64_t x = 0; x < conv.x.output; ++x) {
-      a[x] = advanced(input.data, x * input.pixel_stride, conv.types.a);
-      addend[x] = advanced(residual.data, x * residual.pixel_stride, conv.types.addend);
-      c[x] = advanced(output.data, x * output.pixel_stride, conv.types.c);
-    }
+    const auto list = [width = conv.x.output](auto row, DType type, auto** table) {
+      for (int64_t x = 0; x < width; ++x) table[x] = advanced(row.data, x * row.pixel_stride, type);
+    };
+    list(input, conv.types.a, a);
+    list(output, conv.types.c, c);
+    if (residual.data != nullptr) list(residual, conv.types.addend, addend);
     const Gemm gemm{.rows = conv.x.output,
                     .columns = conv.group_outputs,
                     .depth = conv.group_inputs,

@@ -73,7 +73,7 @@ class Sliding {
     optimization_barrier(inside);
     TILEWISE_UNROLL for (int i = 0; i < reach; ++i) {
       const auto* address = next_pixel(rows.pixels, i, job.input_pixel_stride);
-      if (HWY_UNLIKELY(((SurelyInside | inside) >> i & 1) == 0)) continue;
+      if ((SurelyInside >> i & 1) == 0 && HWY_UNLIKELY((inside >> i & 1) == 0)) continue;
       const Sum pixel = read(address);
       TILEWISE_UNROLL for (int out = 0; out < Outputs; ++out) {
         const int tap = i - out * Stride;
