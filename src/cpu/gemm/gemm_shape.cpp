@@ -93,10 +93,10 @@ double gemm_cost(const Machine& machine, const GemmShape& shape) {
 
 double cached_gemm_cost(const Machine& machine, const GemmShape& shape) {
   const GemmKernel& kernel = *shape.kernel;
-  constexpr double floats_per_cycle = 8;
-  const double reading =
-      static_cast<double>(packed_column_floats(kernel, 1, shape.depth) * shape.columns) /
-      floats_per_cycle;
+  const int64_t bytes = 4 * packed_column_floats(kernel, 1, shape.depth) * shape.columns;
+  // A tile unit waits for each load of b, wherever that lies.
+  const bool streams = !kernel.uses_tile_unit && bytes <= machine.processor.l2;
+  const double reading = static_cast<double>(bytes) / (streams ? 32 : 9);
   if (!is_staged(kernel)) return std::max(gemm_compute_cost(machine, shape), reading);
   const bool is_slow_dot = kernel.speed <= 2 && !machine.processor.has_fast_bfloat_dot;
   if (is_slow_dot || shape.depth < chunk_side / 2) return HUGE_VAL;

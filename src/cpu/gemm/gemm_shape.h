@@ -67,7 +67,7 @@ double overlapped_cost(double compute, double bytes);
 /// The cycles of the whole product with any kernel, from the tables of pointers on.
 double gemm_cost(const Machine& machine, const GemmShape& shape);
 
-/// The cycles of one call of the kernel, if b is in the second cache.
+/// The cycles of one call of the kernel, if the calls before have brought b into the caches.
 double cached_gemm_cost(const Machine& machine, const GemmShape& shape);
 
 }  // namespace tilewise::cpu
