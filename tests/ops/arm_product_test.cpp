@@ -1,5 +1,6 @@
 // The float32 products that only some Arm cores take: on SME2, and with the loop for in-order
 // cores.
+#include <cfenv>
 #include <cmath>
 #include <cstdlib>
 
@@ -84,6 +85,15 @@ TEST_F(SmeProducts, ANanPassesAClampAndSpoilsNoOtherRow) {
 }
 
 #ifdef __aarch64__
+
+TEST_F(SmeProducts, RaiseNoExceptionFlagOfTheirOwn) {
+  const cpu::GemmKernel* kernel =
+      cpu::gemm_kernels(cpu::neon_kernels, {cpu::GemmFormat::f32_outer})[0];
+  const cpu::StagedInputs no_inputs;
+  std::feclearexcept(FE_ALL_EXCEPT);
+  kernel->floats.multiply({.staged = &no_inputs});
+  EXPECT_EQ(std::fetestexcept(FE_ALL_EXCEPT), 0);
+}
 
 /// The procedure call standard lets a caller leave ZA dormant, for whoever needs it to save.
 TEST_F(SmeProducts, SaveTheDormantTilesOfACaller) {

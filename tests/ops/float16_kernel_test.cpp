@@ -180,6 +180,40 @@ TEST_F(Float16Kernels, APartialSumThatOverflowsIsComputedAgain) {
 
 /// Its transformed operands lie on no grid. Half of the cases have inputs that fit float16, but
 /// whose transforms do not.
+TEST_F(Float16Kernels, AResidualMayBringATotalBackIntoTheRange) {
+  Random r(0);
+  const Tensor a = on_grid(r, {7, 128}, 0, 1);
+  const Tensor b = grid_weights(r, {128, 16});
+  for (const int64_t k : {1, 100}) {  // in two segments
+    std::fill_n(b.data<float>() + k * 16, 16, 1.0F);
+    for (int64_t row = 0; row < 7; ++row) a.data<float>()[row * 128 + k] = 40000;
+  }
+  const Case test{.op = MatMul{},
+                  .inputs = {as_halves(a), b,
+                             as_halves(Tensor::from({7, 16}, std::vector<float>(112, -30000)))},
+                  .tolerance = two_roundings,
+                  .fusion = {.residual = true},
+                  .output_type = DType::f16};
+  EXPECT_THAT(check_in_halves(r, test), testing::Contains("f16_gemm"));
+}
+
+TEST_F(Float16Kernels, ALargeBiasSwallowsNoSmallTerms) {
+  Random r(0);
+  const auto filled = [](const Dims& shape, float value) {
+    return Tensor::from(shape, std::vector<float>(TensorInfo{.shape = shape}.elements(), value));
+  };
+  for (const int64_t groups : {1, 8}) {
+    const Tensor weights = grid_weights(r, {8, 1, 7, 7});
+    std::fill_n(weights.data<float>() + 6, 8 * 49 - 6, 0x7p-10F);
+    const Case test{.op = Conv2d{.groups = groups},
+                    .inputs = {as_halves(filled({1, groups, 7, 9}, 1)), weights, filled({8}, 16)},
+                    .tolerance = two_roundings,
+                    .output_type = DType::f16};
+    EXPECT_THAT(check_in_halves(r, test),
+                testing::Contains(groups == 1 ? "f16_gemm" : "f16_depthwise"));
+  }
+}
+
 TEST_F(Float16Kernels, WinogradAgreesWithTheReferenceAndLeavesOutTilesThatOverflow) {
   sweep(28, [](Random& r, int seed) {
     const int64_t inputs = r.between(8, 70);

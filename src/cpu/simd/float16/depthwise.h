@@ -37,17 +37,16 @@ TILEWISE_KERNEL void convolve_strips(const DepthwiseRow& arguments, const RowPar
   // Copies, which no store can alias.
   const DepthwiseRow job = arguments;
   const RowPart part = given;
-  const Halves low = splat_half(part.low);
-  const Halves high = splat_half(part.high);
+  const Halves low = splat_bound(part.low);
+  const Halves high = splat_bound(part.high);
   for (int64_t x = 0; x < part.pixels; x += Method::outputs) {
     const int64_t first_x = (part.x + x) * job.stride - job.pad;
     const Method method(job, first_x);
     const Half* weights =
         reinterpret_cast<const Half*>(job.weights) + part.channel * job.channel_weights;
     for (int64_t c = 0; c < part.channels; c += f16_lanes) {
-      const Halves bias = part.bias != nullptr ? load_as_halves(part.bias + c) : splat_half(0);
       Halves sums[Method::outputs];
-      TILEWISE_UNROLL for (Halves& sum : sums) sum = bias;
+      TILEWISE_UNROLL for (Halves& sum : sums) sum = splat_half(0);
       const int64_t offset = first_x * job.input_pixel_stride + part.channel + c;
       for (int64_t y = 0; y < job.kernel_rows; ++y) {
         const HalfRowPair<Input> rows{reinterpret_cast<const Input*>(job.input_rows[y]) + offset,
@@ -56,9 +55,11 @@ TILEWISE_KERNEL void convolve_strips(const DepthwiseRow& arguments, const RowPar
       }
       weights += job.channel_weights * f16_lanes;
 
+      // Last, or it would swallow terms that are small beside it.
+      const Halves bias = part.bias != nullptr ? load_as_halves(part.bias + c) : splat_half(0);
       Half* target = part.target + x * part.target_stride + c;
       for_each_output(sums, part.pixels - x, [&](Halves sum) {
-        store_halves(at_most(high, at_least(low, sum)), target);
+        store_halves(at_most(high, at_least(low, sum + bias)), target);
         step(target, part.target_stride);
       });
     }

@@ -26,12 +26,11 @@ struct HalfPanel {
         is_bare(gemm.types.c == DType::f32 && columns % f16_lanes == 0 && gemm.bias == nullptr &&
                 gemm.addend == nullptr && gemm.activation.low == -infinity &&
                 gemm.activation.high == infinity && !has_function(gemm.activation)),
-        low(splat_half(gemm.activation.low)),
-        high(splat_half(gemm.activation.high)) {
-    const LineAccess access(columns);
-    const bool starts_with_bias = stays_narrow && gemm.bias != nullptr;
+        low(splat_bound(gemm.activation.low)),
+        high(splat_bound(gemm.activation.high)) {
+    const bool has_bias = stays_narrow && gemm.bias != nullptr;
     LineAccess(chunk_side)
-        .store(starts_with_bias ? access.load(gemm.bias + column) : zero_line(), start);
+        .store(has_bias ? LineAccess(columns).load(gemm.bias + column) : zero_line(), bias);
   }
 
   const Half* b;
@@ -43,7 +42,8 @@ struct HalfPanel {
   bool is_bare;  ///< the totals are the outputs, as in a Winograd convolution
   Halves low;
   Halves high;
-  Half start[chunk_side];  ///< of the first segment
+  /// If it stays narrow. It is added last, or it would swallow terms that are small beside it.
+  Half bias[chunk_side];
   const char* prefetch = nullptr;
   int64_t prefetch_step = 0;  ///< for each vector of the depth
 };
@@ -62,7 +62,7 @@ struct HalfTile {
   /// the last, and then goes on from zeros.
   template <typename EndSegment>
   void sum(const Gemm& gemm, HalfPanel& panel, int64_t row, const EndSegment& end_segment) {
-    visit([&](Halves& sum, int, int column) { sum = load_as_halves(panel.start + column); });
+    visit([](Halves& sum, int, int) { sum = splat_half(0); });
     const Half* b = panel.b;
     const char* prefetch = panel.prefetch;
     const int64_t prefetch_step = panel.prefetch_step;
@@ -156,10 +156,11 @@ struct HalfTile {
 
   void store(const Gemm& gemm, const HalfPanel& panel, int64_t row) {
     const int64_t offset = gemm.c_offset + panel.column;
+    visit([&](Halves& sum, int, int column) { sum = sum + load_as_halves(panel.bias + column); });
     if (gemm.addend != nullptr) {
       visit([&](Halves& sum, int r, int column) {
         const Half* addend = reinterpret_cast<const Half*>(gemm.addend[row + r]) + offset;
-        sum.raw = vaddq_f16(sum.raw, load_as_halves(addend + column).raw);
+        sum = sum + load_as_halves(addend + column);
       });
     }
     if (gemm.activation.low != -infinity)
@@ -230,13 +231,19 @@ HWY_INLINE Line sums_in_floats(const Gemm& gemm, const HalfPanel& panel, int64_t
   return sums;
 }
 
-/// Replaces those outputs of a row whose total is not finite. The others are left alone, or their
-/// bits would depend on how the rows are cut into blocks.
+/// Replaces those outputs of a row that were not finite before the addend and the clamp. The others
+/// are left alone, or their bits would depend on how the rows are cut into blocks.
 TILEWISE_KERNEL void repair_row(const Gemm& gemm, HalfPanel& panel, int64_t row) {
   float totals[chunk_side]{};
   HalfTile<1, half_tile_vectors> tile;
   tile.sum(gemm, panel, row, [&] { tile.move_to(totals, true); });
   tile.move_to(totals, true);
+  if (panel.stays_narrow) {
+    for (int64_t i = 0; i < chunk_side; i += f16_lanes) {
+      const Halves biased = load_as_halves(totals + i) + load_as_halves(panel.bias + i);
+      store_octet(widened(biased.raw), totals + i);
+    }
+  }
   float sums[chunk_side]{};
   bool has_sums = false;
   for (int64_t i = 0; i < panel.columns; ++i) {

@@ -7,11 +7,19 @@
 namespace tilewise::cpu {
 namespace {
 
+/// The least magnitude that rounds to an infinite float16.
+constexpr float least_f16_overflow = 65520;
+
 struct Halves {
   float16x8_t raw;
 };
 
 HWY_INLINE Halves splat_half(float value) { return {vdupq_n_f16(static_cast<float16_t>(value))}; }
+
+/// A bound of a clamp. One beyond the range becomes infinite without raising the overflow flag.
+HWY_INLINE Halves splat_bound(float bound) {
+  return splat_half(__builtin_fabsf(bound) >= least_f16_overflow ? bound * infinity : bound);
+}
 
 HWY_INLINE Halves load_as_halves(const Half* source) {
   return {vreinterpretq_f16_u16(vld1q_u16(&source->bits))};
@@ -22,6 +30,8 @@ HWY_INLINE Halves load_as_halves(const float* source) {
 HWY_INLINE void store_halves(Halves values, Half* target) {
   vst1q_u16(&target->bits, vreinterpretq_u16_f16(values.raw));
 }
+
+HWY_INLINE Halves operator+(Halves a, Halves b) { return {vaddq_f16(a.raw, b.raw)}; }
 
 HWY_INLINE void accumulate(Halves& sum, Halves a, Halves b) {
   sum.raw = vfmaq_f16(sum.raw, a.raw, b.raw);

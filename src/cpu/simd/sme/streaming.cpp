@@ -64,6 +64,7 @@ void transpose_rows(const SmeTransposition& job) TILEWISE_STREAMING {
     const void* const* rows = job.rows + first;
     const int64_t count = smaller(tile_side(), job.count - first);
     for (int64_t word = 0; word < words; word += 4 * tile_side()) {
+#pragma GCC unroll 4
       for (int64_t r = 0; r < count; ++r)
         svwrite_hor_za8_vg4(0, 4 * r, load_words<Rounds>(rows[r], word, row_bytes));
       store_columns(svwhilelt_b32(first, job.count), words - word,
@@ -133,12 +134,6 @@ template <typename Element, bool Tall, bool Wide>
                    svcvt_f32_x(all, svzip2(halves, halves)));
 }
 
-[[gnu::always_inline]] inline svfloat32x2_t plus(svfloat32x2_t a, svfloat32x2_t b) __arm_streaming {
-  const svbool_t all = svptrue_b8();
-  return svcreate2(svadd_x(all, svget2(a, 0), svget2(b, 0)),
-                   svadd_x(all, svget2(a, 1), svget2(b, 1)));
-}
-
 /// Stores `count` rows from `row` on, which lie in ZA from that slice of bytes on.
 template <typename Element>
 [[gnu::always_inline]] inline void store_rows(const SmeProduct& job, const Patch& patch,
@@ -158,17 +153,24 @@ template <typename Element>
     const void* const* addend = job.addend != nullptr ? job.addend + row : nullptr;
     const svfloat32x2_t bias = job.bias != nullptr ? svld1_x2(columns, job.bias + patch.column)
                                                    : svcreate2(svdup_f32(0), svdup_f32(0));
+    const svbool_t all = svptrue_b8();
     const svfloat32_t low = svdup_f32(job.low);
     const svfloat32_t high = svdup_f32(job.high);
+#pragma GCC unroll 4
     for (int64_t r = 0; r < count; ++r, slice += 4) {
-      svfloat32x2_t sums = plus(svreinterpret_f32(svread_hor_za8_u8_vg2(0, slice)), bias);
-      if (addend != nullptr && is_addend_f16) {
-        sums = plus(sums,
-                    load_widened(static_cast<const float16_t*>(addend[r]) + offset, patch.columns));
-      } else if (addend != nullptr) {
-        sums = plus(sums, svld1_x2(columns, static_cast<const float*>(addend[r]) + offset));
+      const svfloat32x2_t products = svreinterpret_f32(svread_hor_za8_u8_vg2(0, slice));
+      svfloat32_t left = svadd_x(all, svget2(products, 0), svget2(bias, 0));
+      svfloat32_t right = svadd_x(all, svget2(products, 1), svget2(bias, 1));
+      if (addend != nullptr) {
+        const svfloat32x2_t terms =
+            is_addend_f16
+                ? load_widened(static_cast<const float16_t*>(addend[r]) + offset, patch.columns)
+                : svld1_x2(columns, static_cast<const float*>(addend[r]) + offset);
+        left = svadd_x(all, left, svget2(terms, 0));
+        right = svadd_x(all, right, svget2(terms, 1));
       }
-      sums = svmin(svmax(sums, low), high);  // which, unlike svclamp(), propagate NaN
+      // Unlike svclamp(), these propagate NaN.
+      const svfloat32x2_t sums = svmin(svmax(svcreate2(left, right), low), high);
       if (is_c_f16) {
         svst1(svwhilelt_b16(int64_t{0}, patch.columns), static_cast<float16_t*>(c[r]) + offset,
               svcvt_f16(sums));
@@ -216,9 +218,12 @@ void multiply_panels(const SmeProduct& job) TILEWISE_STREAMING {
 /// support routines of its runtime library, and may use SVE, which a CPU with SME need not have.
 ///
 /// If a caller has left ZA dormant, TPIDR2_EL0 leads to a buffer and a count of slices, and the
-/// procedure call standard has those saved first.
+/// procedure call standard has those saved first. A change of mode raises all the floating-point
+/// exception flags, so those are put back.
 template <typename Job>
 void call_streaming(void (*body)(const Job&) TILEWISE_STREAMING, const Job& job) {
+  uint64_t flags = 0;
+  asm volatile("mrs %0, fpsr" : "=r"(flags));
   asm volatile(
       "  mrs x9, tpidr2_el0\n"
       "  cbz x9, 3f\n"
@@ -244,6 +249,7 @@ void call_streaming(void (*body)(const Job&) TILEWISE_STREAMING, const Job& job)
         "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18", "v19", "v20",
         "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30", "v31", "cc",
         "memory");
+  asm volatile("msr fpsr, %0" : : "r"(flags) : "memory");
 }
 
 void transpose(const SmeTransposition& job) {
