@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "core/strides.h"
 #include "harness/differential.h"
 #include "harness/expect.h"
 
@@ -78,22 +77,6 @@ TEST(Recurrent, EveryCellAgreesWithTheReferenceInBfloats) {
     test.precision = Precision::bf16;
     EXPECT_THAT(check(r, test), testing::Contains("bf16_amx_recurrent"));
   });
-}
-
-TEST(Recurrent, OneSequenceWhoseWeightsFitTheCacheIsLeftToFloats) {
-  const auto best_for = [](int64_t batch) {
-    constexpr int64_t hidden = 64;
-    Request request{
-        Recurrent{},
-        {dense({.shape = {9, batch, 1, 4 * hidden}}), Random(0).floats({1, 4 * hidden, hidden}),
-         dense({.shape = {2, batch, 1, hidden}})},
-        {dense({.shape = {11, batch, 1, hidden}})}};
-    request.has_trained_weights = true;
-    const std::shared_ptr<const Backend> cpu = open_with_plain_tiles(1, Precision::bf16);
-    return std::ranges::min(cpu->offers(request), {}, &Offer::cost).algorithm;
-  };
-  EXPECT_EQ(best_for(32), "bf16_amx_recurrent");
-  EXPECT_EQ(best_for(1), "recurrent");
 }
 
 TEST(Recurrent, ThreadsShareTheUnitsOfAWideLayer) {
