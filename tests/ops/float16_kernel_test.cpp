@@ -28,7 +28,7 @@ class Float16Kernels : public testing::Test {
 
   /// The first few make them look trained.
   static Tensor grid_weights(Random& r, const Dims& shape) {
-    const Tensor weights = on_grid(r, shape, 16, 0x1p-10F);
+    Tensor weights = on_grid(r, shape, 16, 0x1p-10F);
     for (int i = 0; i < 6; ++i) weights.data<float>()[i] = 0x1p-10F * static_cast<float>(2 * i + 1);
     return weights;
   }
