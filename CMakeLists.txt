@@ -21,8 +21,12 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")  # the kernels gain nothing from -O3
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(MSVC)
+  message(FATAL_ERROR "On Windows, build Tilewise with MinGW-w64. Programs from any compiler can use "
+                      "the C API of its DLL.")
+endif()
 # Only what the public headers declare is exported, unless the tests need the rest.
-if(NOT (BUILD_SHARED_LIBS AND TILEWISE_BUILD_TESTS))
+if(NOT WIN32 AND NOT (BUILD_SHARED_LIBS AND TILEWISE_BUILD_TESTS))
   set(CMAKE_CXX_VISIBILITY_PRESET hidden)
   set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 endif()

@@ -1,10 +1,9 @@
 // Times operators on an OpenCL device beside what it can do at best: a matrix product beside a
 // kernel of nothing but multiply-adds, and Pad and Concat of 1 GB beside the driver's own copy.
 // Rates of copying count the bytes that are written.
-#include <dlfcn.h>
-
 #include "core/strides.h"
 #include "opencl/driver/api.h"
+#include "os/system.h"
 #include "rounds.h"
 
 namespace tilewise::opencl {
@@ -19,6 +18,12 @@ kernel void burst(global float* sink) {
   for (int i = 0; i < 256; ++i) sums = fma(sums, factor, 1);
   if (any(sums == -1)) sink[1] = 0;
 })";
+
+/// For the functions that the library has no use for, and so lacks in its table.
+void* from_loader(const char* function) {
+  std::string reason;
+  return os::Library::open(os::opencl_loader().names[0], reason).value().find(function);
+}
 
 class Bench {
  public:
@@ -61,9 +66,8 @@ class Bench {
 
   void time_movement(const std::string& name, const Operator& op,
                      const std::vector<Tensor>& inputs) const {
-    // The library has no use for this function, so it is not in its table.
-    static const auto copy_buffer = reinterpret_cast<decltype(&clEnqueueCopyBuffer)>(
-        dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), "clEnqueueCopyBuffer"));
+    static const auto copy_buffer =
+        reinterpret_cast<decltype(&clEnqueueCopyBuffer)>(from_loader("clEnqueueCopyBuffer"));
     std::vector<Operand> operands;
     for (const Tensor& input : inputs) operands.emplace_back(input.info());
     const Kernel kernel = device_.configure(op, operands);
@@ -83,8 +87,8 @@ class Bench {
 
  private:
   cl_device_id first_device() const {
-    static const auto ask = reinterpret_cast<decltype(&clGetContextInfo)>(
-        dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), "clGetContextInfo"));
+    static const auto ask =
+        reinterpret_cast<decltype(&clGetContextInfo)>(from_loader("clGetContextInfo"));
     return query<cl_device_id>(ask, context_, CL_CONTEXT_DEVICES);
   }
 

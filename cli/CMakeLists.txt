@@ -1,17 +1,23 @@
-tilewise_require(CLI11 https://github.com/CLIUtils/CLI11 v2.4.2)
-tilewise_require(nlohmann_json https://github.com/nlohmann/json v3.11.3)
+tilewise_require_headers(cli11 CLI/CLI.hpp https://github.com/CLIUtils/CLI11 v2.4.2 include)
+tilewise_require_headers(json nlohmann/json.hpp https://github.com/nlohmann/json v3.11.3 include)
 
+if(SKBUILD)
+  # A wheel goes to machines that lack these libraries.
+  list(PREPEND CMAKE_FIND_LIBRARY_SUFFIXES ${CMAKE_STATIC_LIBRARY_SUFFIX})
+endif()
 find_package(JPEG)
 find_package(PNG)
-find_path(EXIF_INCLUDE_DIR libexif/exif-data.h)
-find_library(EXIF_LIBRARY exif)
-if(NOT JPEG_FOUND OR NOT PNG_FOUND OR NOT EXIF_INCLUDE_DIR OR NOT EXIF_LIBRARY)
-  message(FATAL_ERROR "The tilewise command needs libjpeg, libpng and libexif. Install them "
-                      "(on Debian: libjpeg-dev libpng-dev libexif-dev), or build without it: "
-                      "-DTILEWISE_BUILD_CLI=OFF")
+if(NOT JPEG_FOUND OR NOT PNG_FOUND)
+  message(FATAL_ERROR "The tilewise command needs libjpeg and libpng. Install them (on Debian: "
+                      "libjpeg-dev libpng-dev), or build without it: -DTILEWISE_BUILD_CLI=OFF")
 endif()
 
+set(console ${PROJECT_SOURCE_DIR}/src/os/console/posix.cpp)
+if(WIN32)
+  set(console ${PROJECT_SOURCE_DIR}/src/os/console/windows.cpp)
+endif()
 add_executable(tilewise_cli
+  ${console}
   commands/bench.cpp
   commands/classify.cpp
   commands/devices.cpp
@@ -41,19 +47,19 @@ add_executable(tilewise_cli
 set_target_properties(tilewise_cli PROPERTIES OUTPUT_NAME tilewise
                       UNITY_BUILD ${TILEWISE_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
 tilewise_compile_options(tilewise_cli)
-target_include_directories(tilewise_cli PRIVATE . ${EXIF_INCLUDE_DIR})
-target_link_libraries(tilewise_cli PRIVATE tilewise::tilewise fmt::fmt CLI11::CLI11
-                      nlohmann_json::nlohmann_json JPEG::JPEG PNG::PNG ${EXIF_LIBRARY})
+target_include_directories(tilewise_cli PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tilewise_cli PRIVATE tilewise::tilewise fmt_inline cli11 json JPEG::JPEG PNG::PNG)
 
 # The command's time goes to the library and the codecs, so its own code is built for a short build.
 # Most of that would go to the files that hold CLI11, nlohmann-json and the tables.
 target_compile_options(tilewise_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 target_precompile_headers(tilewise_cli PRIVATE <fmt/format.h> <tilewise/tilewise.h>)
-set_source_files_properties(formats/trace.cpp main.cpp print_json.cpp print_text.cpp
+set_source_files_properties(${console} formats/trace.cpp main.cpp print_json.cpp print_text.cpp
                             PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 if(BUILD_SHARED_LIBS)
   file(RELATIVE_PATH to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(tilewise_cli PROPERTIES INSTALL_RPATH $ORIGIN/${to_library})
 endif()
-install(TARGETS tilewise_cli)
+# The archive of the library must not depend on this machine's libjpeg and libpng.
+install(TARGETS tilewise_cli COMPONENT command)

@@ -5,11 +5,11 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cmath>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <new>
 
+#include "os/console.h"
 #include "print.h"
 #include "progress_bar.h"
 #include "table.h"
@@ -222,7 +222,7 @@ void add_devices(CLI::App& app, DevicesRequest& request) {
   command.add_flag("--check", request.check, "Test each OpenCL device against the reference");
 }
 
-ExitStatus parse_and_execute(int argc, char** argv) {
+ExitStatus parse_and_execute(const std::vector<std::string>& arguments) {
   RunRequest run_request;
   BenchRequest bench_request;
   TuneRequest tune_request;
@@ -240,7 +240,8 @@ ExitStatus parse_and_execute(int argc, char** argv) {
   add_classify(app, classify_request);
   add_devices(app, devices_request);
   try {
-    app.parse(argc, argv);
+    // CLI11 takes them from the last to the first, without the name of the program.
+    app.parse(std::vector(arguments.rbegin(), arguments.rend() - (arguments.empty() ? 0 : 1)));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? done : bad_command_line;
   }
@@ -269,10 +270,9 @@ ExitStatus fail(const char* reason) {
 }  // namespace tilewise::cli
 
 int main(int argc, char** argv) {
-  // A file past the size limit is then a failed write, which is reported and cleaned up.
-  std::signal(SIGXFSZ, SIG_IGN);
+  tilewise::os::prepare_console();
   try {
-    return tilewise::cli::parse_and_execute(argc, argv);
+    return tilewise::cli::parse_and_execute(tilewise::os::utf8_arguments(argc, argv));
   } catch (const std::bad_alloc&) {
     return tilewise::cli::fail("out of memory");
   } catch (const std::exception& error) {

@@ -1,15 +1,16 @@
 #include "progress_bar.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <cstdio>
 #include <utility>
 
+#include "os/console.h"
+
 namespace tilewise::cli {
 
 ProgressBar::ProgressBar(std::string label)
-    : label_(std::move(label)), on_terminal_(isatty(STDERR_FILENO) == 1) {}
+    : label_(std::move(label)), on_terminal_(os::stderr_is_terminal()) {}
 
 ProgressBar::~ProgressBar() {
   if (line_is_open_) std::fputc('\n', stderr);
@@ -33,7 +34,7 @@ void ProgressBar::show(int64_t done, int64_t total) {
 }
 
 void show_compile(const std::string& kernel, bool is_done) {
-  if (isatty(STDERR_FILENO) != 1) return;
+  if (!os::stderr_is_terminal()) return;
   static int compiled = 0;
   compiled += is_done ? 1 : 0;
   const std::string clear_line = "\r\x1b[K";

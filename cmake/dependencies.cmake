@@ -1,34 +1,19 @@
-# tilewise_require(PACKAGE REPOSITORY TAG [OPTION=VALUE...]) finds an installed package, or else
-# fetches the pinned release and configures it with those options.
+# A dependency that is not installed is fetched, at a pinned release. With
+# -DFETCHCONTENT_SOURCE_DIR_<NAME>=FOLDER it comes from that copy of its repository instead.
 include(FetchContent)
 
-macro(tilewise_require package repository tag)
-  find_package(${package} CONFIG QUIET)
-  if(NOT ${package}_FOUND)
-    tilewise_fetch(${package} ${repository} ${tag} ${ARGN})
-  endif()
-endmacro()
-
-function(tilewise_fetch package repository tag)
-  message(STATUS "${package} is not installed: fetching ${tag} from ${repository}")
-  set(BUILD_SHARED_LIBS OFF)
-  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
-  foreach(setting IN LISTS ARGN)
-    string(REGEX MATCH "^([^=]+)=(.*)$" _ "${setting}")
-    set(${CMAKE_MATCH_1} "${CMAKE_MATCH_2}" CACHE INTERNAL "")
-  endforeach()
-  FetchContent_Declare(${package} GIT_REPOSITORY ${repository} GIT_TAG ${tag})
-  FetchContent_MakeAvailable(${package})
-endfunction()
-
-# tilewise_require_headers(TARGET HEADER REPOSITORY TAG FOLDER) does the same for a library of which
-# only the headers are used. FOLDER is its include folder within the repository.
+# Makes TARGET for a library of which only the headers are used. FOLDER is their place within the
+# repository.
 function(tilewise_require_headers target header repository tag folder)
-  string(TOUPPER "${target}_INCLUDE_DIR" variable)
-  find_path(${variable} ${header})
-  set(include_dir ${${variable}})
-  if(NOT include_dir)
-    message(STATUS "${header} is not installed: fetching ${tag} from ${repository}")
+  string(TOUPPER ${target} name)
+  if(NOT FETCHCONTENT_SOURCE_DIR_${name})
+    find_path(${name}_INCLUDE_DIR ${header})
+    set(include_dir ${${name}_INCLUDE_DIR})
+    if(NOT include_dir)
+      message(STATUS "${header} is not installed: fetching ${tag} from ${repository}")
+    endif()
+  endif()
+  if(FETCHCONTENT_SOURCE_DIR_${name} OR NOT include_dir)
     FetchContent_Declare(${target} GIT_REPOSITORY ${repository} GIT_TAG ${tag}
                          SOURCE_SUBDIR nothing-to-build)
     FetchContent_MakeAvailable(${target})
@@ -39,7 +24,12 @@ function(tilewise_require_headers target header repository tag folder)
 endfunction()
 
 find_package(Threads REQUIRED)
-tilewise_require(fmt https://github.com/fmtlib/fmt 11.1.4)
+
+tilewise_require_headers(fmt_headers fmt/format.h https://github.com/fmtlib/fmt 11.1.4 include)
+# For the programs. The library has one private copy of fmt's code, in core/format.cpp.
+add_library(fmt_inline INTERFACE IMPORTED)
+target_link_libraries(fmt_inline INTERFACE fmt_headers)
+target_compile_definitions(fmt_inline INTERFACE FMT_HEADER_ONLY)
 
 # Releases before 1.0, which are too old, lack this header.
 tilewise_require_headers(highway hwy/per_target.h https://github.com/google/highway 1.2.0 .)

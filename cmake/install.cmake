@@ -1,4 +1,5 @@
-# Installs the library and its headers, for find_package(tilewise) and for pkg-config.
+# Installs the library and its headers, for find_package(tilewise) and for pkg-config. CPack
+# makes an archive of the same files.
 include(CMakePackageConfigHelpers)
 
 install(TARGETS tilewise EXPORT tilewise-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
@@ -17,8 +18,24 @@ foreach(folder LIBDIR INCLUDEDIR)
   file(RELATIVE_PATH relative_${folder} ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
        ${CMAKE_INSTALL_FULL_${folder}})
 endforeach()
-if(library_type STREQUAL STATIC_LIBRARY)
-  set(dependencies "-lfmt -lstdc++ -lm -ldl -pthread")
+if(library_type STREQUAL STATIC_LIBRARY AND APPLE)
+  set(dependencies -lc++)
+elseif(library_type STREQUAL STATIC_LIBRARY AND WIN32)
+  set(dependencies "-lstdc++ -pthread")
+elseif(library_type STREQUAL STATIC_LIBRARY)
+  set(dependencies "-lstdc++ -lm -ldl -pthread")
 endif()
 configure_file(cmake/tilewise.pc.in tilewise.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/tilewise.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY licenses DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+set(CPACK_GENERATOR TGZ)
+if(WIN32)
+  set(CPACK_GENERATOR ZIP)
+endif()
+string(TOLOWER ${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR} CPACK_SYSTEM_NAME)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} tilewise Unspecified /)
+include(CPack)

@@ -1,10 +1,10 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 # A domain of its own keeps its translation of exceptions from other nanobind modules.
-nanobind_add_module(tilewise_python NB_SUPPRESS_WARNINGS NB_DOMAIN tilewise
+nanobind_add_module(tilewise_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN tilewise
   extension/device.cpp
   extension/gil.cpp
   extension/model.cpp
@@ -14,7 +14,13 @@ nanobind_add_module(tilewise_python NB_SUPPRESS_WARNINGS NB_DOMAIN tilewise
   extension/vision.cpp)
 tilewise_compile_options(tilewise_python)
 set_target_properties(tilewise_python PROPERTIES UNITY_BUILD ${TILEWISE_UNITY_BUILD})
-target_link_libraries(tilewise_python PRIVATE tilewise::tilewise fmt::fmt)
+target_link_libraries(tilewise_python PRIVATE tilewise::tilewise fmt_inline)
+if(NOT APPLE)
+  # So that it and the process never take each other's copy of anything, such as the C++ runtime.
+  file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit__core; local: *; };")
+  target_link_options(tilewise_python PRIVATE
+                      LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+endif()
 
 # With the sources linked in beside the extension, this folder of the build can go on PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewise)
@@ -34,12 +40,7 @@ if(TARGET tilewise_cli)
   file(CREATE_LINK ${PROJECT_BINARY_DIR}/cli/tilewise ${package}/tilewise SYMBOLIC)
 endif()
 
-# The wheel holds the extension, the command, and the libraries that not every system has.
 if(SKBUILD)
-  set_target_properties(${wheel_targets} PROPERTIES INSTALL_RPATH $ORIGIN/lib)
-  install(TARGETS ${wheel_targets} RUNTIME_DEPENDENCY_SET bundled
-          LIBRARY DESTINATION tilewise COMPONENT wheel
+  install(TARGETS ${wheel_targets} LIBRARY DESTINATION tilewise COMPONENT wheel
           RUNTIME DESTINATION tilewise COMPONENT wheel)
-  install(RUNTIME_DEPENDENCY_SET bundled DESTINATION tilewise/lib COMPONENT wheel
-          PRE_INCLUDE_REGEXES "^lib(exif|fmt|jpeg|png)" PRE_EXCLUDE_REGEXES ".*")
 endif()

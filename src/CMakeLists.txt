@@ -1,19 +1,32 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/cpu/simd/")  # These are compiled for each instruction set, below.
-add_library(tilewise ${sources})
+list(FILTER sources EXCLUDE REGEX "/os/(console|system)/")
+if(WIN32)
+  set(system os/system/windows.cpp)
+elseif(APPLE)
+  set(system os/system/posix.cpp os/system/macos.cpp)
+else()
+  set(system os/system/posix.cpp os/system/linux.cpp)
+endif()
+add_library(tilewise ${sources} ${system})
 add_library(tilewise::tilewise ALIAS tilewise)
 tilewise_compile_options(tilewise)
 target_include_directories(tilewise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                            PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tilewise PRIVATE Threads::Threads ${CMAKE_DL_LIBS}
-                      "$<BUILD_INTERFACE:fmt::fmt;protozero;opencl_headers>"
-                      "$<INSTALL_INTERFACE:fmt::fmt>")
+                      "$<BUILD_INTERFACE:fmt_headers;protozero;opencl_headers>")
 set_target_properties(tilewise PROPERTIES VERSION ${PROJECT_VERSION}
-                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+                      DEFINE_SYMBOL "")
+if(WIN32 AND BUILD_SHARED_LIBS)
+  # A DLL knows nothing of visibility.
+  target_link_options(tilewise PRIVATE LINKER:--export-all-symbols
+                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/dll_exports.map)
+endif()
 target_compile_definitions(tilewise PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(tilewise PRIVATE <algorithm> <cmath> <deque> <filesystem> <functional>
                           <map> <memory> <mutex> <optional> <set> <span> <string> <variant> <vector>
-                          <fmt/format.h> core/fail.h backend/backend.h)
+                          core/fail.h backend/backend.h)
 
 foreach(source IN LISTS sources)
   cmake_path(GET source PARENT_PATH folder)
@@ -22,6 +35,9 @@ foreach(source IN LISTS sources)
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(tilewise PROPERTIES UNITY_BUILD ${TILEWISE_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+# These set up headers that the other files do not see.
+set_source_files_properties(core/format.cpp ${system} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                            SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The OpenCL kernels are compiled at run time, from text that is embedded here.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS opencl/*.cl opencl/*.clh opencl/*parameters.h)
@@ -39,6 +55,11 @@ function(tilewise_kernel_options target highway_targets)
                              ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PRIVATE highway)
   target_compile_options(${target} PRIVATE -O2 -fno-exceptions ${ARGN} ${TILEWISE_KERNEL_OPTIONS})
+  if(WIN32 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # GCC spills vectors of 32 and 64 bytes as if it had aligned the stack for them, but on Windows
+    # it has not. This needs binutils 2.38.
+    target_compile_options(${target} PRIVATE -Wa,-muse-unaligned-vector-move)
+  endif()
   target_compile_definitions(${target} PRIVATE HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES NDEBUG
                              # Or a sanitizer turns on assertions, which need Highway's library.
                              HWY_IS_DEBUG_BUILD=0

@@ -1,4 +1,4 @@
-"""Checks that includes point one way, as docs/architecture.md has it."""
+"""Checks that includes point one way, and that only src/os/ has those of the system."""
 
 import re
 import sys
@@ -23,14 +23,34 @@ MAY_INCLUDE = {
     "c_api": {"core", "onnx"},
 }
 
+SYSTEM_FOLDERS = (SOURCE / "os" / "system", SOURCE / "os" / "console")
+# Those of our dependencies, of the compiler, and of standard C.
+PORTABLE_HEADER = re.compile(
+    r"(CL|fmt|hwy|nanobind|tilewise)/.*|(jerror|jpeglib|png|arm_\w+|cpuid|\w+intrin|std\w+)\.h"
+)
+
 
 def faults() -> Iterator[str]:
     for file in sorted([*SOURCE.rglob("*.h"), *SOURCE.rglob("*.c*")]):
         own = file.relative_to(SOURCE).parts[0]
-        for folder in re.findall(r'^#include "(\w+)/', file.read_text(encoding="utf-8"), re.M):
+        # That header depends on nothing, so even core may have it.
+        text = file.read_text(encoding="utf-8").replace('"os/system.h"', "")
+        for folder in re.findall(r'^#include "(\w+)/', text, re.M):
             if folder != own and folder not in MAY_INCLUDE[own]:
                 yield f"{file.relative_to(SOURCE.parent)}: {own} may not include {folder}"
 
 
+def system_headers() -> Iterator[str]:
+    for folder in ("src", "include", "cli", "python"):
+        for file in sorted((SOURCE.parent / folder).rglob("*")):
+            if file.suffix not in (".cpp", ".h") or file.parent in SYSTEM_FOLDERS:
+                continue
+            for header in re.findall(
+                r"^#include <(.*\.h)>", file.read_text(encoding="utf-8"), re.M
+            ):
+                if not PORTABLE_HEADER.fullmatch(header):
+                    yield f"{file.relative_to(SOURCE.parent)}: only src/os/ may include {header}"
+
+
 if __name__ == "__main__":
-    sys.exit("\n".join(faults()) or 0)
+    sys.exit("\n".join([*faults(), *system_headers()]) or 0)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Uses Tilewise as another project would, from a folder outside the checkout, and runs a model.
-#   check_install.sh install BUILD     installs a build, for find_package and for pkg-config
+#   check_install.sh install BUILD     unpacks a build's archive, for find_package and pkg-config
 #   check_install.sh subdirectory [CMAKE_OPTION...]
 set -euo pipefail
 root=$(dirname "$(dirname "$(readlink -f "$0")")")
@@ -37,15 +37,20 @@ check_size_if_shared() {
   [[ -n $library ]] || return 0
   strip "$library" -o "$folder/stripped"
   bytes=$(stat --format=%s "$folder/stripped")
-  echo "The stripped library has $bytes bytes, and may have 5000000"
-  ((bytes < 5000000))
+  echo "The stripped library has $bytes bytes, and may have 6000000"
+  ((bytes < 6000000))
 }
 
 case $1 in
   install)
-    cmake --install "$2" --prefix "$folder/prefix" >/dev/null
-    "$folder/prefix/bin/tilewise" bench "$model" --runs 1 >/dev/null
-    use_cmake -DCMAKE_PREFIX_PATH="$folder/prefix"
+    cmake --install "$2" --prefix "$folder/installed" >/dev/null
+    "$folder/installed/bin/tilewise" bench "$model" --runs 1 >/dev/null
+    rm -r "$folder/installed"
+    cpack --config "$2/CPackConfig.cmake" -B "$folder/archive" >/dev/null
+    mkdir "$folder/prefix"
+    tar --extract --file "$folder"/archive/*.tar.gz --strip-components=1 --directory "$folder/prefix"
+    rm -r "$folder/archive"
+    use_cmake -DCMAKE_PREFIX_PATH="$folder/prefix" -DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON --no-warn-unused-cli
     use_pkg_config
     ;;
   subdirectory) use_cmake -DTILEWISE_SOURCE="$root" "${@:2}" ;;

@@ -29,52 +29,29 @@ apt_install() {
     apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Takes NAME or NAME==VERSION. It installs in TILEWISE_VENV, or else in .venv.
+# pip_install GROUP...
+# Takes dependency groups of pyproject.toml. It installs in TILEWISE_VENV, or else in .venv.
 pip_install() {
-  local environment=${TILEWISE_VENV:-.venv} missing
-  if [[ ! -x $environment/bin/pip ]]; then
+  local environment=${TILEWISE_VENV:-.venv} group
+  if [[ ! -d $environment/groups ]]; then
     echo "Making a Python environment in $environment"
     python3 -m venv "$environment"
+    "$environment/bin/pip" install --quiet --upgrade 'pip>=25.1'
+    mkdir "$environment/groups"
   fi
-  missing=$("$environment/bin/python" tools/missing_requirements.py "$@")
-  [[ -n $missing ]] || return 0
-  echo "Installing in $environment: $missing"
-  # shellcheck disable=SC2086  # a list of words
-  "$environment/bin/pip" install --quiet --no-compile $missing
-}
-
-# unpack_arm_packages SYSROOT PACKAGE...
-# It keeps package lists of its own, so the system's apt gains no foreign architecture.
-unpack_arm_packages() {
-  local sysroot=$PWD/$1
-  shift
-  [[ $(cat "$sysroot/packages" 2>/dev/null) != "$*" ]] || return 0
-  echo "Unpacking for arm64 in $sysroot: $*"
-  rm -rf "$sysroot"
-  local state=$sysroot/apt
-  mkdir -p "$state/lists/partial"
-  local options=(-qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
-    -o APT::Sandbox::User="$(id -un)" -o Dir::Cache="$state" -o Dir::State::Lists="$state/lists"
-    -o Dir::State::status=/dev/null)
-  apt-get "${options[@]}" update || true
-
-  # The packages of the shared libraries have version numbers in their names.
-  local libraries archive
-  mapfile -t libraries < <(apt-cache "${options[@]}" depends --important "$@" |
-    grep -oE '\blibfmt[0-9]+\w*')
-  (cd "$state" && apt-get "${options[@]}" download "$@" "${libraries[@]}") ||
-    fail "apt's sources must offer arm64 packages, as Debian's do"
-  for archive in "$state"/*.deb; do
-    dpkg --extract "$archive" "$sysroot"
+  for group in "$@"; do
+    cmp --silent pyproject.toml "$environment/groups/$group" && continue
+    echo "Installing in $environment: the group $group"
+    "$environment/bin/pip" install --quiet --no-compile --group "$group" || return
+    cp pyproject.toml "$environment/groups/$group"
   done
-  rm -r "$state"
-  echo "$*" >"$sysroot/packages"
 }
 
 # unpack_conda_packages FOLDER PACKAGE...
 # From conda-forge, into an environment of their own.
 unpack_conda_packages() {
-  local folder=$1 conda
+  local folder conda
+  folder=$(realpath --canonicalize-missing "$1")
   shift
   [[ $(cat "$folder/packages" 2>/dev/null) != "$*" ]] || return 0
   conda=$(command -v micromamba || command -v mamba || command -v conda) ||
@@ -83,6 +60,11 @@ unpack_conda_packages() {
   "$conda" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
     "$@" >/dev/null
   echo "$*" >"$folder/packages"
+}
+
+# unpack_codecs CONDA_PLATFORM FOLDER
+unpack_codecs() {
+  CONDA_SUBDIR=$1 unpack_conda_packages "$2" --no-deps libjpeg-turbo libpng libzlib zlib
 }
 
 # unpack_mesa_driver FOLDER

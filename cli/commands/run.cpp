@@ -13,6 +13,7 @@
 #include "formats/npy.h"
 #include "formats/trace.h"
 #include "input_files.h"
+#include "os/console.h"
 
 namespace tilewise::cli {
 namespace {
@@ -27,7 +28,14 @@ std::string safe_stem(const std::string& name) {
     if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '.' && c != '-') c = '_';
   }
   if (stem.front() == '.' || stem.front() == '-') stem.front() = '_';
-  return stem;
+  return os::is_device_name(stem + ".npy") ? "_" + stem : stem;
+}
+
+/// It is the same for names that are one file.
+std::string identity_of(std::string name) {
+  if (!os::file_names_ignore_case()) return name;
+  for (char& c : name) c = static_cast<char>(std::tolower(c));
+  return name;
 }
 
 /// A different file name for each output. Names that are safe as they are have first choice.
@@ -40,7 +48,7 @@ std::vector<std::string> file_names(const std::vector<Port>& outputs) {
       const std::string stem = safe_stem(outputs[i].name);
       if ((stem == outputs[i].name) != safe_already) continue;
       names[i] = stem + ".npy";
-      while (!taken.insert(names[i]).second) {
+      while (!taken.insert(identity_of(names[i])).second) {
         names[i] = fmt::format("{}-{}.npy", stem, ++clashes[stem] + 1);
       }
     }

@@ -7,7 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __GNUC__
 #pragma GCC visibility push(default)
+#endif
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -136,4 +138,6 @@ void tilewise_free_error(TilewiseError* error);
 #ifdef __cplusplus
 }
 #endif
+#ifdef __GNUC__
 #pragma GCC visibility pop
+#endif

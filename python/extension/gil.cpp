@@ -1,10 +1,9 @@
 #include "gil.h"
 
-#include <pthread.h>
-#include <unistd.h>
-
 #include <atomic>
+#include <chrono>
 #include <exception>
+#include <thread>
 #include <tuple>
 #include <utility>
 
@@ -42,14 +41,16 @@ void WithoutGil::acquire() {
   } catch (...) {
     // Python is exiting, and has called pthread_exit, which cannot unwind through a destructor.
     // The thread sleeps until the process ends, as Python itself has it do from 3.14 on.
-    while (true) pause();
+    while (true) std::this_thread::sleep_for(std::chrono::hours(1));
   }
 }
 
 void finish_calls_at_exit() {
   Py_AtExit(wait_for_calls);
   // A forked child has none of the threads that were in a call.
-  pthread_atfork(nullptr, nullptr, [] { running_calls = 0; });
+  const nanobind::object forget_calls = nanobind::cpp_function([] { running_calls = 0; });
+  nanobind::module_::import_("os").attr("register_at_fork")(nanobind::arg("after_in_child") =
+                                                                forget_calls);
 }
 
 }  // namespace tilewise::python

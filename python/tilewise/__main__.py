@@ -1,4 +1,4 @@
-"""The `tilewise` command: a native program that lives in the package, beside its libraries."""
+"""The `tilewise` command: a native program that lives in the package."""
 
 import os
 import signal

@@ -70,6 +70,23 @@ def _view(array: Array, quantization: _core.Quantization | None) -> _core.Tensor
     return _core.Tensor.view(array, quantization)
 
 
+def _lends_for_writing(value: Any) -> bool:
+    """DLPack before 1.0 has no flag for read-only, so such a producer must refuse to export."""
+    try:
+        value.__dlpack__()
+    except (BufferError, TypeError):
+        return False
+    return True
+
+
+def as_shared_array(name: str, value: object) -> Array:
+    """As `as_array`, but writable if its producer allows it, which older NumPy never assumes."""
+    array = as_array(name, value)
+    if array.flags.writeable or isinstance(value, _NUMPY_TYPES) or not _lends_for_writing(value):
+        return array
+    return _view(array, None).numpy()
+
+
 def _resident(value: DeviceTensor, quantization: _core.Quantization | None) -> _core.Tensor:
     if quantization is None:
         return value._tensor
@@ -92,7 +109,7 @@ def destination(name: str, value: object, quantization: _core.Quantization | Non
     """A tensor to write to."""
     if isinstance(value, DeviceTensor):
         return _resident(value, quantization)
-    array = as_array(name, value)
+    array = as_shared_array(name, value)
     if isinstance(value, np.generic) or not array.flags.writeable:
         raise Error(f"{name} is read-only")
     if not _is_viewable(array):

@@ -25,7 +25,7 @@ std::vector<Size2d> winograd_tiles(const Window2d& window) {
 }
 
 std::string winograd_name(Size2d tile, Size2d kernel) {
-  return fmt::format("winograd_f{}x{}_{}x{}", tile.height, tile.width, kernel.height, kernel.width);
+  return formatted("winograd_f{}x{}_{}x{}", tile.height, tile.width, kernel.height, kernel.width);
 }
 
 }  // namespace tilewise

@@ -10,6 +10,7 @@
 #include "c_api/options.h"
 #include "c_api/tensor_list.h"
 #include "core/fail.h"
+#include "os/system.h"
 
 using tilewise::Device;
 using tilewise::ErrorKind;
@@ -48,7 +49,9 @@ TilewiseError* new_error(const char* message, ErrorKind kind = ErrorKind::bad_in
 
 TilewiseModel* load_file(const char* path, const Device& device) {
   require(path != nullptr, "the path is null");
-  return new TilewiseModel{Model::load(path, device)};
+  const std::optional<std::filesystem::path> file = tilewise::os::path_from(path);
+  require(file.has_value(), "the path is not UTF-8");
+  return new TilewiseModel{Model::load(*file, device)};
 }
 
 TilewiseModel* load_bytes(const void* bytes, size_t size, const Device& device) {

@@ -48,7 +48,7 @@ void apply_setting(std::string_view setting, Options& options) {
 Options parse_options(const char* const* settings) {
   Options options;
   for (; settings != nullptr && *settings != nullptr; ++settings) {
-    with_context([&] { return fmt::format("cannot use the option \"{}\"", *settings); },
+    with_context([&] { return formatted("cannot use the option \"{}\"", *settings); },
                  [&] { apply_setting(*settings, options); });
   }
   return options;

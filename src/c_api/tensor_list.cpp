@@ -30,7 +30,7 @@ Inputs borrow_inputs(const TilewiseTensor* tensors, size_t count) {
   for (const TilewiseTensor& tensor : std::span(tensors, count)) {
     require(tensor.name != nullptr, "the name of input {} is null", inputs.size());
     require(!inputs.contains(tensor.name), "the input \"{}\" is given twice", tensor.name);
-    inputs[tensor.name] = with_context([&] { return fmt::format("input \"{}\"", tensor.name); },
+    inputs[tensor.name] = with_context([&] { return formatted("input \"{}\"", tensor.name); },
                                        [&] { return borrow(tensor); });
   }
   return inputs;
@@ -46,7 +46,7 @@ RunOptions options_for(const TilewiseOutput* wanted, size_t count) {
     options.outputs.emplace_back(output.name);
     if (output.data == nullptr) continue;
     options.into[output.name] = with_context(
-        [&] { return fmt::format("output \"{}\"", output.name); },
+        [&] { return formatted("output \"{}\"", output.name); },
         [&] {
           return borrow({output.name, output.type, output.rank, output.shape, output.data});
         });

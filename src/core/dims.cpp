@@ -36,8 +36,8 @@ void Dims::erase(int axis) {
 
 std::string to_string(const Dims& dims) {
   std::string text;
-  for (const int64_t value : dims) text += fmt::format("{}{}", text.empty() ? "" : ",", value);
-  return fmt::format("[{}]", text);
+  for (const int64_t value : dims) text += formatted("{}{}", text.empty() ? "" : ",", value);
+  return formatted("[{}]", text);
 }
 
 }  // namespace tilewise

@@ -2,12 +2,14 @@
 // turned into text only on failure.
 #pragma once
 
-#include <fmt/format.h>
 #include <tilewise/error.h>
 #include <tilewise/tensor.h>
 
+#include <algorithm>
 #include <new>
 #include <string>
+
+#include "core/format.h"
 
 namespace tilewise {
 
@@ -15,7 +17,7 @@ template <typename... Arguments>
 [[noreturn, gnu::noinline]] void fail(ErrorKind kind,
                                       fmt::format_string<const Arguments&...> format,
                                       const Arguments&... arguments) {
-  throw Error(fmt::format(format, arguments...), kind);
+  throw Error(formatted(format, arguments...), kind);
 }
 
 /// With ErrorKind::bad_input, which becomes bad_model while a model is being loaded.
@@ -62,7 +64,8 @@ struct ToStringFormatter {
   static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
   template <typename T>
   static fmt::format_context::iterator format(const T& value, fmt::format_context& context) {
-    return fmt::format_to(context.out(), "{}", to_string(value));
+    const auto text = to_string(value);
+    return std::copy(text.begin(), text.end(), context.out());
   }
 };
 

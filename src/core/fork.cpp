@@ -1,9 +1,9 @@
 #include "core/fork.h"
 
-#include <pthread.h>
-
 #include <set>
 #include <utility>
+
+#include "os/system.h"
 
 namespace tilewise {
 namespace {
@@ -20,7 +20,7 @@ class Forks {
   std::set<std::mutex*> guarded;
 
  private:
-  Forks() { pthread_atfork(lock_all, unlock_all, start_child); }
+  Forks() { os::on_fork(lock_all, unlock_all, start_child); }
   static Forks make() { return {}; }
 
   static void lock_all() {

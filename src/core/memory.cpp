@@ -1,19 +1,15 @@
 #include "core/memory.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 
 #include "core/arithmetic.h"
 #include "core/memory_limit.h"
+#include "os/system.h"
 
 namespace tilewise {
 namespace {
-
-void prefer_huge_pages(std::byte* start, int64_t bytes) { madvise(start, bytes, MADV_HUGEPAGE); }
 
 /// Gives a block back to the heap or, if it was mapped, to the system.
 struct Release {
@@ -23,7 +19,7 @@ struct Release {
 
   void operator()(std::byte* /*aligned*/) const {
     if (mapped_bytes > 0) {
-      munmap(block, mapped_bytes);
+      os::unmap_pages(block, mapped_bytes);
     } else {
       std::free(block);
     }
@@ -53,7 +49,7 @@ std::shared_ptr<std::byte> allocate(int64_t bytes) {
   void* block = std::malloc(checked_add(bytes, cache_line));
   expect_allocated(block != nullptr, bytes);
   // glibc maps a block this large afresh each time, and its faults would take longer than its use.
-  if (bytes >= 16 * huge_page) prefer_huge_pages(align_up(block, huge_page), bytes - huge_page);
+  if (bytes >= 16 * huge_page) os::prefer_huge_pages(align_up(block, huge_page), bytes - huge_page);
   return {align_up(block, cache_line), Release{block, 0, std::move(charge)}};
 }
 
@@ -61,10 +57,10 @@ std::shared_ptr<std::byte> allocate_resident(int64_t bytes) {
   if (bytes < huge_page) return allocate(bytes);
   MemoryCharge charge = MemoryLimit::charge(bytes);
   const int64_t mapped = checked_add(bytes, huge_page);
-  void* block = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  expect_allocated(block != MAP_FAILED, bytes);
+  void* block = os::map_pages(mapped);
+  expect_allocated(block != nullptr, bytes);
   std::byte* start = align_up(block, huge_page);
-  prefer_huge_pages(start, bytes);
+  os::prefer_huge_pages(start, bytes);
   return {start, Release{block, mapped, std::move(charge)}};
 }
 
@@ -87,10 +83,10 @@ std::shared_ptr<std::byte> ResidentPool::allocate(int64_t bytes) {
   used_bytes_ += round_up(bytes, cache_line);
   // The block's pages go back to the system, even if the others keep the slab.
   return {start, [slab, bytes](std::byte* block) mutable {
-            const int64_t page = sysconf(_SC_PAGESIZE);
+            const int64_t page = os::page_bytes();
             std::byte* first = align_up(block, page);
             const int64_t whole = (block + bytes - first) / page * page;
-            if (whole > 0) madvise(first, whole, MADV_DONTNEED);
+            if (whole > 0) os::discard_pages(first, whole);
             slab.reset();
           }};
 }

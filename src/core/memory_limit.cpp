@@ -10,9 +10,9 @@ namespace {
 thread_local MemoryLimit* current_limit = nullptr;
 
 std::string in_units(double bytes) {
-  if (bytes < 1 << 20) return fmt::format("{} bytes", bytes);
-  if (bytes < 1 << 30) return fmt::format("{:.1f} MiB", bytes / (1 << 20));
-  return fmt::format("{:.1f} GiB", bytes / (1 << 30));
+  if (bytes < 1 << 20) return formatted("{} bytes", bytes);
+  if (bytes < 1 << 30) return formatted("{:.1f} MiB", bytes / (1 << 20));
+  return formatted("{:.1f} GiB", bytes / (1 << 30));
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ bool TensorInfo::is_dense() const {
   return true;
 }
 
-std::string to_string(const TensorInfo& info) { return fmt::format("{}{}", info.type, info.shape); }
+std::string to_string(const TensorInfo& info) { return formatted("{}{}", info.type, info.shape); }
 
 TensorInfo channels_last(TensorInfo info) {
   return with_innermost(info, normalize_axis(1, info.rank()));

@@ -102,7 +102,7 @@ class CpuBackend final : public Backend {
 std::shared_ptr<const Backend> open(std::string_view variant, const Options& options,
                                     const GemmKernel* stand_in) {
   DeviceInfo info;
-  info.name = variant.empty() ? "cpu" : fmt::format("cpu:{}", variant);
+  info.name = variant.empty() ? "cpu" : formatted("cpu:{}", variant);
   info.description = this_processor().name;
   info.threads = options.threads > 0 ? options.threads : usable_threads(cgroup_limits());
   const Kernels* kernels = nullptr;

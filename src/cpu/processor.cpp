@@ -1,11 +1,11 @@
 #include "cpu/processor.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/fail.h"
 #include "core/fork.h"
 #include "os/cpu.h"
+#include "os/system.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -42,8 +42,7 @@ Processor detect() {
 }  // namespace
 
 std::vector<InstructionSet> usable_instruction_sets() {
-  const char* setting = std::getenv("TILEWISE_ISA");
-  const std::string cap = setting != nullptr ? setting : "";
+  const std::string cap = os::environment_variable("TILEWISE_ISA").value_or("");
   std::vector<InstructionSet> usable;
   std::vector<std::string> names;
   bool allowed = cap.empty();
@@ -82,7 +81,7 @@ std::vector<const NarrowKernels*> narrow_products(const Kernels& kernels,
   if (cpu_features().arm_dot_product) tables.push_back(&dot_narrow_kernels);
 #else
   if (&kernels == &avx512_kernels && cpu_features().avx512_vnni) {
-    if (may_use_tiles && made_once<request_amx>()) tables.push_back(&amx_narrow_kernels);
+    if (may_use_tiles && made_once<os::request_amx>()) tables.push_back(&amx_narrow_kernels);
     tables.push_back(&vnni_narrow_kernels);
   }
 #endif

@@ -2,13 +2,13 @@
 // and start afresh in a forked child.
 #pragma once
 
-#include <sched.h>
 #include <tilewise/device.h>
 
 #include <atomic>
 #include <cstdint>
 
 #include "core/function_ref.h"
+#include "os/system.h"
 #include "os/topology.h"
 
 namespace tilewise::cpu {
@@ -27,7 +27,7 @@ class ThreadPool {
 
   /// With an executor, it has no workers of its own.
   explicit ThreadPool(int threads, Executor executor = {},
-                      Cores cores = {Topology::of_caller(), sched_getcpu})
+                      Cores cores = {Topology::of_caller(), os::current_core})
       : threads_(threads), executor_(std::move(executor)), cores_(std::move(cores)) {}
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;

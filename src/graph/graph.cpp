@@ -30,7 +30,7 @@ std::string to_string(const Port& port) {
     const std::string dynamic = extent.name.empty() ? "?" : extent.name;
     sizes += (sizes.empty() ? "" : ",") + (extent.size ? std::to_string(*extent.size) : dynamic);
   }
-  return fmt::format("{}[{}]", text, sizes);
+  return formatted("{}[{}]", text, sizes);
 }
 
 Graph::Graph() : network_(std::make_unique<Network>()) {}

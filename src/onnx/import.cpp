@@ -68,7 +68,7 @@ Imported import_model(Files files) {
 
 Imported import_file(const std::filesystem::path& path, bool map) {
   const Files files(path, map);
-  return with_context([&] { return fmt::format("cannot load \"{}\"", path.string()); },
+  return with_context([&] { return formatted("cannot load \"{}\"", path.string()); },
                       [&] { return import_model(files); });
 }
 

@@ -193,7 +193,7 @@ class OpenclBackend final : public Backend, public Accelerator, public Mapping {
   std::optional<CommandBufferApi> command_buffers_;
 };
 
-std::string name_at(size_t index) { return fmt::format("opencl:{}", index); }
+std::string name_at(size_t index) { return formatted("opencl:{}", index); }
 
 size_t index_of(const std::string& name, const std::vector<Hardware>& all) {
   if (all.empty())
@@ -203,7 +203,7 @@ size_t index_of(const std::string& name, const std::vector<Hardware>& all) {
   std::vector<std::string> known;
   for (size_t index = 0; index < all.size(); ++index) {
     if (name == name_at(index)) return index;
-    known.push_back(fmt::format("\"{}\" ({})", name_at(index), all[index].name));
+    known.push_back(formatted("\"{}\" ({})", name_at(index), all[index].name));
   }
   if (name != "opencl")
     fail(ErrorKind::device, "there is no device \"{}\": OpenCL has {}", name,

@@ -14,13 +14,13 @@ Tuning::Tuning(const std::string& device_identity) : file_("tuning", device_iden
 std::string Tuning::key(const Request& request) {
   std::string key(name_of(request.op));
   for (const Operand& input : request.inputs) {
-    key += fmt::format(" {}{}", input.constant ? "=" : "", input.info);
+    key += formatted(" {}{}", input.constant ? "=" : "", input.info);
   }
-  key += fmt::format(" -> {}", request.output());
+  key += formatted(" -> {}", request.output());
   const auto add_window = [&](const auto& op) {
     if constexpr (requires { op.stride; }) {
-      key += fmt::format(" stride {}x{} dilation {}x{}", op.stride.height, op.stride.width,
-                         op.dilation.height, op.dilation.width);
+      key += formatted(" stride {}x{} dilation {}x{}", op.stride.height, op.stride.width,
+                       op.dilation.height, op.dilation.width);
     }
   };
   const auto add_own_or_inner_window = [&](const auto& op) {
@@ -50,7 +50,7 @@ void Tuning::remember(const std::string& key, const std::string& offer) {
   read();
   winners_[key] = offer;
   std::string lines;
-  for (const auto& [each, winner] : winners_) lines += fmt::format("{}\t{}\n", each, winner);
+  for (const auto& [each, winner] : winners_) lines += formatted("{}\t{}\n", each, winner);
   file_.write(lines);
 }
 

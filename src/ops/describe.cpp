@@ -48,7 +48,7 @@ std::string_view name_of(const Operator& op) {
 }
 
 std::string label_of(std::string_view kind, std::string_view name) {
-  return name.empty() ? std::string(kind) : fmt::format("{} \"{}\"", kind, name);
+  return name.empty() ? std::string(kind) : formatted("{} \"{}\"", kind, name);
 }
 
 double flops_of(const Operator& op, std::span<const TensorInfo> inputs, const TensorInfo& output) {

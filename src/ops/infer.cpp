@@ -42,7 +42,7 @@ Validation validate(const Operator& op, const std::vector<TensorInfo>& inputs,
     std::transform(inputs.begin(), inputs.end(), checked.begin(), with_strides);
     return {.outputs = infer(op, checked, outputs)};
   } catch (const Error& error) {
-    return {.error = fmt::format("{}: {}", name_of(op), error.what())};
+    return {.error = formatted("{}: {}", name_of(op), error.what())};
   }
 }
 

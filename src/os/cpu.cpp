@@ -1,12 +1,7 @@
 #include "os/cpu.h"
 
-#ifdef __aarch64__
-#include <sys/auxv.h>
-#include <sys/prctl.h>
-#else
+#ifndef __aarch64__
 #include <cpuid.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 #endif
 
 #include <algorithm>
@@ -15,6 +10,7 @@
 
 #include "core/fail.h"
 #include "core/fork.h"
+#include "os/system.h"
 
 namespace tilewise {
 namespace {
@@ -38,27 +34,19 @@ constexpr int most_caches = 8;
 #ifdef __aarch64__
 
 CpuFeatures detect_features() {
-  // Linux's numbers, which older C libraries have no names for.
-  constexpr uint64_t i8mm = uint64_t{1} << 13;
-  constexpr uint64_t bf16 = uint64_t{1} << 14;
-  constexpr uint64_t sme2 = uint64_t{1} << 37;
-  constexpr int get_sme_vector_length = 64;
-  const uint64_t first = getauxval(AT_HWCAP);
-  const uint64_t second = getauxval(AT_HWCAP2);
-  const bool has_dot_product = (first & HWCAP_ASIMDDP) != 0;
-  const int sme_length = (second & sme2) != 0 ? prctl(get_sme_vector_length, 0, 0, 0, 0) : -1;
-  return {.arm_dot_product = has_dot_product,
-          .arm_f16 = (first & HWCAP_FPHP) != 0 && (first & HWCAP_ASIMDHP) != 0,
-          .arm_i8mm = has_dot_product && (second & i8mm) != 0,
-          .arm_bf16 = (second & bf16) != 0,
-          .arm_sme2 = sme_length > 0,
-          .sme_vector_bytes = sme_length > 0 ? sme_length & 0xFFFF : 0};
+  const os::ArmCpu cpu = os::arm_cpu();
+  return {.arm_dot_product = cpu.dot_product,
+          .arm_f16 = cpu.f16,
+          .arm_i8mm = cpu.dot_product && cpu.i8mm,
+          .arm_bf16 = cpu.bf16,
+          .arm_sme2 = cpu.sme2_vector_bytes > 0,
+          .sme_vector_bytes = cpu.sme2_vector_bytes};
 }
 
 /// MIDR_EL1 of the core that this thread is on, if Linux lets it be read. Otherwise 0.
 int64_t own_core_model() {
   int64_t model = 0;
-  if ((getauxval(AT_HWCAP) & HWCAP_CPUID) != 0) __asm__ volatile("mrs %0, midr_el1" : "=r"(model));
+  if (os::arm_cpu().emulates_id_registers) __asm__ volatile("mrs %0, midr_el1" : "=r"(model));
   return model;
 }
 
@@ -72,13 +60,16 @@ bool is_in_order_model(int64_t midr) {
   return std::ranges::count(models, (midr != 0 ? midr : own_core_model()) & 0xFF00FFF0) > 0;
 }
 
-CpuCore identify_core(const std::string& folder) {
+CpuCore identify_core(int64_t midr) {
   constexpr int64_t implementer_and_part = 0xFF00FFF0;
   constexpr int64_t cortex_a53 = 0x4100D030;
   constexpr int64_t cortex_a55 = 0x4100D050;
   constexpr int64_t cortex_a72 = 0x4100D080;
-  const int64_t model = number_in(folder + "/regs/identification/midr_el1") & implementer_and_part;
-  return {.splits_vectors = model == cortex_a53 || model == cortex_a55 || model == cortex_a72,
+  const int64_t model = midr & implementer_and_part;
+  const os::ArmCpu cpu = os::arm_cpu();
+  return {.name = cpu.name,
+          .l2_bytes = cpu.l2_bytes,
+          .splits_vectors = model == cortex_a53 || model == cortex_a55 || model == cortex_a72,
           .is_in_order = is_in_order_model(model)};
 }
 
@@ -153,7 +144,7 @@ bool is_first_zen() {
   return (family == 0x17 && model < 0x30) || family == 0x18;
 }
 
-CpuCore identify_core(const std::string& /*folder*/) {
+CpuCore identify_core(int64_t /*midr*/) {
   CpuCore core{.name = brand_name(),
                .splits_vectors = is_first_zen(),
                .has_fast_bfloat_dot = cpuid(0).ebx == signature_AMD_ebx};
@@ -178,22 +169,14 @@ CpuCore identify_core(const std::string& /*folder*/) {
 
 const CpuFeatures& cpu_features() { return made_once<detect_features>(); }
 
-bool request_amx() {
-#ifdef __aarch64__
-  return false;
-#else
-  constexpr int request_permission = 0x1023;
-  constexpr int tile_data = 18;
-  return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
-#endif
-}
+CpuCore fastest_core() { return os::is_linux ? fastest_core(cpu_sysfs) : identify_core(0); }
 
 CpuCore fastest_core(const std::string& sysfs) {
-  const std::string folder = fmt::format("{}/cpu{}", sysfs, Topology::read(sysfs).fastest_core());
-  CpuCore core = identify_core(folder);
+  const std::string folder = formatted("{}/cpu{}", sysfs, Topology::read(sysfs).fastest_core());
+  CpuCore core = identify_core(number_in(folder + "/regs/identification/midr_el1"));
   // sysfs has the last word, since CPUID describes whichever core the thread happens to be on.
   for (int index = 0; index < most_caches; ++index) {
-    const std::string cache = fmt::format("{}/cache/index{}", folder, index);
+    const std::string cache = formatted("{}/cache/index{}", folder, index);
     note_cache(core, number_in(cache + "/level"), number_in(cache + "/size") << 10);
   }
   return core;

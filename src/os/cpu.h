@@ -16,7 +16,7 @@ struct CpuFeatures {
   bool avx_vnni = false;
   bool avx512_vnni = false;
   bool avx512_bf16 = false;
-  bool amx_bf16 = false;  ///< once request_amx() has succeeded
+  bool amx_bf16 = false;  ///< once os::request_amx() has succeeded
   bool arm_dot_product = false;
   bool arm_f16 = false;  ///< arithmetic, as opposed to the conversions that every core has
   bool arm_i8mm = false;
@@ -26,10 +26,6 @@ struct CpuFeatures {
 };
 
 const CpuFeatures& cpu_features();
-
-/// Linux lets a process use AMX once it has asked, which makes the frames of signals larger. It
-/// refuses if the CPU has none, or if a signal stack of the process is too small for those.
-bool request_amx();
 
 /// What is not known is empty or 0.
 struct CpuCore {
@@ -45,6 +41,8 @@ struct CpuCore {
 };
 
 /// The first of the machine's fastest cores, whichever core the caller runs on.
-CpuCore fastest_core(const std::string& sysfs = cpu_sysfs);
+CpuCore fastest_core();
+/// As this copy of Linux's sysfs describes it.
+CpuCore fastest_core(const std::string& sysfs);
 
 }  // namespace tilewise

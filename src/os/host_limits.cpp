@@ -1,11 +1,10 @@
 #include "os/host_limits.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <fstream>
 
 #include "core/arithmetic.h"
+#include "os/system.h"
 
 namespace tilewise {
 namespace {
@@ -57,13 +56,17 @@ CgroupLimits cgroup_limits(const std::string& membership, const std::string& mou
   return limits;
 }
 
+CgroupLimits cgroup_limits() {
+  return os::is_linux ? cgroup_limits("/proc/self/cgroup", "/sys/fs/cgroup") : CgroupLimits{};
+}
+
 int usable_threads(const CgroupLimits& cgroup, const Topology& cores) {
   const int64_t threads = cores.fast_cores();
   return static_cast<int>(std::max<int64_t>(1, std::min(threads, cgroup.cpus.value_or(threads))));
 }
 
 int64_t usable_memory(const CgroupLimits& cgroup) {
-  const int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  const int64_t bytes = os::physical_memory_bytes();
   return std::min(bytes, cgroup.bytes.value_or(bytes));
 }
 

@@ -15,8 +15,9 @@ struct CgroupLimits {
   std::optional<int64_t> bytes;
 };
 
-CgroupLimits cgroup_limits(const std::string& membership = "/proc/self/cgroup",
-                           const std::string& mount = "/sys/fs/cgroup");
+CgroupLimits cgroup_limits(const std::string& membership, const std::string& mount);
+/// Those of this process. There are none outside Linux.
+CgroupLimits cgroup_limits();
 
 /// As many threads as can run at once on the fast cores, within the cgroup's quota.
 int usable_threads(const CgroupLimits& cgroup, const Topology& cores = Topology::of_caller());

@@ -6,32 +6,11 @@
 #include <optional>
 #include <span>
 
+#include "os/system.h"
+
 namespace tilewise {
 
-/// Owns a file descriptor. A negative one stands for a failure to open.
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  ~Descriptor();
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
-
-/// One file with one content. Writing to the file gives another version; renaming it does not.
-struct FileVersion {
-  uint64_t device = 0;
-  uint64_t inode = 0;
-  int64_t size = 0;
-  int64_t modified_seconds = 0;
-  int64_t modified_nanoseconds = 0;
-
-  bool operator==(const FileVersion&) const = default;
-};
+using os::FileVersion;
 
 /// Nothing, if there is no such file.
 std::optional<FileVersion> version_at(const std::filesystem::path& path);
@@ -43,7 +22,7 @@ class InputFile {
   explicit InputFile(std::filesystem::path path);
 
   const std::filesystem::path& path() const { return path_; }
-  const Descriptor& descriptor() const { return descriptor_; }
+  const os::File& file() const { return *file_; }
   /// As it was when it was opened.
   const FileVersion& version() const { return version_; }
 
@@ -51,14 +30,15 @@ class InputFile {
   void read(std::span<std::byte> target) const;
   /// Throws if the file has been written to since it was opened.
   void expect_unchanged() const;
-  /// Throws with the cause in errno, unless the system call `succeeded`.
+  /// Throws with os::last_error(), unless the system call `succeeded`.
   void check(bool succeeded) const;
 
  private:
+  os::FileStatus status() const;
   void expect_stable(bool stable) const;
 
   std::filesystem::path path_;
-  Descriptor descriptor_;
+  std::optional<os::File> file_;
   FileVersion version_;
 };
 

@@ -1,7 +1,5 @@
 #include "os/mapped_file.h"
 
-#include <sys/mman.h>
-
 #include <map>
 #include <mutex>
 
@@ -23,14 +21,16 @@ Mappings no_mappings() { return {}; }
 
 Mappings& mappings() { return made_once<no_mappings>(); }
 
-std::shared_ptr<void> own_mapping(void* address, size_t size) {
+std::shared_ptr<const void> registered(std::shared_ptr<const void> mapping, int64_t size) {
+  const void* address = mapping.get();
   const auto start = reinterpret_cast<intptr_t>(address);
-  const intptr_t end = start + static_cast<intptr_t>(size);
-  std::shared_ptr<void> owner(address, [size, end](void* mapped) {
-    const std::lock_guard lock(mappings().mutex);
-    mappings().starts_by_end.erase(end);
-    munmap(mapped, size);
-  });
+  const intptr_t end = start + size;
+  std::shared_ptr<const void> owner(address,
+                                    [mapping = std::move(mapping), end](const void*) mutable {
+                                      const std::lock_guard lock(mappings().mutex);
+                                      mappings().starts_by_end.erase(end);
+                                      mapping.reset();
+                                    });
   const std::lock_guard lock(mappings().mutex);
   mappings().starts_by_end[end] = start;
   return owner;
@@ -56,16 +56,16 @@ std::optional<Addresses> mapping_that_holds(Addresses part) {
 
 }  // namespace
 
-std::optional<SharedBytes> try_to_map(const Descriptor& file, int64_t size) {
+std::optional<SharedBytes> try_to_map(const os::File& file, int64_t size) {
   if (size == 0) return SharedBytes{};
-  const auto length = static_cast<size_t>(size);
-  void* address = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (address == MAP_FAILED) return std::nullopt;
-  return SharedBytes{{static_cast<const char*>(address), length}, own_mapping(address, length)};
+  std::shared_ptr<const void> mapping = file.map(size);
+  if (!mapping) return std::nullopt;
+  const std::string_view bytes(static_cast<const char*>(mapping.get()), size);
+  return SharedBytes{bytes, registered(std::move(mapping), size)};
 }
 
 SharedBytes map_file(const InputFile& file) {
-  const std::optional<SharedBytes> bytes = try_to_map(file.descriptor(), file.version().size);
+  const std::optional<SharedBytes> bytes = try_to_map(file.file(), file.version().size);
   file.check(bytes.has_value());
   return *bytes;
 }
@@ -83,7 +83,7 @@ void release_mapped_pages(const Tensor& tensor) {
   // Reading one byte maps its neighbours too, as far as a huge page reaches.
   const intptr_t begin = std::max(floor_div(held.begin, huge_page) * huge_page, file->begin);
   const intptr_t end = std::min(round_up(held.end, huge_page), file->end);
-  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED);
+  os::evict_file_pages(reinterpret_cast<void*>(begin), end - begin);
 }
 
 }  // namespace tilewise

@@ -17,8 +17,8 @@ struct SharedBytes {
 };
 
 /// The first `size` bytes of a file, which follow later writes to it. Nothing, with the cause in
-/// errno, if the system refuses.
-std::optional<SharedBytes> try_to_map(const Descriptor& file, int64_t size);
+/// os::last_error(), if the system refuses.
+std::optional<SharedBytes> try_to_map(const os::File& file, int64_t size);
 /// The same for a whole file, but it throws.
 SharedBytes map_file(const InputFile& file);
 

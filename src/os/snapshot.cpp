@@ -1,17 +1,6 @@
 #include "os/snapshot.h"
 
-#include <fcntl.h>
-#include <linux/fs.h>
-#include <linux/magic.h>
-#include <sys/ioctl.h>
-#include <sys/resource.h>
-#include <sys/sendfile.h>
-#include <sys/vfs.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
 
 #include "core/fail.h"
 #include "core/function_ref.h"
@@ -25,42 +14,15 @@ namespace {
 /// Up to this size, a file of its own would save less memory than is worth the system calls.
 constexpr int64_t small_file_bytes = 64 << 10;
 
-/// Writing past `ulimit -f` would raise SIGXFSZ, which ends the process.
-bool may_write(int64_t bytes) {
-  rlimit limit{};
-  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && static_cast<rlim_t>(bytes) <= limit.rlim_cur;
-}
-
-/// A copy takes at most half of the free space, so that it fills no disk.
-bool is_disk_with_room(const std::filesystem::path& folder, int64_t bytes) {
-  struct statfs volume {};
-  if (statfs(folder.c_str(), &volume) != 0) return false;
-  const bool in_memory = volume.f_type == TMPFS_MAGIC || volume.f_type == RAMFS_MAGIC;
-  return !in_memory && static_cast<uint64_t>(bytes) <= volume.f_bavail * volume.f_bsize / 2;
-}
-
-bool copy_contents(const InputFile& file, const Descriptor& target) {
-  const int source = file.descriptor().get();
-  const int64_t size = file.version().size;
-  // Btrfs and XFS share the blocks, until one of the two files is written to.
-  if (ioctl(target.get(), FICLONE, source) == 0) return true;
-  for (off_t done = 0; done < size;) {
-    const ssize_t count = sendfile(target.get(), source, &done, size - done);
-    if (count == 0 || (count < 0 && errno != EINTR)) return false;
-  }
-  return true;
-}
-
 std::optional<SharedBytes> copy_on_disk(const InputFile& file,
                                         const std::filesystem::path& folder) {
   const int64_t size = file.version().size;
-  if (!may_write(size) || !is_disk_with_room(folder, size)) return std::nullopt;
-  // Not O_TMPFILE, which the overlay file systems of many containers lack.
-  std::string name = folder / "tilewise-XXXXXX";
-  const Descriptor copy(mkostemp(name.data(), O_CLOEXEC));
-  if (copy.get() < 0 || unlink(name.c_str()) != 0) return std::nullopt;
-  if (!copy_contents(file, copy)) return std::nullopt;
-  return try_to_map(copy, size);
+  // A copy takes at most half of the free space, so that it fills no disk.
+  std::error_code error;
+  const uintmax_t room = space(folder, error).available / 2;
+  if (error || static_cast<uintmax_t>(size) > room) return std::nullopt;
+  const std::optional<os::File> copy = file.file().temporary_copy(size, folder);
+  return copy ? try_to_map(*copy, size) : std::nullopt;
 }
 
 SharedBytes filled_memory(size_t size, FunctionRef<void(std::span<std::byte>)> fill) {
@@ -74,18 +36,12 @@ SharedBytes copy_in_memory(const InputFile& file) {
   // Linux would grant the memory, and then kill the process.
   require(size <= small_file_bytes || size < usable_memory(cgroup_limits()),
           "out of memory: a copy of \"{}\" fits neither in memory nor in a temporary folder: set "
-          "TMPDIR to one with {} bytes free, or use the option to map files",
-          file.path().string(), 2 * static_cast<uint64_t>(size));
+          "{} to one with {} bytes free, or use the option to map files",
+          file.path().string(), os::temporary_folder_variable, 2 * static_cast<uint64_t>(size));
   return filled_memory(size, [&](std::span<std::byte> target) { file.read(target); });
 }
 
 }  // namespace
-
-std::vector<std::filesystem::path> temporary_folders() {
-  std::vector<std::filesystem::path> folders{"/var/tmp", "/tmp"};
-  if (const char* chosen = std::getenv("TMPDIR")) folders.emplace(folders.begin(), chosen);
-  return folders;
-}
 
 SharedBytes snapshot(const InputFile& file, const std::vector<std::filesystem::path>& folders) {
   if (file.version().size > small_file_bytes) {

@@ -12,13 +12,10 @@
 
 namespace tilewise {
 
-/// $TMPDIR, /var/tmp and /tmp. The last is often in memory, or small.
-std::vector<std::filesystem::path> temporary_folders();
-
 /// A copy of the file in the first of `folders` that is on a disk and has room, or else in memory.
 /// Throws if the file cannot be read, or changes meanwhile.
 SharedBytes snapshot(const InputFile& file,
-                     const std::vector<std::filesystem::path>& folders = temporary_folders());
+                     const std::vector<std::filesystem::path>& folders = os::temporary_folders());
 
 /// A copy in memory. Like any snapshot, it does not count against the memory limit.
 SharedBytes snapshot(std::span<const std::byte> bytes);

@@ -1,7 +1,5 @@
 #include "os/topology.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
@@ -11,6 +9,7 @@
 
 #include "core/arithmetic.h"
 #include "core/fork.h"
+#include "os/system.h"
 
 namespace tilewise {
 namespace {
@@ -33,19 +32,9 @@ bool lists_core(const std::string& file, int core) {
   return false;
 }
 
-Topology read_this_machine() { return Topology::read(cpu_sysfs); }
-
-std::vector<int> cores_in_affinity() {
-  std::vector<int> cores;
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
-    cores.resize(std::thread::hardware_concurrency());
-    std::iota(cores.begin(), cores.end(), 0);
-    return cores;
-  }
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (CPU_ISSET(core, &allowed)) cores.push_back(core);
-  }
+std::vector<int> all_cores() {
+  std::vector<int> cores(std::thread::hardware_concurrency());
+  std::iota(cores.begin(), cores.end(), 0);
   return cores;
 }
 
@@ -61,7 +50,7 @@ Topology Topology::read(const std::string& sysfs) {
   std::error_code error;
   for (std::filesystem::directory_iterator entry(sysfs, error), end; entry != end;
        entry.increment(error)) {
-    const std::string name = entry->path().filename();
+    const std::string name = entry->path().filename().string();
     int core = 0;
     const bool is_core =
         name.starts_with("cpu") &&
@@ -76,7 +65,17 @@ Topology Topology::read(const std::string& sysfs) {
   return Topology(std::move(capacities));
 }
 
-Topology Topology::of_caller() { return made_once<read_this_machine>().among(cores_in_affinity()); }
+Topology Topology::of_machine() {
+  if (os::is_linux) return read(cpu_sysfs);
+  Capacities capacities;
+  for (const int core : os::efficiency_cores()) capacities[core] = full_capacity / 2;
+  return Topology(std::move(capacities));
+}
+
+Topology Topology::of_caller() {
+  const std::vector<int> allowed = os::cores_in_affinity();
+  return made_once<of_machine>().among(allowed.empty() ? all_cores() : allowed);
+}
 
 Topology Topology::among(const std::vector<int>& cores) const {
   Capacities chosen;

@@ -36,6 +36,8 @@ class Topology {
   using Capacities = std::map<int, int64_t>;
 
   explicit Topology(Capacities capacities);
+  /// At least the cores that have less than the full capacity.
+  static Topology of_machine();
   bool is_fast(int64_t capacity) const { return 3 * capacity >= 2 * highest_; }
 
   Capacities capacities_;

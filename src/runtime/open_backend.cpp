@@ -56,7 +56,7 @@ std::shared_ptr<const Backend> open_backend(const Options& options) {
     return std::make_shared<WithFallback>(opencl::open(options), cpu::open("", options));
   }
   std::vector<std::string> names;
-  for (const DeviceInfo& device : devices()) names.push_back(fmt::format("\"{}\"", device.name));
+  for (const DeviceInfo& device : devices()) names.push_back(formatted("\"{}\"", device.name));
   fail(ErrorKind::device, "there is no device \"{}\": this machine has {}", name,
        comma_separated(names));
 }

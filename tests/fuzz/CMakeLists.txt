@@ -11,6 +11,6 @@ target_compile_options(fuzz_npy PRIVATE -fsanitize=fuzzer)
 
 foreach(target fuzz_onnx fuzz_npy)
   tilewise_compile_options(${target})
-  target_link_libraries(${target} PRIVATE tilewise::tilewise fmt::fmt)
+  target_link_libraries(${target} PRIVATE tilewise::tilewise fmt_inline)
   target_link_options(${target} PRIVATE -fsanitize=fuzzer)
 endforeach()

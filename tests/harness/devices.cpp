@@ -23,7 +23,9 @@ bool has_sme_kernels() {
 #endif
 }
 
-bool tests_opencl() { return std::getenv("TILEWISE_TEST_CPU_ONLY") == nullptr; }
+bool tests_opencl() {
+  return TILEWISE_TESTS_OPENCL && std::getenv("TILEWISE_TEST_CPU_ONLY") == nullptr;
+}
 
 std::vector<std::string> all_devices() {
   std::vector<std::string> names = cpu_variants();

@@ -1,29 +1,45 @@
 #include "harness/guarded.h"
 
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <sys/mman.h>
-#include <unistd.h>
+#endif
 
 #include <cstring>
 
 #include "core/arithmetic.h"
 #include "core/copy_elements.h"
 #include "core/strides.h"
+#include "os/system.h"
 
 namespace tilewise::test {
+namespace {
 
 constexpr uint64_t poison = UINT64_MAX;
 
+bool make_unreadable(std::byte* start, int64_t bytes) {
+#ifdef _WIN32
+  DWORD old = 0;
+  return VirtualProtect(start, bytes, PAGE_NOACCESS, &old) != 0;
+#else
+  return mprotect(start, bytes, PROT_NONE) == 0;
+#endif
+}
+
+}  // namespace
+
 Guarded::Guarded(const TensorInfo& info, int64_t alignment) {
-  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t page = os::page_bytes();
   const int64_t size = size_of(info.type);
   const Footprint footprint = footprint_of(with_strides(info));
   const int64_t usable = round_up(footprint.size() * size + 256, page);
-  auto* start = static_cast<std::byte*>(
-      mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  require(start != MAP_FAILED && mprotect(start + usable, page, PROT_NONE) == 0, "mmap failed");
+  auto* start = static_cast<std::byte*>(os::map_pages(usable + page));
+  require(start != nullptr && make_unreadable(start + usable, page), "cannot map {} bytes", usable);
   std::memset(start, 0xFF, usable);
   memory_ = {start, static_cast<size_t>(usable)};
-  const std::shared_ptr<void> owner(start, [=](void* block) { munmap(block, usable + page); });
+  const std::shared_ptr<void> owner(start,
+                                    [=](void* block) { os::unmap_pages(block, usable + page); });
   tensor_ = Tensor::borrow(info, start + usable - round_up(footprint.end * size, alignment), owner);
 }
 

@@ -48,6 +48,28 @@ Graph mixed_network() {
   return graph;
 }
 
+Inputs broadcast_ones(int64_t height, int64_t width) {
+  static const float one = 1;
+  return {{"x", Tensor::borrow({.shape = {1, 16, height, width}, .strides = {0, 0, 0, 0}}, &one)}};
+}
+
+Graph transformer_network(int layers) {
+  Random random(0);
+  Graph graph;
+  const auto weights = [&](const Dims& shape) { return graph.constant(random.floats(shape)); };
+  Value x = graph.input("x", DType::f32, {"length", 16});
+  for (int layer = 0; layer < layers; ++layer) {
+    const Value scores = graph.add(MatMul{}, {x, graph.add(Transpose{{1, 0}}, {x})});
+    const Value scaled = graph.add(Binary{Binary::Function::multiply}, {scores, weights({})});
+    const Value mixed = graph.add(MatMul{}, {graph.add(Softmax{}, {scaled}), x});
+    const Value biased =
+        graph.add(Binary{}, {graph.add(MatMul{}, {mixed, weights({16, 16})}), weights({16})});
+    x = graph.add(LayerNorm{}, {graph.add(Binary{}, {biased, x}), weights({16})});
+  }
+  graph.output("y", x);
+  return graph;
+}
+
 std::string onnx_sum(const std::string& external_data) {
   Message bias = Message().with(1, 2).with(2, onnx_float).with(8, "bias");
   if (external_data.empty()) {

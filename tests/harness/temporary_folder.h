@@ -2,9 +2,9 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <random>
 #include <string>
 
 #include "core/fail.h"
@@ -14,11 +14,7 @@ namespace tilewise::test {
 /// A new folder, which goes with all that it holds.
 class TemporaryFolder {
  public:
-  TemporaryFolder() {
-    std::string name = testing::TempDir() + "tilewise-test-XXXXXX";
-    require(mkdtemp(name.data()) != nullptr, "cannot make {}", name);
-    path_ = name;
-  }
+  TemporaryFolder() { require(create_directory(path_), "{} exists already", path_.string()); }
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder() { std::filesystem::remove_all(path_); }
@@ -33,7 +29,8 @@ class TemporaryFolder {
   }
 
  private:
-  std::filesystem::path path_;
+  std::filesystem::path path_ = std::filesystem::temp_directory_path() /
+                                formatted("tilewise-test-{}", std::random_device()());
 };
 
 }  // namespace tilewise::test

@@ -5,8 +5,9 @@
 #include <thread>
 
 #include "harness/expect.h"
-#include "harness/process.h"
+#include "harness/native.h"
 #include "harness/random.h"
+#include "linux/process.h"
 #include "opencl/driver/hardware.h"
 #include "opencl/driver_spy.h"
 #include "runtime/open_backend.h"

@@ -19,9 +19,9 @@ TEST(CpuDetection, TakesTheCachesOfTheFastestCore) {
     sysfs.write(core + "/cache/index3/size", "3072K\n");
   };
   add_core("cpu0", "414\n", "128K\n", "0x00000000412fd050\n");  // Cortex-A55
-  [[maybe_unused]] const CpuCore little = fastest_core(sysfs.path());
+  [[maybe_unused]] const CpuCore little = fastest_core(sysfs.path().string());
   add_core("cpu1", "1024\n", "512K\n", "0x00000000414fd0b0\n");  // Cortex-A76
-  const CpuCore big = fastest_core(sysfs.path());
+  const CpuCore big = fastest_core(sysfs.path().string());
   EXPECT_EQ(big.l2_bytes, 512 << 10);
   EXPECT_EQ(big.l3_bytes, 3 << 20);
 #ifdef __aarch64__
@@ -32,7 +32,7 @@ TEST(CpuDetection, TakesTheCachesOfTheFastestCore) {
 #endif
 }
 
-#ifdef __aarch64__
+#if defined(__aarch64__) && defined(__linux__)
 /// Linux emulates the reading of these registers. Each has fields of four bits.
 TEST(CpuDetection, AgreesWithTheIdRegisters) {
   uint64_t isar1 = 0;

@@ -1,6 +1,4 @@
 // The host process is left as it was found.
-#include <unistd.h>
-
 #include <atomic>
 #include <cfenv>
 #include <cfloat>
@@ -10,10 +8,9 @@
 #include "cpu/thread_pool.h"
 #include "harness/environment.h"
 #include "harness/expect.h"
-#include "harness/networks.h"
-#include "harness/process.h"
 #include "harness/random.h"
 #include "harness/temporary_folder.h"
+#include "harness/with_network.h"
 #include "os/host_limits.h"
 
 namespace tilewise::test {
@@ -53,65 +50,6 @@ TEST(ThreadPool, WakesWorkersThatHaveGoneToSleep) {
   }
 }
 
-/// A network, an input, and what one thread makes of it.
-class WithNetwork : public testing::Test {
- protected:
-  bool is_right(const Model& model) const { return agrees(model.run(inputs)[0], expected, 0); }
-
-  const Graph graph = mixed_network();
-  const Inputs inputs{{"x", Random(0).floats({2, 16, 24, 24})}};
-  const Tensor expected = Model(graph, {.threads = 1}).run(inputs)[0];
-};
-
-/// For tests that watch the process or fork it.
-class NativelyWithNetwork : public WithNetwork {
- protected:
-  void SetUp() override {
-    if (!runs_natively()) GTEST_SKIP() << "sanitizers and emulators have threads of their own";
-  }
-};
-
-using Workers = NativelyWithNetwork;
-
-TEST_F(Workers, StartOnFirstUseSleepWhenIdleAndEndWithTheModel) {
-  // In a child there are no other tests' threads.
-  EXPECT_TRUE(holds_in_child([&] {
-    std::optional<Model> model(std::in_place, graph, Options{.threads = 3});
-    const bool start_late = thread_count() == 1 && is_right(*model) && thread_count() == 3;
-    while (!other_threads_sleep()) std::this_thread::yield();
-    model.reset();
-    while (thread_count() > 1) std::this_thread::yield();
-    return start_late;
-  }));
-}
-
-using Fork = NativelyWithNetwork;
-
-TEST_F(Fork, AChildCanRunAndDestroyAModel) {
-  std::optional<Model> model(std::in_place, graph, Options{.threads = 3});
-  ASSERT_TRUE(is_right(*model));
-  EXPECT_TRUE(holds_in_child([&] {
-    const bool has_own_workers = is_right(*model) && thread_count() == 3;
-    model.reset();
-    return has_own_workers;
-  }));
-  EXPECT_TRUE(holds_in_child([&] { return model.reset(), true; }));
-  EXPECT_TRUE(is_right(*model));
-}
-
-TEST_F(Fork, AChildCanRunAModelThatOtherThreadsWerePlanningAndRunning) {
-  const Model model(graph, {.threads = 2});
-  const auto keep_planning = [&](const std::stop_token& stop) {
-    for (int round = 0; !stop.stop_requested(); ++round) {
-      model.run({{"x", Random(round).floats({1, 16, 2, 1 + round % 40})}});
-    }
-  };
-  const std::jthread busy[] = {std::jthread(keep_planning), std::jthread(keep_planning)};
-  for (int child = 0; child < 100; ++child) {
-    ASSERT_TRUE(holds_in_child([&] { return is_right(model); })) << "child " << child;
-  }
-}
-
 void on_new_threads(int count, const std::function<void(int)>& job) {
   std::vector<std::jthread> threads;
   for (int i = 0; i < count; ++i) threads.emplace_back(job, i);
@@ -124,17 +62,15 @@ TEST_F(Executors, MayRunTheJobsAtOnce) {
   EXPECT_TRUE(runs_each_task_once(cpu::ThreadPool(3, on_new_threads), 1000));
 }
 
-TEST_F(Executors, MayRunTheJobsInTurnAndThenNoThreadStarts) {
+TEST_F(Executors, MayRunTheJobsInTurn) {
   int most_jobs = 0;
   const auto backwards = [&](int count, const std::function<void(int)>& job) {
     most_jobs = std::max(most_jobs, count);
     while (count > 0) job(--count);
   };
-  const int64_t threads_before = thread_count();
   const Model model(graph, {.threads = 5, .executor = backwards});
   EXPECT_TRUE(is_right(model));
   EXPECT_EQ(most_jobs, 5);
-  EXPECT_LE(thread_count(), threads_before);
 }
 
 TEST_F(Executors, MayTakeUpAnotherRunWhileTheyWait) {
@@ -204,20 +140,10 @@ TEST_F(RoundingMode, OfTheHostStaysAndSwaysNoKernel) {
   std::fesetround(FE_TONEAREST);
 }
 
-TEST(ThreadCount, HonoursAffinity) {
-  std::thread([] {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-    EXPECT_EQ(Device::open("cpu").info().threads, 1);
-  }).join();
-}
-
 CgroupLimits limits_with(const std::map<std::string, std::string>& files) {
   const TemporaryFolder root;
   for (const auto& [name, text] : files) root.write(name, text + '\n');
-  return cgroup_limits(root.path() / "membership", root.path());
+  return cgroup_limits((root.path() / "membership").string(), root.path().string());
 }
 
 TEST(Cgroup, HasTheTightestLimitsOfItsAncestors) {

@@ -1,9 +1,7 @@
 // Memory stays level, and running out of it is an error like any other.
-#include <sys/resource.h>
-
 #include "harness/expect.h"
+#include "harness/native.h"
 #include "harness/networks.h"
-#include "harness/process.h"
 #include "harness/random.h"
 
 namespace {
@@ -26,27 +24,6 @@ void operator delete(void* block, size_t /*bytes*/) noexcept { std::free(block);
 
 namespace tilewise::test {
 namespace {
-
-constexpr int64_t mebibyte = 1 << 20;
-
-/// An input that takes no memory, whatever its shape.
-Inputs ones(int64_t height, int64_t width) {
-  static const float one = 1;
-  return {{"x", Tensor::borrow({.shape = {1, 16, height, width}, .strides = {0, 0, 0, 0}}, &one)}};
-}
-
-TEST(Memory, StaysLevelOverEverNewShapes) {
-  if (!runs_natively()) GTEST_SKIP() << "a sanitizer's or an emulator's memory would count";
-  const Model model(mixed_network(), {.threads = 2});
-  model.run(ones(50, 40));
-  int64_t settled = 0;
-  for (int run = 0; run < 2000; ++run) {
-    const int shape = run * 777 % 2000;  // each once, the large among the small
-    model.run(ones(1 + shape / 40, 1 + shape % 40));
-    if (run == 200) settled = resident_bytes();
-  }
-  EXPECT_LT(resident_bytes(), settled + mebibyte);
-}
 
 TEST(Memory, OfAPlansOwnWeightsGoesWithTheirPackedForm) {
   WeightCache cache;
@@ -78,14 +55,15 @@ TEST(Memory, OfAFreedOutputServesALaterRunButNeverThatOfOneThatIsHeld) {
 
 TEST(MemoryLimit, RefusesWhatPassesItAndNothingElse) {
   const Model model(mixed_network(), {.threads = 2, .memory_limit = 16 * mebibyte});
-  const Inputs large = ones(1000, 1000);
+  const Inputs large = broadcast_ones(1000, 1000);
   EXPECT_THAT([&] { model.plan(large); }, fails_with("the memory limit is 16.0 MiB"));
   EXPECT_THAT([&] { model.run(large); }, fails_with("the memory limit is 16.0 MiB"));
-  EXPECT_TRUE(agrees(model.run(ones(99, 99))[0], Model(mixed_network()).run(ones(99, 99))[0], 0));
+  EXPECT_TRUE(agrees(model.run(broadcast_ones(99, 99))[0],
+                     Model(mixed_network()).run(broadcast_ones(99, 99))[0], 0));
 }
 
 TEST(MemoryLimit, IsTheMachinesMemoryByDefault) {
-  EXPECT_THAT([] { Model(mixed_network()).run(ones(1 << 20, 1 << 20)); },
+  EXPECT_THAT([] { Model(mixed_network()).run(broadcast_ones(1 << 20, 1 << 20)); },
               fails_with("the memory limit is"));
 }
 
@@ -94,7 +72,8 @@ TEST(MemoryLimit, LeavesOutWhatTheCallerHolds) {
   graph.output("y", graph.add(Relu{}, {graph.input("x", DType::f32, {1, 16, 128, 128})}));
   const Model model(graph, {.memory_limit = 3 * mebibyte});
   std::vector<Tensor> held;
-  for (int run = 0; run < 8; ++run) EXPECT_NO_THROW(held.push_back(model.run(ones(128, 128))[0]));
+  for (int run = 0; run < 8; ++run)
+    EXPECT_NO_THROW(held.push_back(model.run(broadcast_ones(128, 128))[0]));
 }
 
 TEST(MemoryLimit, CountsPackedWeightsAndSingleOperators) {
@@ -133,22 +112,6 @@ TEST(MemoryLimit, LeavesOutTheModelsFilesHoweverTheyCome) {
                                     {.memory_limit = mebibyte}));
 }
 
-TEST(OutOfMemory, UnderALimitOnAddressSpaceIsAnError) {
-  if (!runs_natively()) GTEST_SKIP() << "a sanitizer or an emulator needs address space";
-  for (int64_t spare = 0; spare <= 64 * mebibyte; spare = 2 * spare + mebibyte / 4) {
-    const Model model(mixed_network(), {.threads = 4});
-    const Inputs large = ones(2000, 2000);
-    EXPECT_TRUE(holds_in_child([&] {
-      const rlimit limit{static_cast<rlim_t>(mapped_bytes() + spare), RLIM_INFINITY};
-      setrlimit(RLIMIT_AS, &limit);
-      // With room for no thread's stack, the caller works alone.
-      const bool runs_small = spare < mebibyte || model.run(ones(9, 9)).size() == 1;
-      return runs_small && testing::Value([&] { model.run(large); }, fails_with("out of memory"));
-    })) << spare
-        << " bytes to spare";
-  }
-}
-
 /// Whether the allocation was reached. `body` may only succeed, or say that memory ran out.
 bool survives_failure_of(int64_t allocation, FunctionRef<void()> body) {
   failing_allocation = allocation;
@@ -158,24 +121,6 @@ bool survives_failure_of(int64_t allocation, FunctionRef<void()> body) {
     EXPECT_THAT(error.what(), testing::HasSubstr("out of memory")) << "allocation " << allocation;
   }
   return std::exchange(failing_allocation, 0) == 0;
-}
-
-/// Layers of attention and a dense product, for x[length,16].
-Graph transformer(int layers) {
-  Random random(0);
-  Graph graph;
-  const auto weights = [&](const Dims& shape) { return graph.constant(random.floats(shape)); };
-  Value x = graph.input("x", DType::f32, {"length", 16});
-  for (int layer = 0; layer < layers; ++layer) {
-    const Value scores = graph.add(MatMul{}, {x, graph.add(Transpose{{1, 0}}, {x})});
-    const Value scaled = graph.add(Binary{Binary::Function::multiply}, {scores, weights({})});
-    const Value mixed = graph.add(MatMul{}, {graph.add(Softmax{}, {scaled}), x});
-    const Value biased =
-        graph.add(Binary{}, {graph.add(MatMul{}, {mixed, weights({16, 16})}), weights({16})});
-    x = graph.add(LayerNorm{}, {graph.add(Binary{}, {biased, x}), weights({16})});
-  }
-  graph.output("y", x);
-  return graph;
 }
 
 int64_t allocations_of(FunctionRef<void()> body) {
@@ -188,7 +133,7 @@ TEST(Allocations, OfAReBindAreAFewForEachStepAndThoseOfAWarmRunNone) {
   if (TILEWISE_SANITIZED) GTEST_SKIP() << "a sanitizer has its own operator new";
   constexpr int layers = 20;
   constexpr int steps = 5 * layers;
-  const Model model(transformer(layers), {.threads = 1});
+  const Model model(transformer_network(layers), {.threads = 1});
   const auto allocations_at = [&](int64_t length) {
     const Inputs inputs{{"x", Random(0).floats({length, 16})}};
     return allocations_of([&] { model.run(inputs); });
@@ -197,15 +142,6 @@ TEST(Allocations, OfAReBindAreAFewForEachStepAndThoseOfAWarmRunNone) {
   allocations_at(6);
   EXPECT_LT(allocations_at(7), std::min<int64_t>(5 * steps, of_first_plan / 3));
   EXPECT_LT(allocations_at(7), 12);
-}
-
-TEST(MemoryLimit, HoldsForTheCachedPlansToo) {
-  if (!runs_natively()) GTEST_SKIP() << "a sanitizer or an emulator keeps freed memory";
-  const Model model(transformer(600), {.threads = 1, .memory_limit = 24 * mebibyte});
-  const auto run_at = [&](int64_t length) { model.run({{"x", Random(0).floats({length, 16})}}); };
-  const int64_t before = resident_bytes();
-  for (int64_t length = 1; length < 40; ++length) run_at(length);
-  EXPECT_LT(resident_bytes() - before, 32 * mebibyte);
 }
 
 TEST(MemoryLimit, ASizeThatFitsDoesSoWhateverRanBefore) {
@@ -235,7 +171,7 @@ TEST(PackedWeights, CountOnceHoweverManyStepsReadThem) {
 
 TEST(OutOfMemory, InAReBindIsAnErrorThatTheModelSurvives) {
   if (!runs_natively()) GTEST_SKIP() << "it is slow, and a sanitizer has its own operator new";
-  const Graph graph = transformer(2);
+  const Graph graph = transformer_network(2);
   const Inputs inputs{{"x", Random(0).floats({7, 16})}};
   const Tensor expected = Model(graph).run(inputs)[0];
   for (int64_t allocation = 1;; ++allocation) {
@@ -249,7 +185,7 @@ TEST(OutOfMemory, InAReBindIsAnErrorThatTheModelSurvives) {
 TEST(OutOfMemory, AtAnyAllocationIsAnErrorThatTheModelSurvives) {
   if (!runs_natively()) GTEST_SKIP() << "it is slow, and a sanitizer has its own operator new";
   const Graph graph = mixed_network();
-  const Inputs inputs = ones(6, 6);
+  const Inputs inputs = broadcast_ones(6, 6);
   const Tensor expected = Model(graph).run(inputs)[0];
   for (int64_t allocation = 1;; ++allocation) {
     const Model model(graph, {.threads = 2});

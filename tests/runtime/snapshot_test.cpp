@@ -1,10 +1,7 @@
 // Private copies of a model's files.
 #include "os/snapshot.h"
 
-#include <sys/resource.h>
-
 #include "harness/expect.h"
-#include "harness/process.h"
 #include "harness/temporary_folder.h"
 #include "onnx/format/files.h"
 
@@ -29,8 +26,10 @@ TEST_F(Snapshot, OutlastsItsFileAndLeavesNoOther) {
     EXPECT_TRUE(copy.view == contents);
     folder.write("model", "");
     EXPECT_TRUE(copy.view == contents);
-    EXPECT_TRUE(is_empty(copies.path()));
+    // Windows shows the name for as long as the copy lives.
+    EXPECT_TRUE(!os::is_linux || is_empty(copies.path()));
   }
+  EXPECT_TRUE(is_empty(copies.path()));
 }
 
 TEST_F(Snapshot, RefusesAFileThatChangesWhileItIsRead) {
@@ -51,11 +50,15 @@ TEST_F(Snapshot, TakesTheFileThatWasOpenedIfAnotherIsRenamedOverIt) {
   EXPECT_TRUE(snapshot(file).view == contents);
 }
 
-TEST_F(Snapshot, RaisesNoSignalUnderALimitOnTheSizeOfFiles) {
-  EXPECT_TRUE(holds_in_child([&] {
-    const rlimit limit{4096, 4096};
-    return setrlimit(RLIMIT_FSIZE, &limit) == 0 && snapshot(InputFile(path)).view == contents;
-  }));
+TEST_F(Snapshot, TakesPathsInUnicode) {
+  const std::string name = "модель 模型 🐈";
+  folder.write(name + "/" + name + ".bin", contents);
+  onnx::Files files(folder.write(name + "/" + name, "graph"), /*map=*/false);
+  EXPECT_TRUE(files.external(name + ".bin").view == contents);
+  EXPECT_THAT([&] { files.external(name + ".missing"); },
+              fails_with(name + ".missing\": No such file"));
+  EXPECT_THAT([&] { files.external("\xFF"); }, fails_with("\xFF"));
+  EXPECT_THAT([&] { InputFile{folder.path() / name}; }, fails_with(name + "\": it is a folder"));
 }
 
 TEST_F(Snapshot, IsTakenOnceOfAFileWithSeveralNames) {

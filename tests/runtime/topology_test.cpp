@@ -29,7 +29,7 @@ class MadeUpDevices {
   void write(int core, const std::string& name, const std::string& text) const {
     folder.write(fmt::format("system/cpu/cpu{}/{}", core, name), text + "\n");
   }
-  std::string sysfs() const { return folder.path() / "system/cpu"; }
+  std::string sysfs() const { return (folder.path() / "system/cpu").string(); }
   Topology topology() const { return Topology::read(sysfs()); }
 
   TemporaryFolder folder;

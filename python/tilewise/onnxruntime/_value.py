@@ -43,7 +43,7 @@ class OrtValue:
         numpy_obj: Array, device_type: str = "cpu", device_id: int = 0
     ) -> "OrtValue":
         # data_ptr() promises dense elements in row-major order.
-        array = np.asarray(_arrays.as_array("an OrtValue", numpy_obj), order="C")
+        array = np.asarray(_arrays.as_shared_array("an OrtValue", numpy_obj), order="C")
         native = array.astype(array.dtype.newbyteorder("="), copy=False)
         return on_device(native, device_for(device_type, device_id))
 

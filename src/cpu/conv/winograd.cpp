@@ -90,7 +90,7 @@ class WinogradConvolution {
         most_listed_(std::min<int64_t>(conv.pixels(), 1024 * machine.threads())),
         direct_(machine, conv, weights, cache, most_listed_, workspace_) {
     const std::string format =
-        fmt::format("winograd {} {} {}", kernel.name, schemes.y.tile, schemes.x.tile);
+        formatted("winograd {} {} {}", kernel.name, schemes.y.tile, schemes.x.tile);
     weights_ = cache.get(weights.tensor, weights.scale, format, weight_floats(),
                          [&](float* target) { pack(weights, target); });
     gains_ = cache.get(weights.tensor, {}, "gains", conv.groups * conv.group_inputs,

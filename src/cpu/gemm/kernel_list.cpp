@@ -5,6 +5,7 @@
 #include "core/fork.h"
 #include "cpu/processor.h"
 #include "os/cpu.h"
+#include "os/system.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -54,7 +55,7 @@ constexpr ListedKernel all_gemm_kernels[] = {
 };
 
 /// Linux asks for no permission to use SME.
-bool may_use_tile_unit() { return cpu_features().arm_sme2 || made_once<request_amx>(); }
+bool may_use_tile_unit() { return cpu_features().arm_sme2 || made_once<os::request_amx>(); }
 
 }  // namespace
 

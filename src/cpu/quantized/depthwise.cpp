@@ -27,7 +27,7 @@ Tensor centred_weights(const Tensor& weights, WeightCache& cache) {
       *target++ = static_cast<float>(value - format.zero);
     });
   };
-  const std::string format = fmt::format("less {}", weights.info().quantization->zero_point);
+  const std::string format = formatted("less {}", weights.info().quantization->zero_point);
   const WeightCache::Packed floats =
       cache.get(weights, {}, format, weights.info().elements(), convert);
   return Tensor::borrow({.shape = weights.shape()}, floats.get(), floats);

@@ -92,8 +92,8 @@ IntegerProduct::IntegerProduct(const Machine& machine, const GemmKernel& offered
     const auto pack_constant = [&](float* target) {
       pack(static_cast<const std::byte*>(constant->raw_data()), reinterpret_cast<int32_t*>(target));
     };
-    packed_ = cache.get(*constant, {}, fmt::format("{} {}", kernel_->name, part), all_words,
-                        pack_constant);
+    packed_ =
+        cache.get(*constant, {}, formatted("{} {}", kernel_->name, part), all_words, pack_constant);
   }
   const int64_t block_rows =
       ceil_div(ceil_div(shape.rows, kernel_->tile_rows), grid_.down) * kernel_->tile_rows;

@@ -92,8 +92,8 @@ Routine configure_unfolded(const Machine& machine, const GemmKernel& kernel,
                      .depth_stride = strides[2],
                      .tap_strides = {strides[3], strides[4]}};
   };
-  const std::string part = fmt::format("{} {} {}", conv.weights.offset, conv.weights.info.shape,
-                                       conv.weights.info.strides);
+  const std::string part = formatted("{} {} {}", conv.weights.offset, conv.weights.info.shape,
+                                     conv.weights.info.strides);
   const IntegerProduct product(machine, kernel, unfolded_shape(conv), request, conv.activation,
                                weights, part, cache);
   const int64_t group_bytes = conv.group_outputs * size_of(request.output().type);

@@ -48,7 +48,7 @@ class IntegerWinograd {
     point_words_ = round_up(block_tiles * words_, 32) + 16;
 
     const Tensor weights = view_of(*request.inputs[1].constant, conv.weights);
-    packed_ = cache.get(weights, {}, fmt::format("winograd {}", byte_format(weights.info()).zero),
+    packed_ = cache.get(weights, {}, formatted("winograd {}", byte_format(weights.info()).zero),
                         packed_bytes() / 4,
                         [&](float* target) { pack(weights, reinterpret_cast<int32_t*>(target)); });
     offsets_ = workspace_.add<int32_t>(width_);

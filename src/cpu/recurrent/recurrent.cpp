@@ -50,7 +50,7 @@ class RecurrentLayer {
     const int64_t floats = shape_.directions * direction_floats_;
     if (const std::optional<Tensor>& weights = request.inputs[1].constant) {
       packed_ = cache.get(*weights, {},
-                          fmt::format("recurrent {} {}", products_.size(), products_[0].packing()),
+                          formatted("recurrent {} {}", products_.size(), products_[0].packing()),
                           floats, [&](float* target) { pack(weights->raw_data(), target); });
     }
     packed_now_ = workspace_.add<float>(packed_ ? 0 : floats);

@@ -15,13 +15,13 @@ namespace {
 Tensor computed_once(const Operator& op, const std::vector<Tensor>& inputs,
                      const TensorInfo& output, WeightCache& cache) {
   const Quantization own = inputs[0].info().quantization.value_or(Quantization{});
-  std::string format = fmt::format("{} {} {}", output, own.scale, own.zero_point);
+  std::string format = formatted("{} {} {}", output, own.scale, own.zero_point);
   if (const auto* blocks = std::get_if<DequantizeBlocks>(&op))
-    format += fmt::format(" blocks {} {}", blocks->axis, blocks->block_size);
+    format += formatted(" blocks {} {}", blocks->axis, blocks->block_size);
   std::vector<float> parameters;  // the scales, and then the zero points
   for (const Tensor& input : std::span(inputs).subspan(1)) {
     const Tensor compact = without_broadcast(input);
-    format += fmt::format(" {}", compact.info());
+    format += formatted(" {}", compact.info());
     for (const double value : reference::read(compact))
       parameters.push_back(static_cast<float>(value));
   }

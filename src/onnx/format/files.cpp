@@ -15,21 +15,21 @@ bool holds_blobs(const std::filesystem::path& folder) {
 
 /// Links may lead within the model's folder or, if the model is a link too, into the same cache.
 bool stays_with_model(const std::filesystem::path& data, const std::filesystem::path& model) {
-  std::error_code ignored;  // opening the file gives the reason
-  const std::filesystem::path target = canonical(data, ignored).parent_path();
-  if (target.empty()) return true;
-  const std::filesystem::path folder = canonical(absolute(model, ignored).parent_path(), ignored);
+  const std::filesystem::path target = os::real_path(data).parent_path();
+  if (target.empty()) return true;  // opening the file gives the reason
+  std::error_code ignored;
+  const std::filesystem::path folder = os::real_path(absolute(model, ignored).parent_path());
   const std::filesystem::path from_folder = target.lexically_relative(folder);
   if (!from_folder.empty() && *from_folder.begin() != "..") return true;
-  const std::filesystem::path store = canonical(model, ignored).parent_path();
+  const std::filesystem::path store = os::real_path(model).parent_path();
   return target == store || (store != folder && holds_blobs(store) && holds_blobs(target));
 }
 
 std::filesystem::path external_path(const std::string& name, const std::filesystem::path& model) {
-  const std::filesystem::path path(name);
+  const std::filesystem::path path = os::path_from(name).value_or("");
   const bool escapes =
       path.has_root_path() || std::find(path.begin(), path.end(), "..") != path.end();
-  require(!name.empty() && !escapes && name.find('\0') == std::string::npos,
+  require(!path.empty() && !escapes,
           "its external data \"{}\" is not a file within the model's folder", name);
   std::filesystem::path file = model.parent_path() / path;
   require(stays_with_model(file, model),

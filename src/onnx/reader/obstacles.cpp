@@ -11,21 +11,21 @@ void Obstacles::add_operator(const NodeProto& node) {
   const std::string_view domain = is_default_domain(node.domain) ? "" : node.domain;
   kind_ = ErrorKind::unsupported;
   has_machine_layout_ |= domain == "com.microsoft.nchwc";
-  ++operators_[fmt::format("{}{}{}", domain, domain.empty() ? "" : ".", node.op_type)];
+  ++operators_[formatted("{}{}{}", domain, domain.empty() ? "" : ".", node.op_type)];
 }
 
 void Obstacles::add_fault(std::string_view kind, std::string_view name, std::string_view fault,
                           ErrorKind cause) {
   if (cause != ErrorKind::bad_input && kind_ != ErrorKind::unsupported) kind_ = cause;
   // Of the nodes of one kind that fail in one way, the first stands for all.
-  if (!seen_.insert(fmt::format("{} {}", kind, fault)).second) return;
-  faults_.push_back(fmt::format("{}: {}", label_of(kind, name), fault));
+  if (!seen_.insert(formatted("{} {}", kind, fault)).second) return;
+  faults_.push_back(formatted("{}: {}", label_of(kind, name), fault));
 }
 
 void Obstacles::throw_if_any() const {
   std::vector<std::string> names;
   for (const auto& [name, count] : operators_) {
-    names.push_back(count == 1 ? name : fmt::format("{} ({} nodes)", name, count));
+    names.push_back(count == 1 ? name : formatted("{} ({} nodes)", name, count));
   }
   std::vector<std::string> lines = faults_;
   if (!names.empty())
@@ -39,7 +39,7 @@ void Obstacles::throw_if_any() const {
   constexpr size_t most_lines = 20;
   std::string text = lines[0];
   for (size_t i = 1; i < std::min(lines.size(), most_lines); ++i) text += "\n  " + lines[i];
-  if (lines.size() > most_lines) text += fmt::format("\n  and {} more", lines.size() - most_lines);
+  if (lines.size() > most_lines) text += formatted("\n  and {} more", lines.size() - most_lines);
   throw Error(text, kind_);
 }
 

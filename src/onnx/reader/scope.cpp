@@ -20,12 +20,11 @@ std::optional<std::string> signature_of(const NodeProto& proto, int64_t opset, c
   constexpr size_t longest_attribute = 256;
   if (node.inputs.empty() || node.execute || !node.bodies.empty()) return std::nullopt;
   std::string signature =
-      fmt::format("{} {} {} {} ", proto.domain, proto.op_type, opset, node.data_inputs);
+      formatted("{} {} {} {} ", proto.domain, proto.op_type, opset, node.data_inputs);
   for (const std::string_view output : proto.outputs) signature += output.empty() ? '-' : '+';
   for (const AttributeProto& attribute : proto.attributes) {
     if (attribute.encoded.size() > longest_attribute) return std::nullopt;
-    signature +=
-        fmt::format(" {} {}{}", attribute.encoded.size(), attribute.name, attribute.encoded);
+    signature += formatted(" {} {}{}", attribute.encoded.size(), attribute.name, attribute.encoded);
   }
   return signature;
 }
@@ -60,10 +59,9 @@ Value Scope::read_optional(std::string_view name) {
   const auto missing = shared_->missing_outputs.find(value.id);
   if (missing != shared_->missing_outputs.end()) {
     const Import::MissingOutput& output = missing->second;
-    shared_->obstacles.add_fault(
-        output.kind, output.name,
-        fmt::format("its optional output {} is not supported", output.index),
-        ErrorKind::unsupported);
+    shared_->obstacles.add_fault(output.kind, output.name,
+                                 formatted("its optional output {} is not supported", output.index),
+                                 ErrorKind::unsupported);
   }
   return value;
 }
@@ -164,7 +162,7 @@ std::vector<Value> Scope::add_helper(Node node, size_t outputs) {
 std::vector<Value> Scope::add_shared_helper(Node node, size_t outputs) {
   std::string key = node.name;
   for (size_t i = 0; i < std::min(node.inputs.size(), node.data_inputs); ++i)
-    key += fmt::format(" {}", node.inputs[i].id);
+    key += formatted(" {}", node.inputs[i].id);
   const auto [entry, is_new] = shared_helpers_.try_emplace(key);
   if (is_new) entry->second = add_helper(std::move(node), outputs);
   return entry->second;

@@ -138,7 +138,7 @@ Offers offers(const Gpu& gpu, const Attention& /*op*/, const Request& request) {
   }
   const auto offer_tile = [&](const char* name, const AttentionTile& tile, AttentionEngine engine,
                               double rate) {
-    offers.push_back(make_offer(gpu, {name}, fmt::format("{}x{}", tile.queries, tile.columns),
+    offers.push_back(make_offer(gpu, {name}, formatted("{}x{}", tile.queries, tile.columns),
                                 cost_per_key(gpu, work, tile, rate),
                                 std::bind_front(build_tiled, tile, engine)));
   };

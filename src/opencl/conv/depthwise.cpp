@@ -121,7 +121,7 @@ void offer_depthwise(const Gpu& gpu, const Convolution& conv, Algorithm layouts,
   for (const Size2d block : blocks) {
     for (const int64_t group_size : {128, 256}) {
       offers.push_back(make_offer(
-          gpu, layouts, fmt::format("{}x{}:{}", block.height, block.width, group_size),
+          gpu, layouts, formatted("{}x{}:{}", block.height, block.width, group_size),
           cost_of(gpu, conv, block), std::bind_front(build_depthwise, block), group_size));
     }
   }

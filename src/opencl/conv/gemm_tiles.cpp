@@ -215,8 +215,8 @@ KernelSpec GemmTile::spec(const Convolution& conv) const {
 }
 
 std::string Tiling::name() const {
-  const std::string shape = fmt::format("{}x{}x{}", tile->rows, tile->columns, tile->depth);
-  return splits > 1 ? fmt::format("{}:{}", shape, splits) : shape;
+  const std::string shape = formatted("{}x{}x{}", tile->rows, tile->columns, tile->depth);
+  return splits > 1 ? formatted("{}:{}", shape, splits) : shape;
 }
 
 std::vector<Tiling> tilings_for(const Gpu& gpu, const Convolution& conv, bool may_split) {

@@ -59,7 +59,7 @@ WinogradWeights pack_weights(const Schemes& schemes, const Convolution& conv, La
   const auto pack = [&](Launches& packing, const Packing& slots) {
     add_filter_transform(packing, schemes, request.input(1), filters, slots);
   };
-  const std::string format = fmt::format("winograd {}x{}", schemes.y.tile, schemes.x.tile);
+  const std::string format = formatted("winograd {}x{}", schemes.y.tile, schemes.x.tile);
   Convolution direct = in_float32(conv);
   return {packed_weights(launches, request, cache, format, filters.elements(), filters.type, pack),
           pack_for_gemm(launches, request, cache, direct, Engine::portable).slot};

@@ -15,7 +15,7 @@ std::string text_of(const Matrix& matrix, int rows, int columns) {
   for (int row = 0; row < rows; ++row) {
     text += "{";
     for (int column = 0; column < columns; ++column) {
-      text += fmt::format("{:.9e}f,", static_cast<float>(matrix[row][column]));
+      text += formatted("{:.9e}f,", static_cast<float>(matrix[row][column]));
     }
     text += "},";
   }

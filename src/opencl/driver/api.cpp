@@ -1,12 +1,11 @@
 #include "opencl/driver/api.h"
 
-#include <dlfcn.h>
-
 #include <atomic>
 #include <cstdlib>
 
 #include "core/fail.h"
 #include "core/fork.h"
+#include "os/system.h"
 
 namespace tilewise::opencl {
 namespace {
@@ -17,26 +16,22 @@ std::atomic<bool> is_exiting = false;
 
 /// The OpenCL that the process has already, as under a tool that preloads its own, or else the
 /// system's. That is never closed: drivers leave threads and exit handlers behind.
-void* open_loader() {
-  if (dlsym(RTLD_DEFAULT, "clGetPlatformIDs") != nullptr) return RTLD_DEFAULT;
-  std::string reason;
-  // Boards and phones often have their GPU's driver under one of the later names, with no loader.
-  for (const char* name : {"libOpenCL.so.1", "libOpenCL.so", "libmali.so", "libGLES_mali.so"}) {
-    if (void* loader = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return loader;
-    if (reason.empty()) reason = dlerror();
+os::Library open_loader() {
+  if (const auto loaded = os::Library::loaded_with("clGetPlatformIDs")) return *loaded;
+  const os::OpenclLoader wanted = os::opencl_loader();
+  std::vector<std::string> reasons;
+  for (const char* name : wanted.names) {
+    if (const auto loader = os::Library::open(name, reasons.emplace_back())) return *loader;
   }
   drivers_process = no_process;  // so that a child, too, is told what to install
-  fail(
-      ErrorKind::device,
-      "OpenCL is not installed ({}): install its loader (ocl-icd-libopencl1 on Debian and Ubuntu), "
-      "and your GPU's driver or else pocl-opencl-icd",
-      reason);
+  fail(ErrorKind::device, "OpenCL is not installed ({}): {}", reasons.front(),
+       wanted.how_to_install);
 }
 
 Api load() {
-  void* loader = open_loader();
+  const os::Library loader = open_loader();
   const auto find = [&]<typename Pointer>(Pointer& pointer, const char* name) {
-    pointer = reinterpret_cast<Pointer>(dlsym(loader, name));
+    pointer = reinterpret_cast<Pointer>(loader.find(name));
     if (pointer == nullptr)
       fail(ErrorKind::device, "the OpenCL loader has no {}: install one for OpenCL 1.2", name);
   };

@@ -2,13 +2,12 @@
 // after its line, in 16 hexadecimal digits. Its name is the checksum of the key.
 #include "opencl/driver/cache_file.h"
 
-#include <unistd.h>
-
-#include <atomic>
 #include <cstring>
 #include <fstream>
+#include <random>
 
 #include "core/fail.h"
+#include "os/system.h"
 
 namespace tilewise::opencl {
 namespace {
@@ -21,28 +20,24 @@ constexpr uintmax_t largest_file = 64 << 20;
 std::string checksum(std::string_view bytes) {
   uint64_t hash = 0xCBF29CE484222325;
   for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3;
-  return fmt::format("{:016x}", hash);
+  return formatted("{:016x}", hash);
 }
 
 std::string first_line(std::string_view body) {
-  return fmt::format("tilewise 1 {}\n", checksum(body));
+  return formatted("tilewise 1 {}\n", checksum(body));
 }
 
 fs::path cache_folder() {
-  for (const auto& [variable, below] : {std::pair("TILEWISE_CACHE_DIR", ""),
-                                        {"XDG_CACHE_HOME", "tilewise"},
-                                        {"HOME", ".cache/tilewise"}}) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') return fs::path(value) / below;
-  }
-  return {};
+  if (const auto chosen = os::environment_variable("TILEWISE_CACHE_DIR")) return *chosen;
+  const fs::path of_user = os::cache_folder();
+  return of_user.empty() ? of_user : of_user / "tilewise";
 }
 
 }  // namespace
 
 CacheFile::CacheFile(std::string_view kind, std::string key)
     : key_(std::move(key) + "\n"), path_(cache_folder()) {
-  if (!path_.empty()) path_ /= fmt::format("{}.{}", checksum(key_), kind);
+  if (!path_.empty()) path_ /= formatted("{}.{}", checksum(key_), kind);
 }
 
 std::optional<std::string> CacheFile::read() const {
@@ -66,8 +61,7 @@ void CacheFile::write(std::string_view contents) const {
   fs::create_directories(path_.parent_path(), error);
   expect_none(error);
 
-  static std::atomic<uint64_t> drafts;
-  const fs::path draft = fmt::format("{}.{}-{}", path_.string(), getpid(), drafts++);
+  const fs::path draft = formatted("{}.{:x}", path_.string(), std::random_device()());
   const std::string body = key_ + std::string(contents);
   std::ofstream file(draft, std::ios::binary);
   file << first_line(body) << body;

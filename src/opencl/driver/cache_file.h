@@ -11,7 +11,7 @@ namespace tilewise::opencl {
 class CacheFile {
  public:
   /// `kind` is the extension of its name. The folder is TILEWISE_CACHE_DIR, or else "tilewise" in
-  /// XDG_CACHE_HOME or in ~/.cache.
+  /// the user's cache folder.
   CacheFile(std::string_view kind, std::string key);
 
   std::optional<std::string> read() const;

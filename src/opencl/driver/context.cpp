@@ -139,7 +139,7 @@ std::shared_ptr<const Buffer> Context::allocate(int64_t bytes) {
 /// A driver may put off finding the memory until a kernel needs it. A buffer that never gets any
 /// would then stay with its model, and fail every later run. So it goes to the device at once.
 Handle<cl_mem> Context::new_buffer(int64_t bytes) {
-  const std::string action = fmt::format("allocate {} bytes", bytes);
+  const std::string action = formatted("allocate {} bytes", bytes);
   Handle<cl_mem> memory =
       create(action, api().clCreateBuffer, handle(), CL_MEM_READ_WRITE, bytes, nullptr);
   cl_mem moved = memory.get();

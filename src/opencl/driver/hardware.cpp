@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <mutex>
 #include <sstream>
 
 #include "core/fail.h"
 #include "core/memory.h"
 #include "opencl/driver/command_buffer.h"
+#include "os/system.h"
 
 namespace tilewise::opencl {
 namespace {
@@ -29,9 +29,8 @@ int64_t largest_work_group(cl_device_id device) {
 }
 
 bool has_extension(cl_device_id device, std::string_view name) {
-  const std::string names =
-      fmt::format(" {} ", property<std::string>(device, CL_DEVICE_EXTENSIONS));
-  return names.find(fmt::format(" {} ", name)) != std::string::npos;
+  const std::string names = formatted(" {} ", property<std::string>(device, CL_DEVICE_EXTENSIONS));
+  return names.find(formatted(" {} ", name)) != std::string::npos;
 }
 
 /// The major number of the compute capability, or 0 under any driver but NVIDIA's.
@@ -73,8 +72,8 @@ std::string obstacle_of(cl_device_id device) {
   }
   const auto argument_bytes = property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE);
   if (argument_bytes >= most_argument_bytes) return "";
-  return fmt::format("it allows a kernel {} bytes of arguments, and {} are needed", argument_bytes,
-                     most_argument_bytes);
+  return formatted("it allows a kernel {} bytes of arguments, and {} are needed", argument_bytes,
+                   most_argument_bytes);
 }
 
 bool is_usable(cl_device_id device) {
@@ -116,8 +115,7 @@ constexpr NamedLimit named_limits[] = {{"work_group", &Limits::work_group, 1},
 
 Limits Limits::capped() const {
   Limits limits = *this;
-  const char* variable = std::getenv("TILEWISE_OPENCL_LIMITS");
-  std::istringstream settings(variable != nullptr ? variable : "");
+  std::istringstream settings(os::environment_variable("TILEWISE_OPENCL_LIMITS").value_or(""));
   for (std::string setting; std::getline(settings, setting, ',');) {
     const std::string name = setting.substr(0, setting.find('='));
     const auto* limit = std::ranges::find(named_limits, name, &NamedLimit::name);
@@ -145,9 +143,9 @@ Limits Limits::capped() const {
 Hardware::Hardware(cl_device_id id)
     : device(id),
       name(property<std::string>(id, CL_DEVICE_NAME)),
-      identity(fmt::format("{}; {}; {}; {}", name, property<std::string>(id, CL_DEVICE_VENDOR),
-                           property<std::string>(id, CL_DEVICE_VERSION),
-                           property<std::string>(id, CL_DRIVER_VERSION))),
+      identity(formatted("{}; {}; {}; {}", name, property<std::string>(id, CL_DEVICE_VENDOR),
+                         property<std::string>(id, CL_DEVICE_VERSION),
+                         property<std::string>(id, CL_DRIVER_VERSION))),
       is_gpu((property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0),
       shares_host_memory(property<cl_bool>(id, CL_DEVICE_HOST_UNIFIED_MEMORY) == CL_TRUE),
       compute_units(compute_units_of(is_gpu, property<cl_uint>(id, CL_DEVICE_VENDOR_ID),

@@ -22,7 +22,7 @@ std::optional<std::string> for_hopper(std::string binary) {
     fail(ErrorKind::device, "the OpenCL driver's binary cannot be made to suit Hopper");
   }
   binary.insert(group_size_at,
-                fmt::format(".minnctapersm {}\n", binary[resident_at + resident.size()]));
+                formatted(".minnctapersm {}\n", binary[resident_at + resident.size()]));
   return binary.insert(target_at + target.size(), "a");
 }
 

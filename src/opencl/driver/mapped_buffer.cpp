@@ -1,17 +1,16 @@
 #include "opencl/driver/mapped_buffer.h"
 
-#include <unistd.h>
-
 #include <map>
 
 #include "core/arithmetic.h"
 #include "core/memory.h"
 #include "opencl/driver/context.h"
+#include "os/system.h"
 
 namespace tilewise::opencl {
 namespace {
 
-int64_t page_bytes() { return sysconf(_SC_PAGESIZE); }
+using os::page_bytes;
 
 /// The pages that some buffer has. It is thread-safe.
 class ClaimedPages {

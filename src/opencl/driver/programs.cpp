@@ -59,7 +59,7 @@ const CompiledProgram& ProgramCache::get(const KernelSpec& spec, const CompileOb
 
   std::string source;
   for (const auto& [name, value] : spec.constants)
-    source += fmt::format("#define {} {}\n", name, value);
+    source += formatted("#define {} {}\n", name, value);
   CompiledProgram program = build(spec.name, source.append(kernel_source(spec.name)), observer);
   const std::lock_guard lock(mutex_);
   return programs_[key] = std::move(program);
@@ -74,8 +74,7 @@ std::string ProgramCache::options() const {
 
 CompiledProgram ProgramCache::build(const std::string& name, const std::string& source,
                                     const CompileObserver& observer) const {
-  const CacheFile file("program",
-                       fmt::format("{}\n{}\n{}", hardware_->identity, options(), source));
+  const CacheFile file("program", formatted("{}\n{}\n{}", hardware_->identity, options(), source));
   try {
     if (const std::optional<std::string> binary = file.read()) {
       return link(name, from_binary(context_, hardware_->device, *binary));

@@ -80,10 +80,10 @@ ByteMatrices by_tap(const Convolution& conv) {
 Slot pack_bytes(Launches& launches, const Request& request, WeightCache& cache,
                 const Convolution& conv, const ByteMatrices& matrices) {
   const abi::Bytes bytes = signed_bytes(request.input(1));
-  std::string format = fmt::format("bytes {} {} {}", bytes.flip, bytes.zero, matrices.depth_step);
+  std::string format = formatted("bytes {} {} {}", bytes.flip, bytes.zero, matrices.depth_step);
   const auto describe = [&](int64_t first, const Loops& loops) {
-    format += fmt::format("; {}", first);
-    for (const Loop& loop : loops) format += fmt::format(" {}x{}", loop.size, loop.strides[0]);
+    format += formatted("; {}", first);
+    for (const Loop& loop : loops) format += formatted(" {}x{}", loop.size, loop.strides[0]);
   };
   describe(0, matrices.columns);
   for (const Part& part : conv.parts) describe(part.first_weight, part.weight_rows);
@@ -226,7 +226,7 @@ Offers byte_gemm_offers(const Gpu& gpu, const Convolution& conv, Algorithm algor
     if (tile.rows * tile.columns / tile.items > most_item_sums) continue;
     algorithm.name = prefix + (tile.uses_tensor_cores() ? "tensor_gemm" : "gemm");
     offers.push_back(
-        make_offer(gpu, algorithm, fmt::format("{}x{}x{}", tile.rows, tile.columns, tile.depth),
+        make_offer(gpu, algorithm, formatted("{}x{}x{}", tile.rows, tile.columns, tile.depth),
                    byte_gemm_cost(gpu, conv, tile), std::bind_front(build, std::cref(tile))));
   }
   return offers;

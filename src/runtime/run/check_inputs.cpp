@@ -11,7 +11,7 @@ std::string listed(const std::vector<Port>& ports) {
   std::vector<std::string> items;
   items.reserve(ports.size());
   for (const Port& port : ports)
-    items.push_back(fmt::format("\"{}\" {}", port.name, to_string(port)));
+    items.push_back(formatted("\"{}\" {}", port.name, to_string(port)));
   return ports.empty() ? "no inputs" : comma_separated(items);
 }
 

@@ -16,7 +16,7 @@ OutputChoice::OutputChoice(const std::vector<Port>& ports, const OutputIndices& 
     if (const auto found = indices.find(name); found != indices.end()) return found->second;
     std::vector<std::string> known;
     known.reserve(ports.size());
-    for (const Port& port : ports) known.push_back(fmt::format("\"{}\"", port.name));
+    for (const Port& port : ports) known.push_back(formatted("\"{}\"", port.name));
     fail("the model has no output \"{}\": it has {}", name, comma_separated(known));
   };
   for (const std::string& name : options.outputs) positions_.push_back(index_of(name));
@@ -40,7 +40,7 @@ OutputChoice::OutputChoice(const std::vector<Port>& ports, const OutputIndices& 
     require(options.outputs.empty() || std::ranges::count(options.outputs, name) > 0,
             "there is a tensor to receive the output \"{}\", but that is not asked for", name);
     const Tensor& destination = entry.second;
-    with_context([&] { return fmt::format("output \"{}\"", name); },
+    with_context([&] { return formatted("output \"{}\"", name); },
                  [&] {
                    expect_writable(destination.info());
                    require(destination.is_on_host() || is_on(destination, backend.accelerator()),

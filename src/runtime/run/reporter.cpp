@@ -7,7 +7,8 @@ namespace tilewise {
 
 void Reporter::scheduled(const PlanRequest& request, const Schedule& schedule) {
   current_ = report_steps(schedule, *backend_);
-  current_key_ = fmt::format("{} {}", fmt::ptr(request.segment), static_cast<int>(request.storage));
+  current_key_ = formatted("{} {}", static_cast<const void*>(request.segment),
+                           static_cast<int>(request.storage));
   for (const StepReport& step : current_) current_key_.append(" ").append(step.op);
 }
 

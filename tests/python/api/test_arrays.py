@@ -56,6 +56,26 @@ def test_an_input_may_lie_anyhow_in_memory(x, read, layout):
     assert_close(read(layout(x)), read(x))
 
 
+class SpeaksOnlyOldDLPack(SpeaksOnlyDLPack):
+    """As producers from before DLPack 1.0, whose arrays NumPy takes to be read-only."""
+
+    def __init__(self, array):
+        super().__init__(array)
+        self.__dlpack__ = lambda stream=None: array.__dlpack__()
+
+
+@pytest.mark.parametrize("producer", [SpeaksOnlyDLPack, SpeaksOnlyOldDLPack])
+def test_a_destination_may_come_through_dlpack_unless_it_is_read_only(producer):
+    destination = np.zeros_like(IMAGE)
+    ops.copy(IMAGE, producer(destination))
+    assert_identical(destination, IMAGE)
+
+    destination.flags.writeable = False
+    with pytest.raises(tilewise.Error, match=r"read-?only"):
+        ops.copy(np.zeros_like(IMAGE), producer(destination))
+    assert_identical(destination, IMAGE)
+
+
 def test_a_destination_may_be_unaligned():
     destination = np.frombuffer(bytearray(1 + IMAGE.nbytes), IMAGE.dtype, offset=1)
     ops.copy(IMAGE.ravel(), destination)

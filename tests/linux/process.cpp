@@ -1,4 +1,4 @@
-#include "harness/process.h"
+#include "linux/process.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,10 +20,6 @@ std::string status_of(const std::filesystem::path& task, const std::string& labe
 }
 
 }  // namespace
-
-bool runs_natively() {
-  return !TILEWISE_SANITIZED && std::getenv("TILEWISE_TEST_QUICK") == nullptr;
-}
 
 int64_t resident_bytes() { return std::stoll(status_of("/proc/self", "VmRSS:")) * 1024; }
 

@@ -8,7 +8,7 @@
 #include "cpu/gemm/gemm_grid.h"
 #include "harness/differential.h"
 #include "harness/expect.h"
-#include "harness/process.h"
+#include "harness/native.h"
 #include "ops/describe.h"
 #include "reference/numbers.h"
 #include "reference/reference.h"
