@@ -5,6 +5,10 @@
 #include "cpu/simd/depthwise_window.h"
 #include "cpu/simd/epilogue.h"
 
+#if HWY_ARCH_ARM
+#include "cpu/simd/depthwise_3x3.h"
+#endif
+
 namespace tilewise::cpu {
 namespace {
 
@@ -97,12 +101,6 @@ void depthwise_with(const DepthwiseRow& job) {
   const auto is = [&](int64_t width, int64_t stride) {
     return job.kernel_width == width && job.stride == stride && job.dilation == 1;
   };
-  if constexpr (HWY_ARCH_ARM && std::is_same_v<Reader, OwnChannels>) {
-    if (suits_short_strips(job.output_width)) {
-      if (is(3, 1)) return depthwise_strips<Sliding<3, 1, strip - 1>, Reader>(job);
-      if (is(3, 2)) return depthwise_strips<Sliding<3, 2, strip - 1>, Reader>(job);
-    }
-  }
   if (is(3, 1)) return depthwise_strips<Sliding<3, 1>, Reader>(job);
   if (is(3, 2)) return depthwise_strips<Sliding<3, 2>, Reader>(job);
   if constexpr (std::is_same_v<Reader, OwnChannels>) {
@@ -113,9 +111,38 @@ void depthwise_with(const DepthwiseRow& job) {
   depthwise_strips<TapByTap, Reader>(job);
 }
 
+#if HWY_ARCH_ARM
+/// For depthwise_3x3.h.
+struct FloatArithmetic {
+  using Element = float;
+  using Sum = Vector;
+
+  static Vector load(const float* source) { return Whole::load(source); }
+  static Vector load_bias(const float* source) { return Whole::load(source); }
+  static Vector start(Vector bias) { return bias; }
+  Vector finish(Vector sum, Vector /*bias*/) const { return clamp(sum, low, high); }
+
+  Vector low;
+  Vector high;
+};
+
+void depthwise_3x3(const DepthwiseRow& job) {
+  const int64_t rest = job.channels % lanes;
+  const int64_t whole = job.channels - rest;
+  convolve_3x3(job, whole, FloatArithmetic{splat(job.activation.low), splat(job.activation.high)});
+  if (rest == 0) return;
+  job.stride == 1
+      ? depthwise_vectors<Sliding<3, 1>, OwnChannels>(job, whole, job.channels, Part{rest})
+      : depthwise_vectors<Sliding<3, 2>, OwnChannels>(job, whole, job.channels, Part{rest});
+}
+#endif
+
 /// All but the residual and the activation's function.
 void convolve_row(const DepthwiseRow& job) {
   const FloatMode mode(Denormals::flush);
+#if HWY_ARCH_ARM
+  if (job.group_width == 1 && suits_3x3_kernel(job)) return depthwise_3x3(job);
+#endif
   const auto kernel = job.group_width == 1       ? depthwise_with<OwnChannels>
                       : job.group_width == lanes ? depthwise_with<OneGroup>
                                                  : depthwise_with<SeveralGroups>;

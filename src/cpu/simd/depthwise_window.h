@@ -24,11 +24,6 @@ HWY_INLINE const Element* next_pixel(const Element*& row, int i, int64_t stride)
 #endif
 }
 
-/// Whether a row of that width is better cut into strips that are one output shorter.
-HWY_INLINE bool suits_short_strips(int64_t width) {
-  return (width + strip - 2) / (strip - 1) == (width + strip - 1) / strip;
-}
-
 /// Calls `store(sum)` for the first `count` sums, or for all if there are no more.
 template <typename Sum, int Outputs, typename Store>
 HWY_INLINE void for_each_output(const Sum (&sums)[Outputs], int64_t count, const Store& store) {
@@ -44,10 +39,10 @@ HWY_INLINE void for_each_output(const Sum (&sums)[Outputs], int64_t count, const
 }
 
 /// For a known width and stride: loads each pixel once, for all the outputs that it reaches.
-template <int Width, int Stride, int Outputs = strip>
+template <int Width, int Stride>
 class Sliding {
  public:
-  static constexpr int outputs = Outputs;
+  static constexpr int outputs = strip;
 
   Sliding(const DepthwiseRow& job, int64_t first_x) {
     const auto bits_below = [](int64_t n) { return n <= 0 ? 0 : (1U << smaller(n, reach)) - 1; };
@@ -61,7 +56,7 @@ class Sliding {
   }
 
  private:
-  static constexpr int reach = (Outputs - 1) * Stride + Width;
+  static constexpr int reach = (strip - 1) * Stride + Width;
   /// The pixels that the usual padding leaves alone. Most strips need not test for those.
   static constexpr uint32_t middle = (1U << (reach - Width / 2)) - (1U << Width / 2);
 
@@ -75,7 +70,7 @@ class Sliding {
       const auto* address = next_pixel(rows.pixels, i, job.input_pixel_stride);
       if ((SurelyInside >> i & 1) == 0 && HWY_UNLIKELY((inside >> i & 1) == 0)) continue;
       const Sum pixel = read(address);
-      TILEWISE_UNROLL for (int out = 0; out < Outputs; ++out) {
+      TILEWISE_UNROLL for (int out = 0; out < strip; ++out) {
         const int tap = i - out * Stride;
         if (tap >= 0 && tap < Width) accumulate(sums[out], pixel, weights[tap]);
       }

@@ -2,7 +2,7 @@
 // registers. A row in which anything overflows is computed again in float32.
 #pragma once
 
-#include "cpu/simd/depthwise_window.h"
+#include "cpu/simd/depthwise_3x3.h"
 #include "cpu/simd/float16/vector.h"
 #include "cpu/simd/half/store.h"
 
@@ -77,10 +77,6 @@ void convolve_part_of(const DepthwiseRow& job, const RowPart& part) {
   const auto is = [&](int64_t width, int64_t stride) {
     return job.kernel_width == width && job.stride == stride && job.dilation == 1;
   };
-  if (suits_short_strips(part.pixels)) {
-    if (is(3, 1)) return convolve_strips<Sliding<3, 1, strip - 1>, Input>(job, part, read);
-    if (is(3, 2)) return convolve_strips<Sliding<3, 2, strip - 1>, Input>(job, part, read);
-  }
   if (is(3, 1)) return convolve_strips<Sliding<3, 1>, Input>(job, part, read);
   if (is(3, 2)) return convolve_strips<Sliding<3, 2>, Input>(job, part, read);
   if (is(5, 1)) return convolve_strips<Sliding<5, 1>, Input>(job, part, read);
@@ -163,12 +159,29 @@ void convolve_tiles(const DepthwiseRow& job, int64_t first,
   }
 }
 
+/// For depthwise_3x3.h. The bias comes last here too.
+struct HalfArithmetic {
+  using Element = Half;
+  using Sum = Halves;
+
+  static Halves load(const Half* source) { return load_as_halves(source); }
+  static Halves load_bias(const float* source) { return load_as_halves(source); }
+  static Halves start(Halves /*bias*/) { return splat_half(0); }
+  Halves finish(Halves sum, Halves bias) const { return at_most(high, at_least(low, sum + bias)); }
+
+  Halves low;
+  Halves high;
+};
+
 void depthwise_halves(const DepthwiseRow& job) {
   const bool stays_narrow =
       job.types.c == DType::f16 && job.residual.data == nullptr && !has_function(job.activation);
   const int64_t narrow_channels = stays_narrow ? job.channels / f16_lanes * f16_lanes : 0;
   const OverflowWatch watch;
-  if (narrow_channels > 0) {
+  if (job.types.a == DType::f16 && narrow_channels > 0 && suits_3x3_kernel(job)) {
+    convolve_3x3(job, narrow_channels,
+                 HalfArithmetic{splat_bound(job.activation.low), splat_bound(job.activation.high)});
+  } else if (narrow_channels > 0) {
     convolve_part(job, {.x = 0,
                         .pixels = job.output_width,
                         .channel = 0,
