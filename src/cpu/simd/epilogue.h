@@ -18,13 +18,23 @@ HWY_INLINE auto is_denormal(Vector x) {
       floats, hn::And(bits > hn::Zero(integers), bits < magnitude_bits(splat(smallest_normal))));
 }
 
+/// Calls `body(vector)` for each vector of `count` floats. The last is filled up with zeros.
+template <typename Body>
+HWY_INLINE void scan_vectors(const float* values, int64_t count, const Body& body) {
+#if HWY_ARCH_ARM
+  for (; count >= line_floats; count -= line_floats, values += line_floats) {
+    const float32x4x4_t line = vld1q_f32_x4(values);  // one instruction
+    TILEWISE_UNROLL for (int v = 0; v < 4; ++v) body(Vector(line.val[v]));
+  }
+#endif
+  for_each_vector(count, [&](int64_t i, auto access) { body(access.load(values + i)); });
+}
+
 /// For an optional bias.
 HWY_INLINE bool has_denormal(const float* bias, int64_t count) {
   if (bias == nullptr) return false;
   auto found = hn::FirstN(floats, 0);
-  for_each_vector(count, [&](int64_t i, auto access) {
-    found = hn::Or(found, is_denormal(access.load(bias + i)));
-  });
+  scan_vectors(bias, count, [&](Vector x) { found = hn::Or(found, is_denormal(x)); });
   return !hn::AllFalse(floats, found);
 }
 
@@ -35,9 +45,8 @@ TILEWISE_KERNEL bool has_tiny_addend(const Gemm& gemm) {
   // Without the sign and negated, the bits are largest for the least magnitude other than zero.
   auto largest = hn::Zero(naturals);
   for (int64_t row = 0; row < gemm.rows; ++row) {
-    const float* addend = gemm.addend[row] + gemm.c_offset;
-    for_each_vector(gemm.columns, [&](int64_t i, auto access) {
-      const auto bits = hn::BitCast(naturals, access.load(addend + i));
+    scan_vectors(gemm.addend[row] + gemm.c_offset, gemm.columns, [&](Vector addend) {
+      const auto bits = hn::BitCast(naturals, addend);
       largest = hn::Max(largest, hn::Zero(naturals) - (bits + bits));
     });
   }

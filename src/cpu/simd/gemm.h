@@ -72,14 +72,17 @@ struct Tile {
       const float32x4x4_t loaded = vld1q_f32_x4(b);  // one instruction
       TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = Vector(loaded.val[v]);
     } else {
-      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = Whole::load(b + v * lanes);
+      const float* source = b + Lane * Vectors * lanes;
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = Whole::load(source + v * lanes);
     }
     TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
       TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
         sums[r][v] = hn::MulAdd(row[v], hn::Broadcast<Lane>(factors[r]), sums[r][v]);
       }
     }
-    step(b, Vectors * lanes);
+    // Only the load of four vectors can move b on at no cost.
+    if constexpr (Vectors == 4) step(b, Vectors * lanes);
+    if constexpr (Vectors < 4 && Lane + 1 == turn) step(b, turn * Vectors * lanes);
     if constexpr (Lane + 1 < turn) add_lane<Lane + 1>(factors, b);
   }
 #endif
@@ -96,6 +99,15 @@ struct Tile {
     }
   }
 
+  /// Loads each row from memory. On NEON one load fills two registers, and a move only one.
+  void start_from(const Tile<1, Vectors>& row) {
+    const Vector* source = row.sums[0];
+    TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+      optimization_barrier(source);
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = source[v];
+    }
+  }
+
   /// Calls `body(sum, address, access)` for each sum and its place in those rows. `last` reaches
   /// the last vector of each.
   template <typename Row, typename Access, typename Body>
@@ -103,6 +115,7 @@ struct Tile {
     optimization_barrier(rows);
     TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
       Row start = rows[r] + offset;
+      if (HWY_ARCH_ARM) optimization_barrier(start);  // so that pairs of vectors share an access
       TILEWISE_UNROLL for (int v = 0; v + 1 < Vectors; ++v) {
         body(sums[r][v], start + v * lanes, Whole{});
       }
@@ -110,7 +123,7 @@ struct Tile {
     }
   }
 
-  /// A bound takes the same units as a multiply-add, so one that is infinite is skipped.
+  /// min and max compete with multiply-adds for execution ports, so an infinite bound is skipped.
   template <typename Bound>
   void limit(float value, float none, const Bound& bound) {
     if (value == none) return;
@@ -152,13 +165,21 @@ TILEWISE_KERNEL void multiply_tiles(const Gemm& gemm, Panel& panel, int64_t row,
   const int64_t depth = gemm.depth;
   const int64_t prefetch_step = panel.prefetch_step;
   const char* prefetch = panel.prefetch;
+#if HWY_ARCH_ARM
+  Tile<1, Vectors> bias;
+  bias.start(gemm.bias, panel.column, panel.columns);
+#endif
   for (; row < end; row += Rows) {
     optimization_barrier(row);
     prefetch_tile<Rows, Vectors>(gemm.c + row, offset);
     if (gemm.addend != nullptr) prefetch_tile<Rows, Vectors>(gemm.addend + row, offset);
 
     Tile<Rows, Vectors> tile;
+#if HWY_ARCH_X86
     tile.start(gemm.bias, panel.column, panel.columns);
+#else
+    tile.start_from(bias);
+#endif
     const float* b = panel.b;
     const float* const* table = gemm.a + row;
     for (int64_t taps = gemm.taps; taps > 0; --taps, step(table, gemm.rows)) {
@@ -177,23 +198,28 @@ TILEWISE_KERNEL void multiply_tiles(const Gemm& gemm, Panel& panel, int64_t row,
         prefetch_for_turn();
         tile.add_turn(a, k, b);
       }
-#else
-      if constexpr (InOrder) {
-        if (k != stop) InOrderLoop<Rows>(a, k, b).add_to(tile.sums, depth / turn);
-        b += (stop - k) * panel_width;
-      } else {
-        // NEON's loads take an offset in bytes, so counting in floats would cost another addition.
-        for (int64_t bytes = 4 * k; bytes != 4 * stop; bytes += 4 * turn) {
-          prefetch_for_turn();
-          tile.add_turn(a, bytes, b);
-        }
-      }
-      k = stop;
-#endif
       _Pragma("GCC unroll 1") for (; k != gemm.a_offset + depth; ++k) {
         tile.add_row(a, k, b);
         b += Vectors * lanes;
       }
+#else
+      if constexpr (InOrder) {
+        if (k != stop) InOrderLoop<Rows>(a, k, b).add_to(tile.sums, depth / turn);
+        b += (stop - k) * panel_width;
+      }
+      TILEWISE_UNROLL for (const float*& each : a) step(each, stop);
+      // The offset into a is in bytes, as NEON's loads take it, and counts up to zero. So one
+      // addition serves all the loads and the branch.
+      for (int64_t bytes = 4 * (k - stop); !InOrder && bytes != 0; bytes += 4 * turn) {
+        optimization_barrier(bytes);
+        prefetch_for_turn();
+        tile.add_turn(a, bytes, b);
+      }
+      _Pragma("GCC unroll 1") for (k = 0; k != depth % turn; ++k) {
+        tile.add_row(a, k, b);
+        b += Vectors * lanes;
+      }
+#endif
     }
 
     if (panel.columns == Vectors * lanes) {
@@ -233,7 +259,20 @@ TILEWISE_KERNEL void multiply_lone_row(const Gemm& gemm, int64_t column) {
   const float* b = gemm.b + column * gemm.b_rows + gemm.b_first_row * panel_width;
   for (int64_t tap = 0; tap < gemm.taps; ++tap) {
     const float* const a[] = {gemm.a[tap] + gemm.a_offset};
-    for (int64_t k = 0; k < gemm.depth; ++k, b += panel_width) {
+    int64_t k = 0;
+#if HWY_ARCH_ARM
+    const float* panels[panels_at_once];
+    TILEWISE_UNROLL for (int p = 0; p < panels_at_once; ++p) {
+      panels[p] = b + p * panel_width * gemm.b_rows;
+    }
+    for (; k + turn <= gemm.depth; k += turn) {
+      TILEWISE_UNROLL for (int p = 0; p < panels_at_once; ++p) {
+        tiles[p].add_turn(a, 4 * k, panels[p]);
+      }
+    }
+    b = panels[0];
+#endif
+    for (; k < gemm.depth; ++k, b += panel_width) {
       TILEWISE_UNROLL for (int p = 0; p < panels_at_once; ++p) {
         tiles[p].add_row(a, k, b + p * panel_width * gemm.b_rows);
       }
