@@ -15,6 +15,12 @@ constexpr int half_tile_vectors = chunk_side / f16_lanes;
 /// A chunk of b is row after row.
 constexpr int64_t chunk_halves = chunk_side * chunk_side;
 
+/// Fetches the next panel in the course of this one.
+struct PanelPrefetch {
+  const char* address = nullptr;
+  int64_t step = 0;  ///< for each vector of the depth
+};
+
 struct HalfPanel {
   HalfPanel(const Gemm& gemm, int64_t first_column)
       : b(reinterpret_cast<const Half*>(gemm.b) + first_column * gemm.b_rows),
@@ -26,6 +32,8 @@ struct HalfPanel {
         is_bare(gemm.types.c == DType::f32 && columns % f16_lanes == 0 && gemm.bias == nullptr &&
                 gemm.addend == nullptr && gemm.activation.low == -infinity &&
                 gemm.activation.high == infinity && !has_function(gemm.activation)),
+        has_low(gemm.activation.low != -infinity),
+        has_high(gemm.activation.high != infinity),
         low(splat_bound(gemm.activation.low)),
         high(splat_bound(gemm.activation.high)) {
     const bool has_bias = stays_narrow && gemm.bias != nullptr;
@@ -40,12 +48,35 @@ struct HalfPanel {
   /// totals go to store_rows().
   bool stays_narrow;
   bool is_bare;  ///< the totals are the outputs, as in a Winograd convolution
+  bool has_low;
+  bool has_high;
   Halves low;
   Halves high;
   /// If it stays narrow. It is added last, or it would swallow terms that are small beside it.
   Half bias[chunk_side];
-  const char* prefetch = nullptr;
-  int64_t prefetch_step = 0;  ///< for each vector of the depth
+  PanelPrefetch prefetch;
+};
+
+/// The way through the staged planes of a, in halves. It is small enough to stay in registers.
+struct ChunkOrder {
+  explicit ChunkOrder(const Gemm& gemm)
+      : planes(reinterpret_cast<const Half*>(gemm.staged->planes)),
+        plane_step(2 * gemm.staged->plane_words),
+        depth(gemm.taps > 0 ? gemm.depth : 0),
+        taps(gemm.taps > 0 ? gemm.taps : 1),
+        columns(gemm.staged->shifts.columns),
+        column_step(gemm.staged->shifts.column_step * chunk_side),
+        row_end_step(gemm.staged->shifts.row_step * chunk_side - columns * column_step),
+        segment_terms(gemm.staged->f16_terms) {}
+
+  const Half* planes;
+  int64_t plane_step;
+  int64_t depth;
+  int64_t taps;     ///< a product with no taps counts as one tap of no depth
+  int64_t columns;  ///< the taps along x
+  int64_t column_step;
+  int64_t row_end_step;  ///< from past the last tap in a row of the kernel to the next row
+  int64_t segment_terms;
 };
 
 template <int Rows, int Vectors>
@@ -58,46 +89,90 @@ struct HalfTile {
     }
   }
 
-  /// Sums the products of the rows from `row` on. It calls `end_segment()` after each segment but
-  /// the last, and then goes on from zeros.
+  /// Sums the products of the rows from `row` on, in the order of ChunkCursor. It calls
+  /// `end_segment()` after each segment but the last, and then starts new sums.
   template <typename EndSegment>
-  void sum(const Gemm& gemm, HalfPanel& panel, int64_t row, const EndSegment& end_segment) {
-    visit([](Halves& sum, int, int) { sum = splat_half(0); });
-    const Half* b = panel.b;
-    const char* prefetch = panel.prefetch;
-    const int64_t prefetch_step = panel.prefetch_step;
-    int64_t terms = 0;
-    for (ChunkCursor<> chunk(gemm, row); !chunk.is_done(); chunk.advance(), b += chunk_halves) {
-      const int64_t depth = chunk.depth();
-      terms += depth;
-      if (terms > gemm.staged->f16_terms) {
-        end_segment();
-        visit([](Halves& sum, int, int) { sum = splat_half(0); });
-        terms = depth;
+  void sum(const ChunkOrder& order, const Half* b, int64_t row, PanelPrefetch& prefetch,
+           const EndSegment& end_segment) {
+    const Half* plane = order.planes + row * chunk_side;
+    const Half* a = plane;
+    int64_t depth_left = order.depth;
+    int64_t tap = 0;
+    int64_t x = 0;
+    // Moves on from the end of a chunk of that depth, and tells whether there is another.
+    const auto advance = [&](int64_t depth) {
+      if (HWY_LIKELY(order.taps == 1)) {
+        a += order.plane_step - chunk_side;
+        return (depth_left -= chunk_side) > 0;
       }
-      const auto* a = reinterpret_cast<const Half*>(chunk.line());
-      const Half* weights = b;
-      for (const Half* stop = a + (depth & -f16_lanes); a != stop; a += f16_lanes) {
-        __builtin_prefetch(prefetch, 0, 2);
-        prefetch += prefetch_step;
-        Halves factors[Rows];
-        TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) factors[r] =
-            load_as_halves(a + r * chunk_side);
-        add_lanes<0, f16_lanes>(factors, weights);
+      b += (chunk_side - depth) * chunk_side;
+      if (++tap == order.taps) {
+        tap = x = 0;
+        a = plane += order.plane_step;
+        return (depth_left -= chunk_side) > 0;
       }
-      _Pragma("GCC unroll 1") for (int64_t left = depth & (f16_lanes - 1); left > 0; --left, ++a) {
-        Halves factors[Rows];
-        TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
-          factors[r] = {vreinterpretq_f16_u16(vld1q_dup_u16(&a[r * chunk_side].bits))};
-        }
-        add_lanes<0, 1>(factors, weights);
+      a += order.column_step - depth;
+      if (++x == order.columns) {
+        x = 0;
+        a += order.row_end_step;
       }
+      return true;
+    };
+
+    for (int64_t depth = smaller(chunk_side, depth_left);; end_segment()) {
+      int64_t room = order.segment_terms - depth;
+      int64_t terms = depth - start(a, b, depth, prefetch);
+      do {
+        add_terms(a, b, terms, prefetch);
+        if (!advance(depth)) return;
+        terms = depth = smaller(chunk_side, depth_left);
+        room -= depth;
+      } while (room >= 0);
     }
-    panel.prefetch = prefetch;
+  }
+
+  // These move a and b on.
+
+  /// Starts the sums with their first vector of terms, if there are that many. It returns the
+  /// number that it took.
+  int64_t start(const Half*& a, const Half*& b, int64_t terms, PanelPrefetch& prefetch) {
+    if (HWY_UNLIKELY(terms < f16_lanes)) {
+      visit([](Halves& sum, int, int) { sum = splat_half(0); });
+      return 0;
+    }
+    add_vector</*Starts=*/true>(a, b, prefetch);
+    return f16_lanes;
+  }
+
+  void add_terms(const Half*& a, const Half*& b, int64_t terms, PanelPrefetch& prefetch) {
+    for (terms -= f16_lanes; terms >= 0; terms -= f16_lanes) {
+      add_vector</*Starts=*/false>(a, b, prefetch);
+      optimization_barrier(terms);
+    }
+    _Pragma("GCC unroll 1") for (terms += f16_lanes; terms != 0; --terms, ++a) {
+      Halves factors[Rows];
+      TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+        factors[r] = {vreinterpretq_f16_u16(vld1q_dup_u16(&a[r * chunk_side].bits))};
+      }
+      add_lanes<0, 1>(factors, b);
+    }
+  }
+
+  template <bool Starts>
+  void add_vector(const Half*& a, const Half*& b, PanelPrefetch& prefetch) {
+    __builtin_prefetch(prefetch.address, 0, 2);
+    prefetch.address += prefetch.step;
+    Halves factors[Rows];
+    // The first row is last, so that its load can move a on.
+    TILEWISE_UNROLL for (int r = Rows - 1; r >= 0; --r) {
+      factors[r] = load_as_halves(a + r * chunk_side);
+    }
+    step(a, f16_lanes);
+    add_lanes<0, f16_lanes, Starts>(factors, b);
   }
 
   /// Adds the outer products of those lanes of the factors with the next rows of b.
-  template <int Lane, int End>
+  template <int Lane, int End, bool Starts = false>
   void add_lanes(const Halves (&factors)[Rows], const Half*& b) {
     Halves row[Vectors];
     if constexpr (Vectors == 4) {
@@ -105,13 +180,22 @@ struct HalfTile {
       TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v)
           row[v] = {vreinterpretq_f16_u16(loaded.val[v])};
     } else {
-      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = load_as_halves(b + v * f16_lanes);
+      const Half* source = b + Lane * chunk_side;
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+        row[v] = load_as_halves(source + v * f16_lanes);
+      }
     }
-    b += chunk_side;
-    if constexpr (Vectors == 4) optimization_barrier(b);  // so that the load itself moves it on
+    // Only the load of four vectors can move b on at no cost.
+    if constexpr (Vectors == 4) step(b, chunk_side);
+    if constexpr (Vectors < 4 && Lane + 1 == End) step(b, End * chunk_side);
     TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
-      TILEWISE_UNROLL for (int r = 0; r < Rows; ++r)
+      TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+        if constexpr (Starts) {
+          sums[r][v] = multiply_lane<Lane>(factors[r], row[v]);
+        } else {
           accumulate_lane<Lane>(sums[r][v], factors[r], row[v]);
+        }
+      }
     }
     if constexpr (Lane + 1 < End) add_lanes<Lane + 1, End>(factors, b);
   }
@@ -163,14 +247,15 @@ struct HalfTile {
         sum = sum + load_as_halves(addend + column);
       });
     }
-    if (gemm.activation.low != -infinity)
-      visit([&](Halves& sum, int, int) { sum = at_least(panel.low, sum); });
-    if (gemm.activation.high != infinity)
-      visit([&](Halves& sum, int, int) { sum = at_most(panel.high, sum); });
-    Half* c[Rows];
-    TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) c[r] =
-        reinterpret_cast<Half*>(gemm.c[row + r]) + offset;
-    visit([&](Halves sum, int r, int column) { store_halves(sum, c[r] + column); });
+    if (panel.has_low) visit([&](Halves& sum, int, int) { sum = at_least(panel.low, sum); });
+    if (panel.has_high) visit([&](Halves& sum, int, int) { sum = at_most(panel.high, sum); });
+    float* const* rows = gemm.c + row;
+    optimization_barrier(rows);
+    TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+      Half* c = reinterpret_cast<Half*>(rows[r]) + offset;
+      optimization_barrier(c);  // so that pairs of vectors share a store
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) store_halves(sums[r][v], c + v * f16_lanes);
+    }
   }
 
   Halves sums[Rows][Vectors];
@@ -181,11 +266,13 @@ template <int Rows, int Vectors>
 TILEWISE_KERNEL void multiply_half_tiles(const Gemm& gemm, HalfPanel& panel, int64_t row,
                                          int64_t end) {
   alignas(64) float totals[Rows * chunk_side];
+  const ChunkOrder order(gemm);
+  PanelPrefetch prefetch = panel.prefetch;
   for (; row < end; row += Rows) {
     optimization_barrier(row);
     HalfTile<Rows, Vectors> tile;
     bool has_totals = false;
-    tile.sum(gemm, panel, row, [&] {
+    tile.sum(order, panel.b, row, prefetch, [&] {
       tile.move_to(totals, has_totals);
       has_totals = true;
     });
@@ -199,6 +286,7 @@ TILEWISE_KERNEL void multiply_half_tiles(const Gemm& gemm, HalfPanel& panel, int
       store_rows_for<Half>(gemm.types)(gemm, {totals, row, Rows, panel.column, panel.columns});
     }
   }
+  panel.prefetch = prefetch;
 }
 
 /// Finds the instance of multiply_half_tiles for tiles of that size.
@@ -236,7 +324,7 @@ HWY_INLINE Line sums_in_floats(const Gemm& gemm, const HalfPanel& panel, int64_t
 TILEWISE_KERNEL void repair_row(const Gemm& gemm, HalfPanel& panel, int64_t row) {
   float totals[chunk_side]{};
   HalfTile<1, half_tile_vectors> tile;
-  tile.sum(gemm, panel, row, [&] { tile.move_to(totals, true); });
+  tile.sum(ChunkOrder(gemm), panel.b, row, panel.prefetch, [&] { tile.move_to(totals, true); });
   tile.move_to(totals, true);
   if (panel.stays_narrow) {
     for (int64_t i = 0; i < chunk_side; i += f16_lanes) {
@@ -265,12 +353,13 @@ void multiply_halves(const Gemm& gemm) {
   const OverflowWatch watch;
   for (int64_t column = 0; column < gemm.columns; column += chunk_side) {
     HalfPanel panel(gemm, column);
-    panel.prefetch = reinterpret_cast<const char*>(panel.b);
+    panel.prefetch.address = reinterpret_cast<const char*>(panel.b);
     if (gemm.next_b != nullptr) {
-      panel.prefetch = column + chunk_side < gemm.columns
-                           ? reinterpret_cast<const char*>(panel.b + chunk_side * gemm.b_rows)
-                           : reinterpret_cast<const char*>(gemm.next_b);
-      panel.prefetch_step = smaller(4 * line_floats, parts_in(turn_bytes, tiles));
+      panel.prefetch.address =
+          column + chunk_side < gemm.columns
+              ? reinterpret_cast<const char*>(panel.b + chunk_side * gemm.b_rows)
+              : reinterpret_cast<const char*>(gemm.next_b);
+      panel.prefetch.step = smaller(4 * line_floats, parts_in(turn_bytes, tiles));
     }
     multiply_half_tiles_of(height, gemm, panel, 0, tall_rows);
     if (tall_rows < gemm.rows)

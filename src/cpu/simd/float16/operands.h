@@ -20,13 +20,31 @@ void pack_half_panel(const float* rows, int64_t taps, int64_t depth, float* pane
   }
 }
 
-/// From 1 to chunk_side values. The last vector may overlap the one before.
+/// Fills one plane with `Vectors` vectors of each input, from `first` on. The last vector is at
+/// `last` in its line, so it may overlap the one before.
+template <int Vectors, typename Element>
+HWY_INLINE void stage_plane(const Gemm& gemm, int64_t first, int64_t last, Half* line) {
+  const float* const* end = gemm.a + gemm.staged->count;
+  for (const float* const* input = gemm.a; input != end; ++input, line += chunk_side) {
+    const Element* source = reinterpret_cast<const Element*>(*input) + first;
+    const auto place = [&](int v) { return v + 1 < Vectors ? v * f16_lanes : last; };
+    Halves values[Vectors];
+    TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) values[v] = load_as_halves(source + place(v));
+    TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) store_halves(values[v], line + place(v));
+  }
+}
+
+/// The last plane, if it has fewer than chunk_side values of each input.
 template <typename Element>
-HWY_INLINE void stage_values(const Element* source, int64_t count, Half* line) {
-  if (count < f16_lanes) return store_octet(load_octet(source, count), line);
+HWY_INLINE void stage_rest(const Gemm& gemm, int64_t first, int64_t count, Half* line) {
   const int64_t last = count - f16_lanes;
-  for (int64_t i = 0; i < last; i += f16_lanes) store_halves(load_as_halves(source + i), line + i);
-  store_halves(load_as_halves(source + last), line + last);
+  if (count > 3 * f16_lanes) return stage_plane<4, Element>(gemm, first, last, line);
+  if (count > 2 * f16_lanes) return stage_plane<3, Element>(gemm, first, last, line);
+  if (count > f16_lanes) return stage_plane<2, Element>(gemm, first, last, line);
+  if (count == f16_lanes) return stage_plane<1, Element>(gemm, first, last, line);
+  for (int64_t input = 0; input < gemm.staged->count; ++input, line += chunk_side) {
+    store_octet(load_octet(reinterpret_cast<const Element*>(gemm.a[input]) + first, count), line);
+  }
 }
 
 template <typename Element>
@@ -35,8 +53,7 @@ HWY_INLINE void stage_halves_of(const Gemm& gemm) {
   const float* const* sources = gemm.a;
   const int64_t offset = gemm.a_offset;
   const int64_t whole = gemm.depth / chunk_side * chunk_side;
-  const int64_t rest = gemm.depth - whole;
-  for (int64_t input = 0; input < inputs.count; ++input) {
+  for (int64_t input = 0; whole > 0 && input < inputs.count; ++input) {
     const Element* source = reinterpret_cast<const Element*>(sources[input]) + offset;
     auto* line = reinterpret_cast<Half*>(inputs.planes + input * line_words);
     for (const Element* end = source + whole; source != end; source += chunk_side) {
@@ -47,8 +64,11 @@ HWY_INLINE void stage_halves_of(const Gemm& gemm) {
           store_halves(values[i / f16_lanes], line + i);
       line += 2 * inputs.plane_words;
     }
-    if (rest > 0) stage_values(source, rest, line);
   }
+  if (whole == gemm.depth) return;
+  uint32_t* last_plane = inputs.planes + whole / chunk_side * inputs.plane_words;
+  stage_rest<Element>(gemm, offset + whole, gemm.depth - whole,
+                      reinterpret_cast<Half*>(last_plane));
 }
 
 TILEWISE_KERNEL void stage_halves(const Gemm& gemm) {

@@ -43,6 +43,16 @@ HWY_INLINE void accumulate_lane(Halves& sum, Halves a, Halves b) {
   asm volatile("fmla %0.8h, %2.8h, %1.h[%c3]" : "+w"(sum.raw) : "x"(a.raw), "w"(b.raw), "i"(Lane));
 }
 
+/// a[Lane] * b, likewise.
+template <int Lane>
+HWY_INLINE Halves multiply_lane(Halves a, Halves b) {
+  Halves product;
+  asm volatile("fmul %0.8h, %2.8h, %1.h[%c3]"
+               : "=w"(product.raw)
+               : "x"(a.raw), "w"(b.raw), "i"(Lane));
+  return product;
+}
+
 // These propagate NaN.
 HWY_INLINE Halves at_least(Halves bound, Halves x) { return {vmaxq_f16(bound.raw, x.raw)}; }
 HWY_INLINE Halves at_most(Halves bound, Halves x) { return {vminq_f16(bound.raw, x.raw)}; }
