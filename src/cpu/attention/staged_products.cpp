@@ -3,16 +3,15 @@
 #include <algorithm>
 
 #include "cpu/gemm/packed_matrices.h"
+#include "cpu/gemm/staged_product.h"
 
 namespace tilewise::cpu {
 
-// An odd number of lines spreads the planes over the sets of the cache.
 StagedAttentionProducts::Planes::Planes(const Machine& machine, int64_t rows, int64_t depth,
                                         WorkspaceLayout& workspace)
-    : plane_words((rows | 1) * (cache_line / 4)),
-      words(workspace.add<uint32_t>(
-          ceil_div(depth, chunk_side) * plane_words + chunk_side * cache_line / 4,
-          machine.threads())) {}
+    : plane_words(staged_plane_words(rows)),
+      words(workspace.add<uint32_t>(staged_words(ceil_div(depth, chunk_side), plane_words),
+                                    machine.threads())) {}
 
 StagedInputs StagedAttentionProducts::Planes::inputs(int64_t rows, std::byte* workspace,
                                                      int worker) const {

@@ -13,6 +13,7 @@
 #include "cpu/conv/gemm.h"
 #include "cpu/conv/winograd_guard.h"
 #include "cpu/gemm/packed_matrices.h"
+#include "cpu/gemm/staged_product.h"
 #include "winograd/guard.h"
 
 namespace tilewise::cpu {
@@ -208,7 +209,7 @@ class WinogradConvolution {
     inputs_ = workspace_.add<float>(elements_ * input_element_stride_, copies);
     products_ = workspace_.add<float>(elements_ * product_element_stride_, copies);
     row_tables_ = workspace_.add<float*>(2 * tiles, copies);
-    plane_words_ = is_in_f16() ? (tiles | 1) * (cache_line / 4) : 0;
+    plane_words_ = is_in_f16() ? staged_plane_words(tiles) : 0;
     planes_ =
         workspace_.add<uint32_t>(ceil_div(conv_.group_inputs, chunk_side) * plane_words_, threads);
   }

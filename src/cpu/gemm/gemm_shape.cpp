@@ -17,6 +17,15 @@ double dot_products_cost(const Machine& machine, const GemmShape& shape) {
   return static_cast<double>(shape.matrices * shape.rows) * per_row;
 }
 
+/// `kernels`, and after them the machine's staged kernels whose format is accepted.
+template <typename Accepts>
+GemmKernels with_staged_kernels(GemmKernels kernels, const Machine& machine, Accepts accepts) {
+  for (const GemmKernel* staged : machine.staged_kernels()) {
+    if (accepts(staged->format)) kernels.push_back(staged);
+  }
+  return kernels;
+}
+
 }  // namespace
 
 GemmTypes gemm_types_of(const Request& request) {
@@ -29,29 +38,19 @@ GemmTypes gemm_types_of(const Request& request) {
 GemmKernels float_gemm_kernels(const Machine& machine, const GemmTypes& types,
                                bool has_trained_weights) {
   if (has_halves(types)) return half_gemm_kernels(machine);
-  GemmKernels kernels;
-  kernels.push_back(&machine.float_gemm);
-  if (!has_trained_weights) return kernels;
-  for (const GemmKernel* staged : machine.staged_kernels()) {
-    if (staged->format != GemmFormat::f16 || types.factors_fit_f16) kernels.push_back(staged);
-  }
-  return kernels;
+  if (!has_trained_weights) return {&machine.float_gemm};
+  return with_staged_kernels({&machine.float_gemm}, machine, [&](GemmFormat format) {
+    return format != GemmFormat::f16 || types.factors_fit_f16;
+  });
 }
 
 GemmKernels half_gemm_kernels(const Machine& machine) {
-  GemmKernels kernels;
-  for (const GemmKernel* staged : machine.staged_kernels()) {
-    if (is_half_format(staged->format)) kernels.push_back(staged);
-  }
-  return kernels;
+  return with_staged_kernels({}, machine, is_half_format);
 }
 
 GemmKernels unsplit_gemm_kernels(const Machine& machine) {
-  GemmKernels kernels{&machine.float_gemm};
-  for (const GemmKernel* staged : machine.staged_kernels()) {
-    if (staged->format == GemmFormat::bf16) kernels.push_back(staged);
-  }
-  return kernels;
+  return with_staged_kernels({&machine.float_gemm}, machine,
+                             [](GemmFormat format) { return format == GemmFormat::bf16; });
 }
 
 std::string algorithm_name(const GemmKernel& kernel, std::string_view algorithm) {

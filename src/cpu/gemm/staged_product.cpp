@@ -19,12 +19,10 @@ int64_t planes_for(const GemmShape& shape, int64_t depth) {
   return (is_half_format(shape.kernel->format) ? 1 : 2) * ceil_div(depth, chunk_side);
 }
 
-/// An odd number of lines spreads the planes over the sets of the cache. SME transposes a plane
-/// into 16 rows, so the same goes for each of those.
+/// SME transposes a plane into 16 rows, each of which is sized as a plane is.
 int64_t plane_words_for(const GemmShape& shape, int64_t rows) {
-  constexpr int64_t line_words = cache_line / 4;
-  const int64_t step = is_on_sme(shape) ? line_words : 1;
-  return (ceil_div(shape.inputs_of(rows), step) | 1) * step * line_words;
+  const int64_t parts = is_on_sme(shape) ? cache_line / 4 : 1;
+  return parts * staged_plane_words(ceil_div(shape.inputs_of(rows), parts));
 }
 
 /// The depth that is staged and multiplied at once. Sums in c that are 16-bit floats could not go
@@ -148,8 +146,7 @@ StagedProduct::StagedProduct(const Machine& machine, const GemmShape& shape, int
       plane_words_(plane_words_for(shape, most_rows)) {
   const bool fits = 4 * planes_for(shape, shape.depth) * plane_words_ <= machine.processor.l2;
   kept_depth_ = revisits && fits ? round_up(shape.depth, chunk_side) : pass_depth_;
-  const int64_t spare_words = chunk_side * cache_line / 4;
-  planes_ = workspace.add<uint32_t>(planes_for(shape, kept_depth_) * plane_words_ + spare_words,
+  planes_ = workspace.add<uint32_t>(staged_words(planes_for(shape, kept_depth_), plane_words_),
                                     machine.threads());
 }
 

@@ -10,6 +10,15 @@ namespace tilewise::cpu {
 /// one of coordinates, which needs all the bits of its operands.
 double staged_cost(const Machine& machine, const GemmShape& shape);
 
+/// StagedInputs::plane_words for that many inputs. An odd number of lines spreads the planes over
+/// the sets of the cache.
+constexpr int64_t staged_plane_words(int64_t inputs) { return (inputs | 1) * (cache_line / 4); }
+
+/// The room for that many planes, with the lines that a kernel may read past the last.
+constexpr int64_t staged_words(int64_t planes, int64_t plane_words) {
+  return planes * plane_words + chunk_side * (cache_line / 4);
+}
+
 class StagedProduct {
  public:
   /// The scratch that one pass takes for each input.
