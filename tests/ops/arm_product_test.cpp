@@ -7,6 +7,7 @@
 #include "cpu/gemm/kernel_list.h"
 #include "harness/differential.h"
 #include "harness/expect.h"
+#include "ops/random_convolution.h"
 #include "os/cpu.h"
 
 namespace tilewise::test {
@@ -48,11 +49,7 @@ TEST_F(SmeProducts, EveryRemainderAgreesWithTheReference) {
 TEST_F(SmeProducts, AnyConvolutionAgreesWithTheReference) {
   Algorithms seen;
   sweep(70, [&](Random& r, int /*seed*/) {
-    const Conv2d op{{r.pick({1, 1, 2}), r.pick({1, 1, 1, 3})},
-                    {r.between(-1, 3), r.between(0, 3), r.between(0, 3), r.between(-1, 3)},
-                    {r.pick({1, 1, 2}), r.pick({1, 1, 2})},
-                    r.pick({1, 1, 2}),
-                    r.activation()};
+    const Conv2d op = random_staged_convolution(r);
     const int64_t inputs = r.between(3, 24);
     const int64_t outputs = op.groups * r.between(3, 40);
     const Case test{

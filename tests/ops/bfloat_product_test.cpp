@@ -4,6 +4,7 @@
 
 #include "harness/differential.h"
 #include "harness/expect.h"
+#include "ops/random_convolution.h"
 #include "os/cpu.h"
 #include "runtime/open_backend.h"
 #include "runtime/plan/choose.h"
@@ -56,11 +57,7 @@ TEST(BfloatProducts, EveryRemainderAgreesWithTheReference) {
 TEST(BfloatProducts, AnyConvolutionAgreesWithTheReference) {
   Algorithms seen;
   sweep(60, [&](Random& r, int seed) {
-    const Conv2d op{{r.pick({1, 1, 2}), r.pick({1, 1, 1, 3})},
-                    {r.between(-1, 3), r.between(0, 3), r.between(0, 3), r.between(-1, 3)},
-                    {r.pick({1, 1, 2}), r.pick({1, 1, 2})},
-                    r.pick({1, 1, 2}),
-                    r.activation()};
+    const Conv2d op = random_staged_convolution(r);
     const int64_t inputs = r.between(3, 40);
     const int64_t outputs = op.groups * r.between(3, 40);
     const int64_t width = seed % 15 == 0 ? 140 : r.between(6, 9);

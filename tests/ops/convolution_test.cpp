@@ -174,6 +174,19 @@ TEST(Conv2d, SquareDepthwiseKernelsAgreeWithTheReference) {
   });
 }
 
+/// Arm has a kernel for these, whose strips of 7 or 8 pixels overlap at the end of a row.
+TEST(Conv2d, DepthwiseRowsOfThreeTapsAgreeAtAnyWidth) {
+  sweep(280, [](Random& r, int seed) {
+    const int64_t stride = r.between(1, 2);
+    const Conv2d op{{r.between(1, 2), stride},
+                    {r.between(0, 1), r.between(-1, 1), r.between(0, 1), r.between(-1, 1)},
+                    {},
+                    r.between(5, 18)};
+    const Size2d image{4, stride * (7 + seed % 20) + r.between(0, 1)};
+    EXPECT_THAT(check_layer(r, {op, {r.between(2, 3), 3}, 1, 1, image}), Contains("depthwise"));
+  });
+}
+
 TEST(Conv2d, LayersOfSeveralBlocksAndPassesAgreeWithTheReference) {
   Random random(0);
   const Conv2d same{.pads = {1, 1, 1, 1}};

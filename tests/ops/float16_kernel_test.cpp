@@ -4,6 +4,7 @@
 
 #include "harness/differential.h"
 #include "harness/expect.h"
+#include "ops/random_convolution.h"
 #include "os/cpu.h"
 
 namespace tilewise::test {
@@ -87,11 +88,7 @@ TEST_F(Float16Kernels, EveryRemainderOfAProductAgreesWithTheReference) {
 TEST_F(Float16Kernels, AnyConvolutionAgreesWithTheReference) {
   Algorithms seen;
   sweep(84, [&](Random& r, int seed) {
-    const Conv2d op{{r.pick({1, 1, 2}), r.pick({1, 1, 1, 3})},
-                    {r.between(-1, 3), r.between(0, 3), r.between(0, 3), r.between(-1, 3)},
-                    {r.pick({1, 1, 2}), r.pick({1, 1, 2})},
-                    r.pick({1, 1, 2}),
-                    r.activation()};
+    const Conv2d op = random_staged_convolution(r);
     const int64_t inputs = r.between(3, 40);
     const int64_t outputs = op.groups * (r.one_in(2) ? 8 * r.between(1, 5) : r.between(3, 40));
     const int64_t width = seed % 15 == 0 ? 140 : r.between(6, 9);
@@ -131,6 +128,23 @@ TEST_F(Float16Kernels, DepthwiseAgreesWithTheReference) {
     EXPECT_THAT(check_product(r, op, {1, channels, 7, width},
                               {channels, 1, kernel.height, kernel.width}, channels),
                 testing::Contains("f16_depthwise"));
+  });
+}
+
+/// Their kernel has strips of 7 or 8 pixels, which overlap at the end of a row.
+TEST_F(Float16Kernels, DepthwiseRowsOfThreeTapsAgreeAtAnyWidth) {
+  sweep(280, [](Random& r, int seed) {
+    const int64_t stride = r.between(1, 2);
+    const int64_t channels = r.pick({8, 16, 19, 24});
+    const Conv2d op{{r.between(1, 2), stride},
+                    {r.between(0, 1), r.between(-1, 1), r.between(0, 1), r.between(-1, 1)},
+                    {},
+                    channels,
+                    r.one_in(2) ? r.activation() : Unary{}};
+    const int64_t width = stride * (7 + seed % 20) + r.between(0, 1);
+    EXPECT_THAT(
+        check_product(r, op, {1, channels, 4, width}, {channels, 1, r.between(2, 3), 3}, channels),
+        testing::Contains("f16_depthwise"));
   });
 }
 
