@@ -15,7 +15,7 @@ test_arm() {
   run_quickly "${qemu[@]}" -cpu cortex-a53 "$tests"
   # This one adds float16 and the dot product of bytes, and the next adds i8mm and bfloat16.
   run_quickly "${qemu[@]}" -cpu neoverse-n1 "$tests" \
-    --gtest_filter="$detection_tests:InOrderGemm.*:Float16Kernels.*:QuantizedMatMul.*"
+    --gtest_filter="$detection_tests:InOrderGemm.*:Float16Kernels.*:QuantizedMatMul.*:MatMul.Any*"
   run_quickly "${qemu[@]}" -cpu max,pauth=off "$tests" \
     --gtest_filter="$detection_tests:*Bfloat*:Float16Models*:$byte_product_tests:BlockMatMul.*"
 }
@@ -23,7 +23,7 @@ test_arm() {
 # Debian's compiler and emulator are too old for SME2. The newer compiler builds only the one file
 # that needs it, so this shares its build with --arm.
 test_sme() {
-  local tools=$root/build/tools/sme bits
+  local tools=$root/build/sme-tools bits
   install_arm_tools
   unpack_conda_packages "$tools" gxx_linux-aarch64=15 qemu-execve-aarch64=10
   cmake --preset arm --log-level=WARNING \

@@ -15,7 +15,7 @@ namespace {
 using testing::IsSupersetOf;
 
 /// It has each kind of step that reads or writes 16-bit floats.
-Graph mixed_network() {
+Graph image_network() {
   Random random(0);
   Graph graph;
   const auto weights = [&](const Dims& shape, int64_t terms) {
@@ -43,7 +43,7 @@ Graph mixed_network() {
 }
 
 void expect_close_to_floats_and_repeatable(Precision precision, double most_error) {
-  const Graph graph = mixed_network();
+  const Graph graph = image_network();
   const Model floats(graph, {.threads = 1});
   const Model serial(graph, {.threads = 1, .precision = precision});
   for (const int64_t side : {9, 96, 31}) {
@@ -78,7 +78,7 @@ TEST(BfloatModels, StoreNarrowTensorsAndCastNothing) {
                         .outputs = {dense({.shape = {4, 64}})},
                         .has_trained_weights = true};
   if (!cpu::open("", options)->takes_halves(product)) GTEST_SKIP() << "no fast bfloat16 here";
-  EXPECT_THAT(writers_of(DType::bf16, mixed_network(), options),
+  EXPECT_THAT(writers_of(DType::bf16, image_network(), options),
               IsSupersetOf({"Conv2d", "Deconv2d", "Pad"}));
 }
 
@@ -88,7 +88,7 @@ TEST(BfloatModels, RunAsFloatsWithoutSuchInstructions) {
   const std::string& plain = variants[std::max<size_t>(variants.size(), 2) - 2];
   const Inputs inputs{{"x", Random(0).floats({1, 3, 9, 9})}};
   const auto result = [&](Precision precision) {
-    return Model(mixed_network(), {plain, 1, precision}).run(inputs)[0];
+    return Model(image_network(), {plain, 1, precision}).run(inputs)[0];
   };
   EXPECT_TRUE(agrees(result(Precision::bf16), result(Precision::f32), 0));
 }
@@ -97,7 +97,7 @@ TEST(Float16Models, RunAsFloatsWithoutSuchInstructions) {
   if (cpu_features().arm_f16) GTEST_SKIP() << "this CPU has them";
   const Inputs inputs{{"x", Random(0).floats({1, 3, 9, 9})}};
   const auto result = [&](Precision precision) {
-    return Model(mixed_network(), {.threads = 1, .precision = precision}).run(inputs)[0];
+    return Model(image_network(), {.threads = 1, .precision = precision}).run(inputs)[0];
   };
   EXPECT_TRUE(agrees(result(Precision::f16), result(Precision::f32), 0));
 }
@@ -133,7 +133,7 @@ TEST_F(Float16ModelsOnArm, AreCloseToFloatsAndGiveTheSameBitsWhateverRanBefore) 
 }
 
 TEST_F(Float16ModelsOnArm, StoreNarrowTensorsAndCastNothing) {
-  EXPECT_THAT(writers_of(DType::f16, mixed_network(), options),
+  EXPECT_THAT(writers_of(DType::f16, image_network(), options),
               IsSupersetOf({"Conv2d", "Deconv2d", "Pad"}));
   const Value features = pointwise(pointwise(x, 3), 32);
   const Value gated =

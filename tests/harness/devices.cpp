@@ -27,6 +27,12 @@ bool tests_opencl() {
   return TILEWISE_TESTS_OPENCL && std::getenv("TILEWISE_TEST_CPU_ONLY") == nullptr;
 }
 
+bool tests_on_opencl(const std::string& algorithm) {
+  const bool is_rare_tile = algorithm.starts_with("winograd_f") && !algorithm.ends_with("_3x3") &&
+                            !algorithm.ends_with("6_1x3");
+  return tests_opencl() && (!is_rare_tile || std::getenv("TILEWISE_TEST_EVERY_TILE") != nullptr);
+}
+
 std::vector<std::string> all_devices() {
   std::vector<std::string> names = cpu_variants();
   if (tests_opencl()) names.emplace_back("opencl");

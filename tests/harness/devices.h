@@ -18,6 +18,10 @@ bool has_sme_kernels();
 /// quietly pass.
 bool tests_opencl();
 
+/// As tests_opencl(), but Winograd tiles other than those of 3x3 kernels and F(6,3) also need
+/// TILEWISE_TEST_EVERY_TILE. Each tile is a program that takes PoCL seconds to compile.
+bool tests_on_opencl(const std::string& algorithm);
+
 /// The variants of the CPU, and "opencl".
 std::vector<std::string> all_devices();
 

@@ -257,6 +257,7 @@ Algorithms check(Random& random, const Case& test) {
   const Random as_without_opencl = random;  // so that a seed gives the same cases everywhere
   const std::shared_ptr<const Backend> opencl = open_backend({"opencl"});
   for (const Offer& offer : next_variants(ranked_offers(*opencl, request), test.opencl_variants)) {
+    if (!tests_on_opencl(offer.algorithm)) continue;
     hold_to_reference(*opencl, offer, [&](const Request& placed, const auto& inputs) {
       return std::pair(run_on(*opencl->accelerator(), offer, placed, inputs),
                        run_on(*opencl->accelerator(), offer, placed, inputs));
@@ -268,7 +269,7 @@ Algorithms check(Random& random, const Case& test) {
 }
 
 testing::Matcher<Algorithms> ran(const std::string& algorithm, bool on_opencl_too) {
-  if (!on_opencl_too || !tests_opencl()) return testing::Contains(algorithm);
+  if (!on_opencl_too || !tests_on_opencl(algorithm)) return testing::Contains(algorithm);
   return testing::IsSupersetOf({algorithm, "opencl " + algorithm});
 }
 

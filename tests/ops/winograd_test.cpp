@@ -45,6 +45,10 @@ TEST(WinogradMatrices, EverySchemeIsACorrelation) {
   }
 }
 
+std::string algorithm_name(Size2d tile, Size2d kernel) {
+  return fmt::format("winograd_f{}x{}_{}x{}", tile.height, tile.width, kernel.height, kernel.width);
+}
+
 TEST(WinogradStages, AgreeWithTheReferenceAndTogetherConvolve) {
   const std::vector<winograd::Scheme> schemes = all_schemes();
   sweep(78, [&](Random& r, int seed) {
@@ -71,7 +75,8 @@ TEST(WinogradStages, AgreeWithTheReferenceAndTogetherConvolve) {
                        Case{last, {r.floats(products.shape()), bias}, 1e-6}}) {
       // On OpenCL each pair of schemes is a program. The first seeds have every scheme.
       const bool is_square = y.tile == x.tile && y.kernel == x.kernel;
-      stage.opencl_variants = is_square || seed < std::ssize(schemes) ? 1 : 0;
+      const bool is_wanted = is_square || seed < std::ssize(schemes);
+      stage.opencl_variants = is_wanted && tests_on_opencl(algorithm_name(tile, kernel)) ? 1 : 0;
       EXPECT_THAT(check(r, stage), ran("transform", stage.opencl_variants > 0));
     }
   });
@@ -114,11 +119,10 @@ TEST(WinogradAccuracy, EachTileStaysWithinItsBound) {
       const int64_t side = tile * (6 / tile + 1);
       const Tensor x = random.floats({1, 256, side + height - 1, side + kernel - 1});
       const Tensor w = random.floats({8, 256, height, kernel});
-      const std::string name =
-          fmt::format("winograd_f{}x{}_{}x{}", is_square ? tile : 1, tile, height, kernel);
+      const std::string name = algorithm_name({is_square ? tile : 1, tile}, {height, kernel});
       const Tensor expected = compute(Conv2d{}, {x, w}, "cpu:reference");
       for (const std::string& device : all_devices()) {
-        if (device == "cpu:reference") continue;
+        if (device == "cpu:reference" || (device == "opencl" && !tests_on_opencl(name))) continue;
         const Kernel conv =
             Device::open(device).configure(Conv2d{}, {x.info(), w}, {.algorithm = name});
         const double error = relative_error(conv.run({x})[0], expected);
