@@ -28,7 +28,7 @@ std::map<std::string, std::string> assign_files(const std::vector<Port>& ports,
     const size_t equals = argument.find('=');
     const std::string name = argument.substr(0, equals);
     // A path may have an equals sign of its own.
-    if (equals == std::string::npos || (!find_port(ports, name) && fs::exists(argument))) {
+    if (equals == std::string::npos || (!find_port(ports, name) && fs::exists(path_of(argument)))) {
       unnamed.push_back(argument);
     } else if (!files.emplace(name, argument.substr(equals + 1)).second) {
       throw Error(fmt::format("input \"{}\" is given twice", name));
@@ -58,7 +58,7 @@ Inputs read_inputs(const std::vector<Port>& ports, const std::vector<std::string
                    const Preprocessing& preprocessing) {
   Inputs inputs;
   for (const auto& [name, file] : assign_files(ports, arguments)) {
-    inputs[name] = read_input(file, find_port(ports, name), preprocessing);
+    inputs[name] = read_input(path_of(file), find_port(ports, name), preprocessing);
   }
   return inputs;
 }

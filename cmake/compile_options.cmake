@@ -4,4 +4,8 @@ function(tilewise_compile_options target)
   # Fused multiply-adds are written out, so that results do not depend on the compiler.
   target_compile_options(${target} PRIVATE -ffp-contract=off -Wall -Wextra -Wshadow
                          $<$<BOOL:${TILEWISE_WERROR}>:-Werror>)
+  if(MINGW)
+    # With nothing inlined, one std::visit of an Operator has more symbols than an object file holds.
+    target_compile_options(${target} PRIVATE -Wa,-mbig-obj $<$<CONFIG:Debug>:-O1>)
+  endif()
 endfunction()

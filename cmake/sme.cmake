@@ -6,6 +6,10 @@ set(TILEWISE_SME_COMPILER "" CACHE FILEPATH
     "A g++ for 64-bit Arm with SME2, if the main compiler lacks that")
 
 function(tilewise_add_sme_kernels)
+  # The code that enters streaming mode keeps to Linux's calling convention, and is tested only there.
+  if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
+    return()
+  endif()
   set(source ${PROJECT_SOURCE_DIR}/src/cpu/simd/sme/streaming.cpp)
   set(architecture -march=armv9-a+sme2)
   # This pass of GCC makes loads into strided registers, such as {z23, z31}. GCC 15 may then use the

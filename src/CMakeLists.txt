@@ -8,13 +8,41 @@ elseif(APPLE)
 else()
   set(system os/system/posix.cpp os/system/linux.cpp)
 endif()
-add_library(tilewise ${sources} ${system})
+
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(RELATIVE_PATH folder)
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+# These set up headers that the other files do not see.
+set_source_files_properties(core/format.cpp ${system} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                            SKIP_UNITY_BUILD_INCLUSION ON)
+
+# The importer's operators and OpenCL's host code are long, and only describe work for other code to
+# do. So they are optimised for size.
+set(cold_folders "/src/(onnx/(operators|reader)|opencl/[a-z]+)/")
+set(cold_sources ${sources})
+list(FILTER cold_sources INCLUDE REGEX ${cold_folders})
+list(FILTER cold_sources EXCLUDE REGEX "/src/opencl/driver/")
+list(REMOVE_ITEM sources ${cold_sources})
+add_library(tilewise_cold OBJECT ${cold_sources})
+target_compile_options(tilewise_cold PRIVATE $<$<CONFIG:Release>:-Os>)
+
+add_library(tilewise ${sources} ${system} $<TARGET_OBJECTS:tilewise_cold>)
 add_library(tilewise::tilewise ALIAS tilewise)
-tilewise_compile_options(tilewise)
-target_include_directories(tilewise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                           PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tilewise PRIVATE Threads::Threads ${CMAKE_DL_LIBS}
-                      "$<BUILD_INTERFACE:fmt_headers;protozero;opencl_headers>")
+foreach(target tilewise tilewise_cold)
+  tilewise_compile_options(${target})
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                             PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS}
+                        "$<BUILD_INTERFACE:fmt_headers;protozero;opencl_headers>")
+  target_precompile_headers(${target} PRIVATE <algorithm> <cmath> <deque> <filesystem> <functional>
+                            <map> <memory> <mutex> <optional> <set> <span> <string> <variant>
+                            <vector> core/fail.h backend/backend.h)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TILEWISE_UNITY_BUILD}
+                        UNITY_BUILD_MODE GROUP)
+endforeach()
 set_target_properties(tilewise PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
                       DEFINE_SYMBOL "")
@@ -24,28 +52,15 @@ if(WIN32 AND BUILD_SHARED_LIBS)
                       LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/dll_exports.map)
 endif()
 target_compile_definitions(tilewise PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
-target_precompile_headers(tilewise PRIVATE <algorithm> <cmath> <deque> <filesystem> <functional>
-                          <map> <memory> <mutex> <optional> <set> <span> <string> <variant> <vector>
-                          core/fail.h backend/backend.h)
-
-foreach(source IN LISTS sources)
-  cmake_path(GET source PARENT_PATH folder)
-  cmake_path(RELATIVE_PATH folder)
-  string(MAKE_C_IDENTIFIER ${folder} group)
-  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-endforeach()
-set_target_properties(tilewise PROPERTIES UNITY_BUILD ${TILEWISE_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
-# These set up headers that the other files do not see.
-set_source_files_properties(core/format.cpp ${system} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
-                            SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The OpenCL kernels are compiled at run time, from text that is embedded here.
-file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS opencl/*.cl opencl/*.clh opencl/*parameters.h)
+file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} opencl/*.cl
+     opencl/*.clh opencl/*parameters.h)
 set(embed ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
-add_custom_command(OUTPUT kernel_sources.cpp DEPENDS ${kernel_sources} ${embed}
+add_custom_command(OUTPUT embedded_text.cpp DEPENDS ${kernel_files} ${embed} VERBATIM
                    COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}
-                           -DOUTPUT=kernel_sources.cpp -P ${embed})
-target_sources(tilewise PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernel_sources.cpp)
+                           "-DFILES=${kernel_files}" -DOUTPUT=embedded_text.cpp -P ${embed})
+target_sources(tilewise PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded_text.cpp)
 
 # Microkernels are optimised in every build type, so that no inline function is left over for the
 # linker to share between instruction sets. The last arguments are the compiler's options.

@@ -32,7 +32,7 @@ file(GLOB sources CONFIGURE_DEPENDS harness/*.cpp ${patterns})
 add_executable(tilewise_tests ${sources} $<TARGET_OBJECTS:plain_tiles>)
 tilewise_compile_options(tilewise_tests)
 # The tests spend their time in the library, and optimising them would double the build's.
-target_compile_options(tilewise_tests PRIVATE -O0 $<$<BOOL:${MINGW}>:-Wa,-mbig-obj>)
+target_compile_options(tilewise_tests PRIVATE -O0)
 target_compile_definitions(tilewise_tests PRIVATE
                            "TILEWISE_TESTS_OPENCL=$<IN_LIST:opencl,${TILEWISE_TEST_FOLDERS}>")
 target_include_directories(tilewise_tests PRIVATE ${PROJECT_SOURCE_DIR}/src
@@ -46,6 +46,12 @@ gtest_discover_tests(tilewise_tests DISCOVERY_MODE PRE_TEST)
 
 # Apart from the others, since on Windows it includes a header with macros such as `near`.
 set_source_files_properties(harness/guarded.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+if(MINGW)
+  # It visits an Operator: see compile_options.cmake.
+  set_source_files_properties(harness/differential.cpp PROPERTIES COMPILE_OPTIONS -O1
+                              SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
 
 # Oclgrind stands in for the OpenCL loader, and is told of every access that a kernel makes.
 if(opencl IN_LIST TILEWISE_TEST_FOLDERS)

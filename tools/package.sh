@@ -26,6 +26,8 @@ build_wheels() {
   install_basics
   pip_install wheel
   unpack_conda_packages "$tools/gcc-$machine" "gxx_impl_$platform=$gcc" "sysroot_$platform=2.28"
+  # Or every binary would look for libraries in the compiler's folder.
+  find "$tools/gcc-$machine/lib/gcc" -name specs -exec sed -i 's/%{!static:-rpath [^}]*}//' {} +
   unpack_codecs "$platform" "$tools/codecs-$machine"
 
   rm -rf "$raw"

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "formats/file.h"
 #include "formats/trace.h"
 #include "input_files.h"
 #include "stopwatch.h"
@@ -93,7 +94,7 @@ std::optional<SizeSweep> sweep_sizes(const Model& model, const BenchRequest& req
 BenchReport bench(const BenchRequest& request) {
   BenchReport report;
   const Stopwatch loading;
-  const Model model = Model::load(request.model, request.options);
+  const Model model = Model::load(path_of(request.model), request.options);
   report.load_seconds = loading.seconds();
   report.device = model.device();
 
@@ -114,7 +115,7 @@ BenchReport bench(const BenchRequest& request) {
   report.sweep = sweep_sizes(model, request, files);
 
   if (request.profile) report.profile = median_profile(model, resident, request.runs);
-  if (request.trace) write_trace(*request.trace, model, resident);
+  if (request.trace) write_trace(path_of(*request.trace), model, resident);
   return report;
 }
 

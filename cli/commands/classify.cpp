@@ -64,8 +64,8 @@ std::vector<Prediction> likeliest(const std::vector<double>& probabilities,
 
 std::vector<Classification> classify(const ClassifyRequest& request) {
   std::vector<std::string> labels;
-  if (request.labels) labels = parse_file(*request.labels, parse_labels);
-  const Model model = Model::load(request.model, request.options);
+  if (request.labels) labels = parse_file(path_of(*request.labels), parse_labels);
+  const Model model = Model::load(path_of(request.model), request.options);
   if (model.inputs().size() != 1 || model.outputs().empty()) {
     throw Error(fmt::format("classify needs one input and an output, but the model has {} and {}",
                             model.inputs().size(), model.outputs().size()));
@@ -74,7 +74,7 @@ std::vector<Classification> classify(const ClassifyRequest& request) {
 
   std::vector<Classification> results;
   for (const std::string& file : request.images) {
-    const Tensor image = parse_file(file, decode_image);
+    const Tensor image = parse_file(path_of(file), decode_image);
     const Inputs inputs{{port.name, preprocess(image, port, request.preprocessing)}};
     // The first run plans and touches fresh memory, which is no part of the latency.
     if (results.empty()) model.run(inputs);

@@ -1,9 +1,11 @@
 #include "commands/inspect.h"
 
+#include "formats/file.h"
+
 namespace tilewise::cli {
 
 InspectReport inspect(const InspectRequest& request) {
-  const Model model = Model::load(request.model, request.options);
+  const Model model = Model::load(path_of(request.model), request.options);
   InspectReport report{
       .device = model.device(),
       .inputs = model.inputs(),

@@ -91,11 +91,11 @@ std::vector<WrittenOutput> write_outputs(const std::vector<Port>& ports,
 }  // namespace
 
 std::vector<WrittenOutput> run(const RunRequest& request) {
-  const Model model = Model::load(request.model, request.options);
+  const Model model = Model::load(path_of(request.model), request.options);
   const Inputs inputs = read_inputs(model.inputs(), request.inputs, request.preprocessing);
   std::vector<WrittenOutput> written =
-      write_outputs(model.outputs(), model.run(inputs), request.output_folder);
-  if (request.trace) write_trace(*request.trace, model, inputs);
+      write_outputs(model.outputs(), model.run(inputs), path_of(request.output_folder));
+  if (request.trace) write_trace(path_of(*request.trace), model, inputs);
   return written;
 }
 

@@ -1,5 +1,6 @@
 #include "commands/tune.h"
 
+#include "formats/file.h"
 #include "progress_bar.h"
 #include "stopwatch.h"
 
@@ -16,7 +17,7 @@ Latency warm_latency(const Model& model, const Inputs& inputs, std::optional<int
 
 TuneReport tune(const TuneRequest& request) {
   TuneReport report;
-  const Model model = Model::load(request.model, request.options);
+  const Model model = Model::load(path_of(request.model), request.options);
   report.device = model.device();
 
   const Inputs inputs = uploaded(model, random_inputs(model.inputs(), request.shapes));

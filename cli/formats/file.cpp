@@ -48,7 +48,7 @@ std::string read_file(const std::filesystem::path& path) {
 
 StagedFile::StagedFile(std::filesystem::path path, std::initializer_list<std::string_view> parts)
     : path_(std::move(path)),
-      temporary_(fmt::format("{}.{}.partial", path_.string(), std::random_device()())) {
+      temporary_(path_of(fmt::format("{}.{}.partial", path_.string(), std::random_device()()))) {
   refuse_special("write", path_);
   std::ofstream file(temporary_, std::ios::binary);
   for (const std::string_view part : parts) file.write(part.data(), std::ssize(part));

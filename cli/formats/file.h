@@ -12,6 +12,11 @@
 
 namespace tilewise::cli {
 
+/// From an argument. Given a plain string, MinGW's paths would not take it as UTF-8.
+inline std::filesystem::path path_of(std::string_view utf8) {
+  return std::u8string(utf8.begin(), utf8.end());
+}
+
 std::string read_file(const std::filesystem::path& path);
 
 /// Gives `parse(contents)`, with the file's name added to any Error that it throws.

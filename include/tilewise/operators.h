@@ -687,8 +687,8 @@ struct Reinterpret {
 
 // -------------------------------------------------------------------------------------------------
 
-/// Any operator. Later releases add alternatives.
-using Operator = std::variant<
+/// Later releases add alternatives.
+using OperatorVariant = std::variant<
     Unary, Binary, Where, Cast, Conv2d, Deconv2d, MatMul, WinogradInputTransform,
     WinogradFilterTransform, WinogradOutputTransform, Pool2d, Reduce, Softmax, BatchNorm,
     InstanceNorm, LayerNorm, Copy, Fill, Pad, Concat, Gather, Reshape, Transpose, Slice, Expand,
@@ -699,6 +699,20 @@ using Operator = std::variant<
     vision::Extrema, vision::PyramidDown, vision::OpticalFlow, vision::Preprocess, Recurrent,
     CountNonZero, NonZeroIndices, Attention, RotaryEmbedding, GatedActivation, DequantizeBlocks,
     BlockMatMul, ScaledMultiply, LocalResponseNorm, CropAndResize, vision::ExtremaLocations>;
+
+/// Any operator, for use as a std::variant. What goes through all the alternatives is compiled
+/// once, in the library: inline, it would cost each source file seconds, and megabytes of symbols.
+struct Operator : OperatorVariant {
+  using OperatorVariant::OperatorVariant;
+  Operator();
+  Operator(const Operator& other);
+  Operator(Operator&& other) noexcept;
+  Operator& operator=(const Operator& other);
+  Operator& operator=(Operator&& other) noexcept;
+  ~Operator();
+
+  bool operator==(const Operator& other) const;
+};
 
 /// The answer of validate(): true with the outputs, or false with the reason.
 struct Validation {

@@ -55,14 +55,14 @@ SingleFlight::Turn::Turn(SingleFlight& flight) {
   const int here = process_epoch();
   if (std::exchange(has_a_turn, true)) return;
   held_ = &flight;
-  while (held_->held_in_.exchange(here) == here) held_->held_in_.wait(here);
+  while (held_->held_in_.exchange(here) == here) os::wait_while_equal(held_->held_in_, here);
 }
 
 SingleFlight::Turn::~Turn() {
   if (held_ == nullptr) return;
   has_a_turn = false;
   held_->held_in_ = no_process;
-  held_->held_in_.notify_all();
+  os::wake_waiters(held_->held_in_);
 }
 
 }  // namespace tilewise

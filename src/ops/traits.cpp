@@ -72,7 +72,7 @@ const OperatorTraits& traits_of(const Operator& op) {
       {"CropAndResize", other},
       {"ExtremaLocations", other},
   };
-  static_assert(std::size(table) == std::variant_size_v<Operator>);
+  static_assert(std::size(table) == std::variant_size_v<OperatorVariant>);
   return table[op.index()];
 }
 

@@ -4,6 +4,7 @@
 // Text is UTF-8 on every system.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -88,6 +89,7 @@ class File {
   intptr_t handle_;
 };
 
+/// The way to make a path of text, since MinGW's constructor does not take a string as UTF-8.
 /// Nothing, if the bytes cannot be a path, as when the system's paths are Unicode and they are not.
 std::optional<std::filesystem::path> path_from(const std::string& bytes);
 /// Where a file is once every link is followed, to compare with other such paths. It is empty if
@@ -105,6 +107,10 @@ std::filesystem::path cache_folder();
 
 /// Registers handlers of fork(), as pthread_atfork does. Any may be null.
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
+
+/// As std::atomic's wait and notify_all, which in GCC 12 lose wake-ups on Windows.
+void wait_while_equal(const std::atomic<int>& word, int value);
+void wake_waiters(std::atomic<int>& word);
 
 /// The logical CPU that this thread is on, or -1.
 int current_core();

@@ -1,6 +1,8 @@
 # Counters alone, and none in the microkernels: the tests run on the same library, and tracing its
 # comparisons would make them several times slower.
-target_compile_options(tilewise PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table)
+foreach(target tilewise tilewise_cold)
+  target_compile_options(${target} PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table)
+endforeach()
 
 add_executable(fuzz_onnx onnx.cpp onnx_fields.cpp onnx_mutator.cpp)
 target_link_libraries(fuzz_onnx PRIVATE protozero)

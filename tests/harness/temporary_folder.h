@@ -8,6 +8,7 @@
 #include <string>
 
 #include "core/fail.h"
+#include "os/system.h"
 
 namespace tilewise::test {
 
@@ -23,9 +24,10 @@ class TemporaryFolder {
 
   /// Writes a file in place, as `cp` does, and gives its path.
   std::filesystem::path write(const std::string& name, std::string_view contents) const {
-    std::filesystem::create_directories((path_ / name).parent_path());
-    std::ofstream(path_ / name, std::ios::binary) << contents;
-    return path_ / name;
+    std::filesystem::path file = path_ / os::path_from(name).value();
+    create_directories(file.parent_path());
+    std::ofstream(file, std::ios::binary) << contents;
+    return file;
   }
 
  private:

@@ -1,5 +1,5 @@
 // Many threads at once. `./dev test --threads` runs these under ThreadSanitizer.
-#include <latch>
+#include <atomic>
 #include <thread>
 
 #include "harness/expect.h"
@@ -9,13 +9,28 @@
 namespace tilewise::test {
 namespace {
 
+/// As std::latch, which in GCC 12 loses wake-ups on Windows.
+class Latch {
+ public:
+  explicit Latch(int count) : count_(count) {}
+
+  void count_down() { --count_; }
+  void wait() const {
+    while (count_ > 0) std::this_thread::yield();
+  }
+
+ private:
+  std::atomic<int> count_;
+};
+
 void on_four_threads(FunctionRef<void(Random&)> work) {
-  std::latch ready(4);
+  Latch ready(4);
   std::vector<std::jthread> threads;
   for (int seed = 0; seed < 4; ++seed) {
     threads.emplace_back([&, seed] {
       Random random(seed);
-      ready.arrive_and_wait();
+      ready.count_down();
+      ready.wait();
       work(random);
     });
   }
@@ -45,8 +60,8 @@ TEST(Concurrency, ThreadsShareModelsAtManyShapes) {
 TEST(Concurrency, OneShapeIsPlannedWhileAnotherIsHeldUpInItsPlanning) {
   // Only the large size has a use for Winograd's weights, and packing them goes to the executor.
   std::atomic<bool> holds_up = false;
-  std::latch is_held_up(1);
-  std::latch may_go_on(1);
+  Latch is_held_up(1);
+  Latch may_go_on(1);
   const Executor executor = [&](int count, const std::function<void(int)>& job) {
     if (holds_up.exchange(false)) {
       is_held_up.count_down();

@@ -46,6 +46,9 @@ TEST_F(Snapshot, RefusesAFileThatChangesWhileItIsRead) {
 
 TEST_F(Snapshot, TakesTheFileThatWasOpenedIfAnotherIsRenamedOverIt) {
   const InputFile file(path);
+#ifdef _WIN32
+  std::filesystem::rename(path, folder.path() / "old");  // An open file can only be moved aside.
+#endif
   std::filesystem::rename(folder.write("new", "b"), path);
   EXPECT_TRUE(snapshot(file).view == contents);
 }
@@ -53,12 +56,13 @@ TEST_F(Snapshot, TakesTheFileThatWasOpenedIfAnotherIsRenamedOverIt) {
 TEST_F(Snapshot, TakesPathsInUnicode) {
   const std::string name = "модель 模型 🐈";
   folder.write(name + "/" + name + ".bin", contents);
-  onnx::Files files(folder.write(name + "/" + name, "graph"), /*map=*/false);
+  const std::filesystem::path model = folder.write(name + "/" + name, "graph");
+  onnx::Files files(model, /*map=*/false);
   EXPECT_TRUE(files.external(name + ".bin").view == contents);
   EXPECT_THAT([&] { files.external(name + ".missing"); },
               fails_with(name + ".missing\": No such file"));
   EXPECT_THAT([&] { files.external("\xFF"); }, fails_with("\xFF"));
-  EXPECT_THAT([&] { InputFile{folder.path() / name}; }, fails_with(name + "\": it is a folder"));
+  EXPECT_THAT([&] { InputFile{model.parent_path()}; }, fails_with(name + "\": it is a folder"));
 }
 
 TEST_F(Snapshot, IsTakenOnceOfAFileWithSeveralNames) {

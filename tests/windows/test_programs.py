@@ -1,6 +1,5 @@
 """The command and the DLL that `./dev test --windows` has built, in Wine, on paths in Unicode."""
 
-import json
 import subprocess
 from pathlib import Path
 
@@ -116,15 +115,14 @@ def test_external_data_is_a_file_in_the_models_folder(folder, location):
 
 
 def test_the_command_lists_the_cpu():
-    assert '"cpu"' in json.dumps(json.loads(tilewise("devices", "--json")))
+    assert '"cpu"' in tilewise("devices", "--json")
 
 
-def test_the_dll_serves_c_and_cpp(folder):
+def test_the_dll_serves_c_and_cpp(folder, monkeypatch):
     model = save_classifier(folder / "model.onnx")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        from_c = run("examples/run_model_c.exe", model.name)
-        from_cpp = run("examples/run_model_cpp.exe", model.name)
-        assert "No such file" in run("examples/run_model_cpp.exe", "missing.onnx", status=1)
+    expected = logits_of(model, np.full((1, 3, 224, 224), 0.5)).argmax()
+    monkeypatch.chdir(folder)  # The examples take their arguments in the code page.
+    from_c = run("tests/examples/run_model_c.exe", model.name)
     assert from_c == "10 classes, and the first scores 0\n"
-    assert from_cpp == f"class {logits_of(model, np.full((1, 3, 224, 224), 0.5)).argmax()}\n"
+    assert run("tests/examples/run_model_cpp.exe", model.name) == f"class {expected}\n"
+    assert "No such file" in run("tests/examples/run_model_cpp.exe", "missing.onnx", status=1)

@@ -28,7 +28,8 @@ std::string first_line(std::string_view body) {
 }
 
 fs::path cache_folder() {
-  if (const auto chosen = os::environment_variable("TILEWISE_CACHE_DIR")) return *chosen;
+  if (const auto chosen = os::environment_variable("TILEWISE_CACHE_DIR"))
+    return os::path_from(*chosen).value_or("");
   const fs::path of_user = os::cache_folder();
   return of_user.empty() ? of_user : of_user / "tilewise";
 }
@@ -61,7 +62,7 @@ void CacheFile::write(std::string_view contents) const {
   fs::create_directories(path_.parent_path(), error);
   expect_none(error);
 
-  const fs::path draft = formatted("{}.{:x}", path_.string(), std::random_device()());
+  const fs::path draft = fs::path(path_) += formatted(".{:x}", std::random_device()());
   const std::string body = key_ + std::string(contents);
   std::ofstream file(draft, std::ios::binary);
   file << first_line(body) << body;

@@ -124,6 +124,10 @@ void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
   pthread_atfork(before, in_parent, in_child);
 }
 
+void wait_while_equal(const std::atomic<int>& word, int value) { word.wait(value); }
+
+void wake_waiters(std::atomic<int>& word) { word.notify_all(); }
+
 std::optional<Library> Library::open(const char* name, std::string& reason) {
   if (void* handle = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return Library(handle);
   reason = dlerror();

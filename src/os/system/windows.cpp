@@ -12,6 +12,9 @@ namespace {
 constexpr DWORD share_everything = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
 constexpr int cores_in_group = 64;
 
+SRWLOCK waiters_lock = SRWLOCK_INIT;
+CONDITION_VARIABLE some_word_changed = CONDITION_VARIABLE_INIT;
+
 HANDLE as_handle(intptr_t handle) { return reinterpret_cast<HANDLE>(handle); }
 
 /// Closes a handle with its last owner.
@@ -161,7 +164,7 @@ std::optional<std::filesystem::path> path_from(const std::string& bytes) {
   const bool is_utf8 =
       MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, bytes.c_str(), -1, nullptr, 0) > 0;
   if (!is_utf8 || bytes.find('\0') != std::string::npos) return std::nullopt;
-  return bytes;  // MinGW's paths take UTF-8
+  return std::u8string(bytes.begin(), bytes.end());
 }
 
 /// Not by std::filesystem::canonical, which in MinGW follows neither links nor junctions.
@@ -180,9 +183,23 @@ std::vector<std::filesystem::path> temporary_folders() {
   return {text_from([](wchar_t* text, DWORD size) { return GetTempPathW(size, text); })};
 }
 
-std::filesystem::path cache_folder() { return environment_variable("LOCALAPPDATA").value_or(""); }
+std::filesystem::path cache_folder() {
+  return path_from(environment_variable("LOCALAPPDATA").value_or("")).value_or("");
+}
 
 void on_fork(void (* /*before*/)(), void (* /*in_parent*/)(), void (* /*in_child*/)()) {}
+
+void wait_while_equal(const std::atomic<int>& word, int value) {
+  AcquireSRWLockExclusive(&waiters_lock);
+  while (word == value) SleepConditionVariableSRW(&some_word_changed, &waiters_lock, INFINITE, 0);
+  ReleaseSRWLockExclusive(&waiters_lock);
+}
+
+void wake_waiters(std::atomic<int>& /*word*/) {
+  AcquireSRWLockExclusive(&waiters_lock);
+  WakeAllConditionVariable(&some_word_changed);
+  ReleaseSRWLockExclusive(&waiters_lock);
+}
 
 int current_core() {
   PROCESSOR_NUMBER core{};
