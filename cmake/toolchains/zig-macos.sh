@@ -2,7 +2,7 @@
 # zig-macos.sh cc|c++ ARGUMENT...
 # Zig takes no -march=ARCHITECTURE+FEATURE, so the features are added to the first Mac with Arm.
 set -euo pipefail
-arguments=()
+arguments=(-fno-sanitize=undefined)  # which Zig turns on at -O0
 for argument in "${@:2}"; do
   if [[ $argument == -march=* ]]; then
     features=+${argument#*+}

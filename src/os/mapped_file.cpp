@@ -81,8 +81,9 @@ void release_mapped_pages(const Tensor& tensor) {
   const std::optional<Addresses> file = mapping_that_holds(held);
   if (!file) return;
   // Reading one byte maps its neighbours too, as far as a huge page reaches.
-  const intptr_t begin = std::max(floor_div(held.begin, huge_page) * huge_page, file->begin);
-  const intptr_t end = std::min(round_up(held.end, huge_page), file->end);
+  const intptr_t begin =
+      std::max<intptr_t>(floor_div(held.begin, huge_page) * huge_page, file->begin);
+  const intptr_t end = std::min<intptr_t>(round_up(held.end, huge_page), file->end);
   os::evict_file_pages(reinterpret_cast<void*>(begin), end - begin);
 }
 

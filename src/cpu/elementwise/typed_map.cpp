@@ -93,7 +93,7 @@ MapLoop cast_through_floats(const TypedKernels& kernels, DType from, DType to) {
           to_size = size_of(to)](const MapInputs& inputs, void* output, int64_t count) {
     std::array<float, 1024> floats;
     for (int64_t done = 0; done < count; done += std::ssize(floats)) {
-      const int64_t part = std::min(std::ssize(floats), count - done);
+      const int64_t part = std::min<int64_t>(std::ssize(floats), count - done);
       first({static_cast<const std::byte*>(inputs.of[0]) + done * from_size}, floats.data(), part);
       second({floats.data()}, static_cast<std::byte*>(output) + done * to_size, part);
     }

@@ -95,7 +95,7 @@ class IndexedCopy {
     const int64_t rows = has_runs ? 1 : block.rows;
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t first = 0; first < length; first += std::ssize(offsets)) {
-        const int64_t count = std::min(std::ssize(offsets), length - first);
+        const int64_t count = std::min<int64_t>(std::ssize(offsets), length - first);
         const auto start = [&](int tensor) {
           return block.start[tensor] + row * blocks_.row_stride(tensor) + first * step(tensor);
         };

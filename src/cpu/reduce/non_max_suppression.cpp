@@ -72,7 +72,7 @@ void suppress(const NonMaxSuppression& op, const float* corners,
               std::span<Ranked<float>> candidates, KeptBoxes kept, std::span<int64_t> chosen) {
   std::ranges::fill(chosen, -1);
   for (int64_t batch = 4 * std::ssize(chosen); !candidates.empty(); batch *= 4) {
-    batch = std::min(batch, std::ssize(candidates));
+    batch = std::min<int64_t>(batch, std::ssize(candidates));
     sort_best(candidates, batch, Ranking{});
     for (const Ranked<float>& candidate : candidates.first(batch)) {
       const Box box = box_between(corners + 4 * candidate.index);

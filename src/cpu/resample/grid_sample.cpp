@@ -42,7 +42,7 @@ class GridSampler {
     // overlap.
     std::array<PixelSum, 16> sums;
     for (int64_t batch = first; batch < end; batch += std::ssize(sums)) {
-      const int64_t count = std::min(std::ssize(sums), end - batch);
+      const int64_t count = std::min<int64_t>(std::ssize(sums), end - batch);
       for (int64_t i = 0; i < count; ++i)
         find_pixels(call.input(0) + offset(2, batch + i), call.input(1) + offset(1, batch + i),
                     sums[i]);
