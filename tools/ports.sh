@@ -72,5 +72,6 @@ test_macos() {
   pip_install macos
   unpack_codecs osx-arm64 build/tools/codecs-osx-arm64
   build macos
-  echo "Linked, but not run: $(llvm-objdump --file-headers build/macos/cli/tilewise | grep 'file format')"
+  echo "Linked, but not run:"
+  llvm-objdump --macho --private-header build/macos/cli/tilewise
 }

@@ -2,6 +2,7 @@
 // gives each block of those to all the group's queries while it is in the cache.
 #include <algorithm>
 #include <cfloat>
+#include <cmath>
 
 #include "cpu/attention/heads.h"
 

@@ -1,6 +1,7 @@
 #include "cpu/attention/heads.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/element.h"

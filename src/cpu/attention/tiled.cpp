@@ -3,6 +3,7 @@
 // depend on how the panels are shared out.
 #include <algorithm>
 #include <cfloat>
+#include <cmath>
 
 #include "cpu/attention/heads.h"
 #include "cpu/attention/staged_products.h"

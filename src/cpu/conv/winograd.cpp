@@ -8,6 +8,8 @@
 //
 // With Precision::f16 the products may be in float16. The tensors and the transforms stay float32,
 // and a tile whose transformed inputs do not fit is unsafe too.
+#include <cmath>
+
 #include "backend/winograd_tiles.h"
 #include "backend/winograd_weights.h"
 #include "cpu/conv/gemm.h"

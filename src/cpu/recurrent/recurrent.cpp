@@ -3,6 +3,7 @@
 #include "ops/recurrent.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/prefetch.h"
 #include "cpu/offers.h"

@@ -1,5 +1,7 @@
 #include "cpu/reduce/planar_pool.h"
 
+#include <cmath>
+
 #include "core/loop_nest.h"
 #include "cpu/offers.h"
 #include "ops/window.h"

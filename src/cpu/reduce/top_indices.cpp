@@ -1,4 +1,6 @@
 // TopIndices. Elements of any type become keys, of which the largest are wanted.
+#include <cmath>
+
 #include "core/loop_nest.h"
 #include "core/strides.h"
 #include "cpu/offers.h"

@@ -3,6 +3,7 @@
 #include "ops/recurrent.h"
 
 #include <bit>
+#include <cmath>
 
 #include "core/arithmetic.h"
 #include "opencl/offers.h"
