@@ -59,7 +59,11 @@ set_source_files_properties(${console} formats/trace.cpp main.cpp print_json.cpp
 
 if(BUILD_SHARED_LIBS)
   file(RELATIVE_PATH to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(tilewise_cli PROPERTIES INSTALL_RPATH $ORIGIN/${to_library})
+  set(origin $ORIGIN)
+  if(APPLE)
+    set(origin @loader_path)
+  endif()
+  set_target_properties(tilewise_cli PROPERTIES INSTALL_RPATH ${origin}/${to_library})
 endif()
 # The archive of the library must not depend on this machine's libjpeg and libpng.
 install(TARGETS tilewise_cli COMPONENT command)

@@ -1,6 +1,6 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/cpu/simd/")  # These are compiled for each instruction set, below.
-list(FILTER sources EXCLUDE REGEX "/os/(console|system)/")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(FILTER sources EXCLUDE REGEX "^cpu/simd/")  # These are compiled for each instruction set, below.
+list(FILTER sources EXCLUDE REGEX "^os/(console|system)/")
 if(WIN32)
   set(system os/system/windows.cpp)
 elseif(APPLE)
@@ -11,7 +11,6 @@ endif()
 
 foreach(source IN LISTS sources)
   cmake_path(GET source PARENT_PATH folder)
-  cmake_path(RELATIVE_PATH folder)
   string(MAKE_C_IDENTIFIER ${folder} group)
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()
@@ -21,10 +20,10 @@ set_source_files_properties(core/format.cpp ${system} PROPERTIES SKIP_PRECOMPILE
 
 # The importer's operators and OpenCL's host code are long, and only describe work for other code to
 # do. So they are optimised for size.
-set(cold_folders "/src/(onnx/(operators|reader)|opencl/[a-z]+)/")
+set(cold_folders "^(onnx/(operators|reader)|opencl/[a-z]+)/")
 set(cold_sources ${sources})
 list(FILTER cold_sources INCLUDE REGEX ${cold_folders})
-list(FILTER cold_sources EXCLUDE REGEX "/src/opencl/driver/")
+list(FILTER cold_sources EXCLUDE REGEX "^opencl/driver/")
 list(REMOVE_ITEM sources ${cold_sources})
 add_library(tilewise_cold OBJECT ${cold_sources})
 target_compile_options(tilewise_cold PRIVATE $<$<CONFIG:Release>:-Os>)

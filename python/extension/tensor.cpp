@@ -89,6 +89,12 @@ nb::object to_numpy(const Tensor& tensor) {
   return array.attr("view")(nb::module_::import_("tilewise._bfloat16").attr("dtype")());
 }
 
+/// DLPack has a flag for read-only from 1.0 on. Before that, such a producer refuses to export.
+bool lends_for_writing(nb::handle producer) {
+  nb::ndarray<> writable;
+  return nb::try_cast(producer, writable, /*convert=*/false);
+}
+
 std::vector<int64_t> shape_of(const Tensor& tensor) {
   return {tensor.shape().begin(), tensor.shape().end()};
 }
@@ -105,6 +111,7 @@ Tensor reshape(const Tensor& tensor, const std::vector<int64_t>& shape) {
 
 void bind_tensor(nb::module_& module) {
   module.attr("MAX_RANK") = max_rank;
+  module.def("lends_for_writing", lends_for_writing);
   nb::class_<Quantization>(module, "Quantization")
       .def(nb::init<float, int32_t>())
       .def_static("fixed_point", &Quantization::fixed_point)

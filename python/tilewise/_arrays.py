@@ -70,21 +70,12 @@ def _view(array: Array, quantization: _core.Quantization | None) -> _core.Tensor
     return _core.Tensor.view(array, quantization)
 
 
-def _lends_for_writing(value: Any) -> bool:
-    """DLPack before 1.0 has no flag for read-only, so such a producer must refuse to export."""
-    try:
-        value.__dlpack__()
-    except (BufferError, TypeError):
-        return False
-    return True
-
-
 def as_shared_array(name: str, value: object) -> Array:
     """As `as_array`, but writable if its producer allows it, which older NumPy never assumes."""
     array = as_array(name, value)
-    if array.flags.writeable or isinstance(value, _NUMPY_TYPES) or not _lends_for_writing(value):
+    if array.flags.writeable or isinstance(value, _NUMPY_TYPES):
         return array
-    return _view(array, None).numpy()
+    return _view(array, None).numpy() if _core.lends_for_writing(value) else array
 
 
 def _resident(value: DeviceTensor, quantization: _core.Quantization | None) -> _core.Tensor:

@@ -11,6 +11,7 @@ MAX_RANK: int
 class Error(RuntimeError):
     kind: str
 
+def lends_for_writing(producer: object, /) -> bool: ...
 def version() -> str: ...
 
 class Quantization:

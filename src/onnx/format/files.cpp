@@ -17,8 +17,9 @@ bool holds_blobs(const std::filesystem::path& folder) {
 bool stays_with_model(const std::filesystem::path& data, const std::filesystem::path& model) {
   const std::filesystem::path target = os::real_path(data).parent_path();
   if (target.empty()) return true;  // opening the file gives the reason
-  std::error_code ignored;
-  const std::filesystem::path folder = os::real_path(absolute(model, ignored).parent_path());
+  const std::filesystem::path folder =
+      os::real_path(model.has_parent_path() ? model.parent_path() : ".");
+  if (folder.empty()) return false;
   const std::filesystem::path from_folder = target.lexically_relative(folder);
   if (!from_folder.empty() && *from_folder.begin() != "..") return true;
   const std::filesystem::path store = os::real_path(model).parent_path();

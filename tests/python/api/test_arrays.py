@@ -76,6 +76,23 @@ def test_a_destination_may_come_through_dlpack_unless_it_is_read_only(producer):
     assert_identical(destination, IMAGE)
 
 
+@pytest.mark.skipif(np.__version__ < "2.1", reason="it cannot export DLPack 1.0")
+def test_dlpacks_flag_for_read_only_counts_though_the_producer_also_exports_without_it():
+    memory = np.zeros(3, np.float32)
+    flagged = memory.view()
+    flagged.flags.writeable = False
+
+    class Immutable:
+        __dlpack_device__ = memory.__dlpack_device__
+
+        def __dlpack__(self, max_version=None, **options):
+            return (flagged if max_version else memory).__dlpack__(max_version=max_version)
+
+    with pytest.raises(tilewise.Error, match="read-only"):
+        ops.fill(Immutable(), 1)
+    assert not memory.any()
+
+
 def test_a_destination_may_be_unaligned():
     destination = np.frombuffer(bytearray(1 + IMAGE.nbytes), IMAGE.dtype, offset=1)
     ops.copy(IMAGE.ravel(), destination)
