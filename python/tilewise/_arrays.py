@@ -70,12 +70,19 @@ def _view(array: Array, quantization: _core.Quantization | None) -> _core.Tensor
     return _core.Tensor.view(array, quantization)
 
 
+def _newest_capsule(value: Any) -> object:
+    try:
+        return value.__dlpack__(max_version=(1, 0))
+    except TypeError:
+        return value.__dlpack__()
+
+
 def as_shared_array(name: str, value: object) -> Array:
     """As `as_array`, but writable if its producer allows it, which older NumPy never assumes."""
     array = as_array(name, value)
     if array.flags.writeable or isinstance(value, _NUMPY_TYPES):
         return array
-    return _view(array, None).numpy() if _core.lends_for_writing(value) else array
+    return _view(array, None).numpy() if _core.lends_for_writing(_newest_capsule(value)) else array
 
 
 def _resident(value: DeviceTensor, quantization: _core.Quantization | None) -> _core.Tensor:
