@@ -16,7 +16,7 @@ unpack_python() {
 
 # build_wheels MACHINE
 build_wheels() {
-  local machine=$1 host platform version
+  local machine=$1 host platform version wheel
   host=$(uname -m)
   platform=$(conda_platform "$machine")
   local tools=$root/build/tools raw=$root/build/wheel-$machine/raw
@@ -42,9 +42,15 @@ build_wheels() {
       -Ccmake.define.CMAKE_TOOLCHAIN_FILE="$root/cmake/toolchains/manylinux.cmake" \
       -Ccmake.define.Python_INCLUDE_DIR="$tools/python-$version-$machine/include/python$version"
   done
-  # This adds the command's libjpeg under a name of its own, and refuses what needs a later glibc.
-  PATH=$root/.venv/bin:$PATH LD_LIBRARY_PATH=$tools/codecs-$machine/lib \
-    auditwheel repair --plat "manylinux_2_28_$machine" --only-plat --wheel-dir dist "$raw"/*.whl
+  # This adds the command's libjpeg under a name of its own, and finds the glibc that is needed.
+  PATH=$root/.venv/bin:$PATH auditwheel repair --plat auto --ldpaths "$tools/codecs-$machine/lib" \
+    --wheel-dir "$raw/repaired" "$raw"/*.whl
+  mkdir -p dist
+  for wheel in "$raw"/repaired/*.whl; do
+    [[ $wheel =~ manylinux_2_([0-9]+)_ && ${BASH_REMATCH[1]} -le 28 ]] || fail "$wheel needs a later glibc"
+    wheel=$(.venv/bin/wheel tags --platform-tag "manylinux_2_28_$machine" "$wheel")
+    mv "$raw/repaired/$wheel" dist
+  done
   .venv/bin/python -m build --sdist --outdir dist >/dev/null
   ls -l dist
 }

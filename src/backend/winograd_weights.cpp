@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/element.h"
+#include "ops/movement.h"
 
 namespace tilewise {
 namespace {
@@ -109,11 +110,12 @@ void channel_gains(const Tensor& weights, std::span<float> gains) {
 
 bool has_exact_sums(const Tensor& weights) {
   constexpr double largest_multiple = 1 << 16;
-  const Filters filters(weights);
+  const Tensor stored = without_broadcast(weights);  // which may stand for billions
+  const Filters filters(stored);
   double largest = 0;
   double unit = HUGE_VAL;
-  for (int64_t output = 0; output < weights.shape()[0]; ++output) {
-    for (int64_t input = 0; input < weights.shape()[1]; ++input) {
+  for (int64_t output = 0; output < stored.shape()[0]; ++output) {
+    for (int64_t input = 0; input < stored.shape()[1]; ++input) {
       filters.for_each_tap(output, input, [&](float weight) {
         if (weight == 0 || !std::isfinite(weight)) return;
         largest = std::max<double>(largest, std::abs(weight));

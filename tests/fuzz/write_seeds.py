@@ -21,7 +21,13 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper, numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
-TESTS = ("test_onnx_*.py", "test_quantization_passes.py", "test_quantized_models.py")
+TESTS = (
+    "test_onnx_*.py",
+    "test_*quantization*.py",
+    "test_quantized_models.py",
+    "test_microsoft_*.py",
+    "test_group_query_attention.py",
+)
 LARGEST_SEED = 16_000
 # Not int64, whose values are mostly shapes and axes.
 BROADCAST_TYPES = (

@@ -305,6 +305,23 @@ def test_loading_leaves_costly_work_on_constants_to_the_run(cli, nodes, shape):
     assert "y" in [step["name"] for step in steps]
 
 
+@pytest.mark.parametrize(
+    ("node", "x", "weights"),
+    [
+        ("Conv(x, ones)", [1, 8, 8, 8], [2**30, 8, 3, 3]),
+        ("Conv(x, ones)", [1, 2**30, 8, 8], [8, 2**30, 3, 3]),
+        (f"Conv<group = {2**30}>(x, ones)", [1, 2**30, 8, 8], [2**30, 1, 3, 3]),
+        ("ConvTranspose<strides = [2, 2]>(x, ones)", [1, 8, 8, 8], [8, 2**30, 4, 4]),
+        ("LpPool<kernel_shape = [2, 2, 2]>(x)", [1, 2**31 + 1, 4, 5, 6], [1]),
+        ("MatMul(x, ones)", [8, 64], [64, 2**30]),
+    ],
+)
+def test_broadcast_weights_beyond_the_memory_limit_are_refused_unread(node, x, weights):
+    nodes = f"shape = Constant<value_ints = {weights}>()  ones = Expand(one, shape)  y = {node}"
+    with pytest.raises(tilewise.Error, match="memory limit"):
+        tilewise.Model(graph(nodes, f"float{x}"), memory_limit=8 << 20)
+
+
 def test_a_long_name_is_cut_short():
     model = parse("g (float[2] x) => (float[] y) { y = Softmax<axis = 3>(x) }")
     model.graph.node[0].name = "n" * 5000
