@@ -105,9 +105,9 @@ test_arm_wheel() {
     --python-version 3.12 --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
     dist/*-abi3-*_aarch64.whl
   .venv/bin/python tests/user_project/write_classifier.py "$site/classifier.onnx"
-  # On glibc 2.28 itself.
+  # On glibc 2.28 itself. The unwinder comes with Python.
   local qemu=(qemu-aarch64 -L "$tools/gcc-aarch64/aarch64-conda-linux-gnu/sysroot"
-    -E "LD_LIBRARY_PATH=$tools/gcc-aarch64/aarch64-conda-linux-gnu/lib:$tools/codecs-aarch64/lib")
+    -E "LD_LIBRARY_PATH=$tools/python-3.12-aarch64/lib")
   for cpu in cortex-a53 max,pauth=off; do
     "${qemu[@]}" -cpu "$cpu" "$site/tilewise/tilewise" bench "$site/classifier.onnx" --runs 1
     diff - <<<"The likeliest class is 1" <(PYTHONPATH=$site "${qemu[@]}" -cpu "$cpu" \
