@@ -86,7 +86,8 @@ test_wheel() {
   build_wheels "$machine"
   new_environment "$environment" "build/tools/python-3.10-$machine/bin/python" \
     dist/*-cp310-*_"$machine".whl --group test --group oldest
-  test_installed "$environment"
+  # These two need releases of ONNX Runtime and tokenizers that this Python cannot have.
+  test_installed "$environment" -k 'not (shares_its_arrays_memory and theirs) and not generate_text'
   unpack_python 3.13 "$machine"
   new_environment "$environment" "build/tools/python-3.13-$machine/bin/python" \
     dist/*-abi3-*_"$machine".whl --group test --group ray

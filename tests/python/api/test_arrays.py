@@ -14,8 +14,13 @@ from tilewise import ops, vision
 
 class SpeaksOnlyDLPack:
     def __init__(self, array):
-        self.__dlpack__ = array.__dlpack__
-        self.__dlpack_device__ = array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 
 
 def field_of_records(x):
@@ -59,9 +64,8 @@ def test_an_input_may_lie_anyhow_in_memory(x, read, layout):
 class SpeaksOnlyOldDLPack(SpeaksOnlyDLPack):
     """As producers from before DLPack 1.0, whose arrays NumPy takes to be read-only."""
 
-    def __init__(self, array):
-        super().__init__(array)
-        self.__dlpack__ = lambda stream=None: array.__dlpack__()
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__()
 
 
 @pytest.mark.parametrize("producer", [SpeaksOnlyDLPack, SpeaksOnlyOldDLPack])
