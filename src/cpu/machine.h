@@ -49,6 +49,9 @@ struct Machine {
 /// The cycles that it takes to copy a tensor of floats into another layout.
 inline double transposition_cost(int64_t elements) { return 0.4 * static_cast<double>(elements); }
 
+/// What one more pass over the tensors costs: its tables, and the wait for all threads at its end.
+inline constexpr double cycles_per_pass = 4000;
+
 /// Lays arrays out in a workspace while configuring, for a run to find.
 class WorkspaceLayout {
  public:

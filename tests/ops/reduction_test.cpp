@@ -94,6 +94,19 @@ TEST(Reduce, AnyAxesAgreeWithTheReference) {
   });
 }
 
+TEST(Reduce, ThreadsThatShareTheTermsOfFewOutputsGiveTheBitsOfOne) {
+  sweep(12, [](Random& r, int seed) {
+    const Reduce op{static_cast<Reduce::Function>(seed % 4), {0, 2}};
+    const Tensor x =
+        with_a_nan(r, r.floats({r.between(1, 3), 2, r.between(257, 900), r.between(16, 300)}));
+    const auto on = [&](int threads) {
+      return Device::open({.threads = threads}).configure(op, {x.info()}).run({x})[0];
+    };
+    EXPECT_TRUE(agrees(on(8), on(1), 0));
+    EXPECT_TRUE(agrees(on(8), compute(op, {x}, "cpu:reference"), 1e-5));
+  });
+}
+
 /// Now and then with a very short axis beside a long one, which is transposed first.
 Tensor numbers_of_any_type(Random& r, int seed) {
   DType type = r.type();

@@ -147,18 +147,15 @@ TEST(SplitProducts, AreTakenForDeepProductsAlone) {
   EXPECT_EQ(best_for(256, 31), "gemm");
 }
 
-TEST(SplitProducts, GiveWayToWinograd) {
-  const std::shared_ptr<const Backend> cpu = open_with_plain_tiles(1);
-  const auto best_for = [&](int64_t stride) {
-    const int64_t side = 56 / stride;
-    Request request{Conv2d{.stride = stride, .pads = {1, 1, 1, 1}},
-                    {channels_last({.shape = {1, 64, 56, 56}}), Random(0).floats({64, 64, 3, 3})},
-                    {channels_last({.shape = {1, 64, side, side}})}};
+TEST(SplitProducts, AreChosenAlikeOnAnyNumberOfThreads) {
+  for (const int threads : {1, 16}) {
+    Request request{Conv2d{.pads = {1, 1, 1, 1}},
+                    {channels_last({.shape = {1, 64, 14, 14}}), Random(0).floats({64, 64, 3, 3})},
+                    {channels_last({.shape = {1, 64, 14, 14}})}};
     request.has_trained_weights = true;
-    return best_offer(*cpu, request).value().algorithm;
-  };
-  EXPECT_THAT(best_for(1), testing::StartsWith("winograd"));
-  EXPECT_THAT(best_for(2), testing::StartsWith("split"));
+    EXPECT_EQ(best_offer(*open_with_plain_tiles(threads), request).value().algorithm,
+              "split_shifted");
+  }
 }
 
 TEST(StrictPrecision, LeavesOnlyPlainMultiplyAdds) {

@@ -5,19 +5,6 @@
 namespace tilewise::cpu {
 namespace {
 
-/// Split products beat Winograd's algorithms on a core of their own. But the two threads of a core
-/// share its matrix engine, and when both are busy they lose by a fifth or more.
-void prefer_winograd(ConvAlgorithms& algorithms) {
-  const auto cost_in_floats = [](const ConvAlgorithm& each) {
-    return each.format == GemmFormat::split ? HUGE_VAL : each.cost;
-  };
-  const ConvAlgorithm& best = *std::ranges::min_element(algorithms, {}, cost_in_floats);
-  if (best.family != ConvAlgorithm::Family::winograd) return;
-  for (ConvAlgorithm& each : algorithms) {
-    if (each.format == GemmFormat::split) each.cost = std::max(each.cost, best.cost + 1);
-  }
-}
-
 ConvAlgorithms all_that_apply(const Machine& machine, const ConvShape& shape) {
   ConvAlgorithms algorithms;
   add_gemm(machine, shape, algorithms);
@@ -31,7 +18,6 @@ ConvAlgorithms all_that_apply(const Machine& machine, const ConvShape& shape) {
     add_f16_winograd(machine, shape, algorithms);
     add_kernel_pieces(machine, shape, algorithms);
   }
-  prefer_winograd(algorithms);
   return algorithms;
 }
 

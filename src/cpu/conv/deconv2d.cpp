@@ -92,7 +92,7 @@ Offers offers(const Machine& machine, const Deconv2d& op, const Request& request
       for (Choice& choice : choices) {
         const ConvAlgorithm& best = best_of(algorithms, choice.family);
         choice.parts.push_back({y, x, shape, best});
-        choice.cost += best.cost;
+        choice.cost += best.cost + cycles_per_pass;
         if (best.family != choice.family) continue;
         choice.applies = true;
         if (choice.name == nullptr) choice.name = staged_phases_name(best.format);

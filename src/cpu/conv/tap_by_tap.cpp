@@ -132,7 +132,7 @@ void add_tap_by_tap(const Machine& machine, const ConvShape& shape, ConvAlgorith
                         std::bind_front(configure_tap_by_tap, std::cref(machine), i),
                         products[i].format});
       }
-      sums[i].cost += products[i].cost + passes_over(part.pixels()) + 4000;
+      sums[i].cost += products[i].cost + passes_over(part.pixels()) + cycles_per_pass;
     }
   }
   std::ranges::move(sums, std::back_inserter(algorithms));

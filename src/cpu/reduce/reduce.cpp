@@ -87,47 +87,99 @@ Routine along_runs(const Reduction& r, int64_t run, const Loop& outputs) {
 }
 
 /// Otherwise the vectors lie across outputs: along `channels`, which is contiguous in the input.
-Routine across_outputs(const Reduction& r, const Loop& channels, const Loop& pixels) {
-  const int64_t groups = ceil_div(channels.size, stretch);
-  const bool is_one_stretch =
-      r.reduced.count() == 1 && pixels.size <= stretch && channels.strides[1] == 1;
-  return {[=](const Call& call) {
-    r.machine->pool.parallel_for(r.kept.count() * groups, [&](int64_t task, int /*worker*/) {
-      const Offsets start = r.kept.offsets(task / groups);
-      const int64_t first = task % groups * stretch;
-      const int64_t count = std::min(stretch, channels.size - first);
-      if (is_one_stretch) {
-        return r.machine->kernels.reduce(
-            {.function = r.function,
-             .input = {call.input(0) + start[0] + first, 0, pixels.strides[0]},
-             .rows = 1,
-             .columns = pixels.size,
-             .channels = count,
-             .output = call.output() + start[1] + first,
-             .divisor = static_cast<float>(r.divisor)});
-      }
-      std::array<float, stretch> parts;
-      std::array<double, stretch> totals;
-      for (int64_t j = 0; j < r.reduced.count(); ++j) {
-        const float* row = call.input(0) + start[0] + first + r.reduced.offsets(j)[0];
-        for (int64_t pixel = 0; pixel < pixels.size; pixel += stretch) {
-          r.machine->kernels.reduce(
-              {.function = r.function,
-               .input = {row + pixel * pixels.strides[0], 0, pixels.strides[0]},
-               .rows = 1,
-               .columns = std::min(stretch, pixels.size - pixel),
-               .channels = count,
-               .output = parts.data()});
-          for (int64_t c = 0; c < count; ++c) {
-            totals[c] = j == 0 && pixel == 0 ? parts[c] : r.merge(totals[c], parts[c]);
-          }
-        }
-      }
-      for (int64_t c = 0; c < count; ++c) {
-        call.output()[start[1] + (first + c) * channels.strides[1]] = r.quotient(totals[c]);
-      }
+struct AcrossOutputs {
+  Reduction r;
+  Loop channels;
+  Loop pixels;
+
+  /// Up to a stretch of neighbouring outputs.
+  struct Group {
+    const float* input;
+    float* output;
+    int64_t count;
+  };
+
+  int64_t groups_across() const { return ceil_div(channels.size, stretch); }
+  int64_t groups() const { return r.kept.count() * groups_across(); }
+  int64_t parts_across() const { return ceil_div(pixels.size, stretch); }
+  /// The stretches of terms that each output has.
+  int64_t parts() const { return r.reduced.count() * parts_across(); }
+
+  Group group_at(const Call& call, int64_t index) const {
+    const Offsets start = r.kept.offsets(index / groups_across());
+    const int64_t first = index % groups_across() * stretch;
+    return {call.input(0) + start[0] + first,
+            call.output() + start[1] + first * channels.strides[1],
+            std::min(stretch, channels.size - first)};
+  }
+
+  void reduce_part(const Group& group, int64_t part, float* target, int64_t divisor = 1) const {
+    const int64_t pixel = part % parts_across() * stretch;
+    const float* row = group.input + r.reduced.offsets(part / parts_across())[0];
+    r.machine->kernels.reduce({.function = r.function,
+                               .input = {row + pixel * pixels.strides[0], 0, pixels.strides[0]},
+                               .rows = 1,
+                               .columns = std::min(stretch, pixels.size - pixel),
+                               .channels = group.count,
+                               .output = target,
+                               .divisor = static_cast<float>(divisor)});
+  }
+
+  void merge_parts(const Group& group, FunctionRef<const float*(int64_t)> results_of) const {
+    std::array<double, stretch> totals;
+    std::copy_n(results_of(0), group.count, totals.begin());
+    for (int64_t part = 1; part < parts(); ++part) {
+      const float* results = results_of(part);
+      for (int64_t c = 0; c < group.count; ++c) totals[c] = r.merge(totals[c], results[c]);
+    }
+    for (int64_t c = 0; c < group.count; ++c)
+      group.output[c * channels.strides[1]] = r.quotient(totals[c]);
+  }
+};
+
+/// A task for each group.
+Routine by_groups(const AcrossOutputs& job) {
+  return {[job](const Call& call) {
+    job.r.machine->pool.parallel_for(job.groups(), [&](int64_t index, int /*worker*/) {
+      const AcrossOutputs::Group group = job.group_at(call, index);
+      if (job.parts() == 1 && job.channels.strides[1] == 1)
+        return job.reduce_part(group, 0, group.output, job.r.divisor);
+      std::array<float, stretch> results;
+      job.merge_parts(group, [&](int64_t part) {
+        job.reduce_part(group, part, results.data());
+        return results.data();
+      });
     });
   }};
+}
+
+/// A task for each part of each group, which gives the same bits.
+Routine by_parts(const AcrossOutputs& job) {
+  WorkspaceLayout workspace;
+  const int64_t tasks = job.parts() * job.groups();
+  const Scratch<float> results = workspace.add<float>(std::min(stretch, job.channels.size), tasks);
+  const auto run = [=](const Call& call) {
+    const ThreadPool& pool = job.r.machine->pool;
+    pool.parallel_for(tasks, [&](int64_t task, int /*worker*/) {
+      job.reduce_part(job.group_at(call, task % job.groups()), task / job.groups(),
+                      results.in(call.workspace, task));
+    });
+    pool.parallel_for(job.groups(), [&](int64_t index, int /*worker*/) {
+      job.merge_parts(job.group_at(call, index), [&](int64_t part) {
+        return results.in(call.workspace, part * job.groups() + index);
+      });
+    });
+  };
+  return {run, workspace.bytes()};
+}
+
+Routine across_outputs(const AcrossOutputs& job) {
+  constexpr int64_t least_terms = 4096;  // of a task
+  constexpr int64_t most_parts = 4096;
+  const int64_t terms = std::min(stretch, job.pixels.size) * std::min(stretch, job.channels.size);
+  const bool shares_parts = 2 * job.groups() <= job.r.machine->threads() && terms >= least_terms &&
+                            job.parts() > 1 && job.parts() <= most_parts;
+  return shares_parts ? by_parts(job) : by_groups(job);
 }
 
 Routine configure_reduction(const Machine& machine, const Request& request) {
@@ -142,7 +194,7 @@ Routine configure_reduction(const Machine& machine, const Request& request) {
   }
   const Loop channels = reduction.kept.take_contiguous(0).value_or(Loop{});
   const Loop pixels = reduction.reduced.take_innermost();
-  return across_outputs(reduction, channels, pixels);
+  return across_outputs({reduction, channels, pixels});
 }
 
 /// For the other types and for products, whose kernels hold their totals wide enough themselves.

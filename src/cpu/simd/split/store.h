@@ -16,6 +16,16 @@ struct SumTile {
   int64_t rows;
   int64_t column;
   int64_t columns;
+
+  /// Takes off up to so many of its first rows.
+  SumTile take(int64_t count) {
+    SumTile taken = *this;
+    taken.rows = smaller(count, rows);
+    sums += taken.rows * chunk_side;
+    row += taken.rows;
+    rows -= taken.rows;
+    return taken;
+  }
 };
 
 HWY_INLINE const uint32_t* first_chunk(const Gemm& gemm, const float* panel) {
