@@ -192,10 +192,10 @@ class detail::Backend {
   /// Binary), its residual and its output have that type or float32, in any mixture. The answer
   /// does not depend on the sizes of those.
   virtual bool takes_halves(const Request& /*request*/) const { return false; }
-  /// One routine for several requests, of which each is the first input of the next, or as its
-  /// `handed_on` says, and is needed by nothing else. Their strides are final. Its inputs are
-  /// theirs in order, less those that it hands on itself. Its cost is negative if it is faster than
-  /// they are one by one.
+  /// One routine for several requests, of which each is the first input of the next (that of a
+  /// MatMul may be a reshaped or transposed view of it), or as its `handed_on` says, and is needed
+  /// by nothing else. Their strides are final. Its inputs are theirs in order, less those that it
+  /// hands on itself. Its cost is negative if it is faster than they are one by one.
   virtual std::optional<Offer> joint_offer(std::span<const Request> /*requests*/) const {
     return std::nullopt;
   }

@@ -4,7 +4,9 @@
 
 #include "core/fail.h"
 #include "opencl/conv/convolution.h"
+#include "opencl/conv/normalized_product.h"
 #include "opencl/conv/pointwise_depthwise.h"
+#include "opencl/conv/pooled_convolution.h"
 #include "opencl/conv/squeeze_excite.h"
 #include "opencl/conv/warpgroup_probe.h"
 #include "opencl/mapping.h"
@@ -129,9 +131,11 @@ class OpenclBackend final : public Backend, public Accelerator, public Mapping {
   std::optional<Offer> joint_offer(std::span<const Request> requests) const override {
     // A stored winner takes effect, which it can do only for a step on its own.
     const auto is_tuned = [&](const Request& each) {
-      return is_kind_of<Conv2d>(each.op) && tuning_.has_winner(each);
+      return (is_kind_of<Conv2d>(each.op) || is_any<MatMul>(each.op)) && tuning_.has_winner(each);
     };
     if (std::ranges::any_of(requests, is_tuned)) return std::nullopt;
+    if (is_any<LayerNorm>(requests[0].op)) return normalized_product_offer(gpu_, requests);
+    if (is_any<Pool2d>(requests[1].op)) return pooled_convolution_offer(gpu_, requests);
     if (is_any<Conv2d>(requests[0].op)) return pointwise_depthwise_offer(gpu_, requests);
     if (!is_any<Quantized<Conv2d>>(requests[0].op)) return squeeze_excite_offer(gpu_, requests);
     const Offers offers = residual_product_offers(gpu_, requests);

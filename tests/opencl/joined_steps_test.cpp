@@ -1,47 +1,9 @@
 // Two steps in one launch: a 1 x 1 convolution with a depthwise one, and a quantised convolution
 // with its residual.
-#include "backend/trained_weights.h"
-#include "harness/expect.h"
-#include "harness/guarded.h"
-#include "harness/random.h"
-#include "opencl/driver/context.h"
-#include "runtime/open_backend.h"
-#include "runtime/run/transfer.h"
+#include "opencl/joint_offers.h"
 
 namespace tilewise::test {
 namespace {
-
-/// Runs a joint offer whatever it costs. `placed` are the inputs of the whole, as it is to take
-/// them.
-Tensor run_joined(const Accelerator& device, const Offer& offer, const std::vector<Tensor>& placed,
-                  const TensorInfo& output) {
-  Request whole{Copy{}, {}, {output}};
-  std::vector<Tensor> inputs;
-  for (const Tensor& input : placed) {
-    whole.inputs.emplace_back(input.info());
-    inputs.push_back(moved_to(input, &device));
-  }
-  WeightCache cache;
-  const Guarded guarded(output);
-  const Tensor target = guarded.upload(device);
-  run_and_wait(offer.configure(whole, cache), &device, inputs, target, {});
-  EXPECT_TRUE(guarded.download(target)) << "it wrote past its output";
-  Tensor result = guarded.tensor().clone();
-  EXPECT_TRUE(guarded.is_intact()) << "it wrote beside its output";
-  return result;
-}
-
-Tensor laid_out(const Tensor& tensor, const TensorInfo& info) {
-  Tensor copy(info);
-  Device::open("cpu").configure(Copy{}, {tensor.info()}).run({tensor}, {copy});
-  return copy;
-}
-
-/// Mesa 22 allows every kernel fewer work-items than the two convolutions need, so they stay apart.
-bool allows_large_groups() {
-  const auto context = opencl::Context::of_device(opencl::all_hardware().at(0).device);
-  return context->program({"pack"}, {}).largest_group >= 256;
-}
 
 struct ExpandedBlock {
   Dims input;

@@ -1,7 +1,6 @@
 // Squeeze-and-excite as one step of two launches.
 #include "harness/environment.h"
-#include "harness/expect.h"
-#include "harness/random.h"
+#include "opencl/joint_offers.h"
 
 namespace tilewise::test {
 namespace {
@@ -14,6 +13,8 @@ struct GatedBlock {
   bool shows_gates = false;
   /// Where the block's channels begin among those of the input, which moves them off their vectors.
   int64_t first_channel = 0;
+  /// Whether a 1 x 1 convolution and a depthwise one make the image.
+  bool is_expanded = false;
 };
 
 /// Holds it to the reference, and says whether it was joined.
@@ -28,7 +29,12 @@ bool check_gated_block(Random& r, const GatedBlock& block) {
   const Dims wide{shape[0], shape[2], shape[3], shape[1] + 4};
   const Value pixels = graph.input("x", DType::f32, {wide[0], wide[1], wide[2], wide[3]});
   const Value all = graph.add(Transpose{{0, 3, 1, 2}}, {graph.add(Relu{}, {pixels})});
-  const Value x = graph.add(Slice{1, block.first_channel, block.first_channel + shape[1]}, {all});
+  Value x = graph.add(Slice{1, block.first_channel, block.first_channel + shape[1]}, {all});
+  if (block.is_expanded) {
+    x = graph.add(
+        Conv2d{.pads = 1, .groups = shape[1]},
+        {dense(x, shape[1], shape[1], Relu{}), graph.constant(r.floats({shape[1], 1, 3, 3}))});
+  }
   const Value mean = graph.add(Reduce{.axes = {2, 3}, .keep_dims = true}, {x});
   const Value hidden = dense(mean, shape[1], block.hidden, {Unary::Function::silu});
   const Value gates = dense(hidden, block.hidden, shape[1], {Unary::Function::sigmoid});
@@ -43,7 +49,10 @@ bool check_gated_block(Random& r, const GatedBlock& block) {
   EXPECT_TRUE(agrees(actual, Model(graph, {"cpu:reference"}).run(inputs)[0], 1e-5));
   EXPECT_TRUE(agrees(model.run(inputs)[0], actual, 0));
   const std::vector<StepReport> steps = model.plan(inputs).steps;
-  return std::ranges::count(steps, "squeeze_excite", &StepReport::algorithm) == 1;
+  return std::ranges::any_of(steps, [&](const StepReport& step) {
+    return step.algorithm == (block.is_expanded ? "pointwise_depthwise" : "squeeze_excite") &&
+           step.launches.size() == 2;
+  });
 }
 
 using OpenclSqueezeExcite = OnOpencl;
@@ -61,6 +70,21 @@ TEST_F(OpenclSqueezeExcite, AnyBlockAgreesWithTheReference) {
   });
 }
 
+TEST_F(OpenclSqueezeExcite, TheConvolutionsBeforeABlockTakeItsSqueezeAlong) {
+  if (!allows_large_groups()) GTEST_SKIP() << "the driver's work-groups are too small";
+  int joined = 0;
+  sweep(20, [&](Random& r, int seed) {
+    const int64_t side = seed % 4 == 0 ? 30 : 8;
+    joined += check_gated_block(r, {.shape = {r.between(1, 2), 4 * r.between(2, 10),
+                                              r.between(3, side), r.between(3, side)},
+                                    .hidden = seed % 10 == 1 ? 270 : r.between(5, 20),
+                                    .has_biases = !r.one_in(3),
+                                    .gates_come_first = r.one_in(2),
+                                    .is_expanded = true});
+  });
+  EXPECT_GT(joined, 0);
+}
+
 TEST_F(OpenclSqueezeExcite, GatesThatOthersReadAndRaggedChannelsKeepTheirOwnSteps) {
   Random r(0);
   EXPECT_FALSE(check_gated_block(r, {.shape = {1, 16, 3, 3}, .shows_gates = true}));
@@ -73,6 +97,9 @@ using OpenclKernelsInGraphs = OnOpencl;
 TEST_F(OpenclKernelsInGraphs, ImagesAreSqueezedAndExcited) {
   Random r(0);
   EXPECT_TRUE(check_gated_block(r, {.shape = {2, 12, 3, 5}}));
+  if (allows_large_groups()) {
+    EXPECT_TRUE(check_gated_block(r, {.shape = {1, 12, 3, 4}, .is_expanded = true}));
+  }
 }
 
 }  // namespace

@@ -45,6 +45,9 @@ struct Convolution {
   abi::Strides output_strides{};
   abi::Strides residual_strides{};
   Unary activation{};
+  std::optional<abi::RowNorm> norm{};  ///< only for Engine::warpgroup_halves, with no splits
+  /// Only the largest of each 2 × 2 outputs is stored: on tensor cores, with no splits.
+  bool pools = false;
   DType input_type = DType::f32;
   DType output_type = DType::f32;
   Slot input = Slot::input(0);
@@ -112,6 +115,13 @@ ConvArguments arguments_of(const Launches& launches, const Convolution& conv, in
 
 /// The layouts of every algorithm, given the axes that have the channels. It has no name yet.
 Algorithm product_layouts(const Request& request, int input_axis, int output_axis);
+
+// What the steps of a joint offer cost on their own:
+
+/// A Conv2d or a MatMul that has a convolution_of().
+double least_cost(const Gpu& gpu, const Request& request);
+/// A step that passes over that tensor. Its launch takes the host as long again as the device.
+double cost_of_pass(const Gpu& gpu, const TensorInfo& tensor);
 
 // Each adds the offers of its algorithms that apply. `layouts` has no name yet.
 void offer_gemm(const Gpu& gpu, const Convolution& conv, Algorithm layouts, Offers& offers);

@@ -53,8 +53,16 @@ enum { of_input, of_weights, of_output, of_residual, of_bias };
 /// pixel.
 enum { by_element, by_vector_of_window, by_vector_of_pixel };
 
+/// Each row's sums are multiplied by gain / sqrt(its input's variance + epsilon).
+typedef struct {
+  float gain;
+  float epsilon;
+  int is_rms;
+} RowNorm;
+
 typedef struct {
   Convolution conv;
+  RowNorm norm;
   Loops batches;
   Divisor column_tiles;
   Divisor row_tiles;
@@ -63,7 +71,8 @@ typedef struct {
   int split_stride;  ///< in the output
   int input_access;
   int output_has_quads;
-  int factor_row;  ///< of split weights: where each part's row of factors follows the depth
+  int prefetched_lines;  ///< of the weights
+  int factor_row;        ///< of split weights: where each part's row of factors follows the depth
 } GemmParameters;
 
 typedef struct {
@@ -112,6 +121,7 @@ typedef struct {
   Point output_size;
   Strides output;
   Epilogue epilogue;
+  int hidden;  ///< the units of the squeeze, if there is one
 } PointwiseDepthwiseParameters;
 
 enum { most_hidden_units = 512, most_block_quads = 16 };
@@ -125,6 +135,8 @@ typedef struct {
   Divisor blocks;
   Divisor slices;
   int slice_pixels;
+  int parts;  ///< the partial products of an image
+  int teams;  ///< that add those up
   Strides input;
   Strides output;
   Epilogue of_hidden;
@@ -142,6 +154,11 @@ typedef struct {
   int factor_row;   ///< of split weights, from the first row of this part
   int half_run;     ///< likewise: the columns whose high halves lie together
 } PackParameters;
+
+typedef struct {
+  PackParameters matrix;
+  int centers;
+} PackNormalizedParameters;
 
 /// A run of tiles, and where their transformed elements lie.
 typedef struct {

@@ -17,15 +17,24 @@ kernel void excite(const SqueezeExciteParameters p, IN(input), OUT(output), IN(h
   const int id = get_local_id(0);
   const int group_size = get_local_size(0);
 
-  const int parts = p.blocks.value * p.slices.value;
-  for (int unit = id; unit < p.hidden; unit += group_size) {
-    global const float* column = partials + share.image * parts * p.hidden + unit;
-    float sum = load_if(p.of_hidden.has_bias, hidden_bias, unit);
-    ROLLED for (int first = 0; first < parts; first += column_batch) {
+  // Several work-items share the parts of each hidden unit, if there are few units.
+  global const float* parts = partials + share.image * p.parts * p.hidden;
+  for (int i = id; i < p.teams * p.hidden; i += group_size) {
+    const int unit = i % p.hidden;
+    const int team = i / p.hidden;
+    const int count = (p.parts - team + p.teams - 1) / p.teams;
+    float sum = load_if(p.of_hidden.has_bias && team == 0, hidden_bias, unit);
+    ROLLED for (int first = 0; first < count; first += column_batch) {
       float values[column_batch];
-      load_batch(values, column, p.hidden, first, parts);
-      UNROLLED for (int i = 0; i < column_batch; ++i) sum += values[i];
+      load_batch(values, parts + i, p.teams * p.hidden, first, count);
+      UNROLLED for (int j = 0; j < column_batch; ++j) sum += values[j];
     }
+    hidden[i] = sum;
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int unit = id; unit < p.hidden; unit += group_size) {
+    float sum = 0;
+    for (int team = 0; team < p.teams; ++team) sum += hidden[team * p.hidden + unit];
     hidden[unit] = activate(sum, p.of_hidden.activation);
   }
   barrier(CLK_LOCAL_MEM_FENCE);

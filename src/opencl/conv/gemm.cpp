@@ -14,29 +14,48 @@ int input_access(const Convolution& conv, const GemmTile& tile) {
   return all_are ? abi::by_vector_of_pixel : abi::by_vector_of_window;
 }
 
+/// None, if they would not stay in the cache until they are needed.
+int64_t prefetched_lines(const Convolution& conv, const GemmWeights& weights) {
+  constexpr int64_t line_bytes = 128;
+  constexpr int64_t most_bytes = 12 << 20;
+  const int64_t bytes =
+      conv.packed_depth(gemm_depth_step) * weights.padded_columns * size_of(weights.slot.type);
+  return bytes <= most_bytes ? bytes / line_bytes : 0;
+}
+
 void add_tiles(Launches& launches, const Convolution& conv, const GemmWeights& weights,
                const Tiling& tiling) {
   const Part& first = conv.parts[0];
-  const ConvArguments arguments =
-      arguments_of(launches, conv, weights.padded_columns, gemm_depth_step);
+  ConvArguments arguments = arguments_of(launches, conv, weights.padded_columns, gemm_depth_step);
+  int64_t rows = conv.rows_of(first);
+  if (conv.pools) {
+    abi::Part& pooled = arguments.conv.only_part;
+    pooled.height = divisor(pooled.height.value / 2);
+    pooled.width = divisor(pooled.width.value / 2);
+    rows = 4 * conv.images * pooled.height.value * pooled.width.value;
+  }
   const std::vector<Slot> tensors{conv.input,    weights.slot, conv.output,
                                   conv.residual, conv.bias,    arguments.parts};
   const auto spec_of = [&](const GemmTile& tile) {
     KernelSpec spec = tile.spec(conv);
     if (tiling.sums_halves) spec.constants.emplace_back("SUMS_HALVES", "");
+    if (conv.norm) spec.constants.emplace_back("NORMALIZES", "1");
+    if (conv.pools) spec.constants.emplace_back("POOLS", "1");
     return launches.for_types(spec, tensors);
   };
   const GemmTile& tile = runnable(launches.gpu(), *tiling.tile, spec_of);
   const abi::GemmParameters p{.conv = arguments.conv,
+                              .norm = conv.norm.value_or(abi::RowNorm{}),
                               .batches = argument(conv.batches),
                               .column_tiles = divisor(ceil_div(conv.columns, tile.columns)),
-                              .row_tiles = divisor(ceil_div(conv.rows_of(first), tile.rows)),
+                              .row_tiles = divisor(ceil_div(rows, tile.rows)),
                               .splits = divisor(tiling.splits),
                               .split_depth = narrow(split_depth(conv, tile, tiling.splits)),
                               .split_stride = narrow(conv.output_elements()),
                               .input_access = input_access(conv, tile),
                               .output_has_quads = output_has_quads(conv),
-                              .factor_row = narrow(conv.packed_depth(gemm_depth_step))};
+                              .prefetched_lines = narrow(prefetched_lines(conv, weights)),
+ .factor_row = narrow(conv.packed_depth(gemm_depth_step))};
   const int64_t groups = p.batches.count * tiling.splits * p.row_tiles.value *
                          std::ssize(conv.parts) * p.column_tiles.value;
   launches.add_groups(spec_of(tile), p, tensors, groups, tile.items());

@@ -247,6 +247,15 @@ std::vector<Tiling> tilings_for(const Gpu& gpu, const Convolution& conv, bool ma
   return tilings;
 }
 
+std::optional<Tiling> best_unsplit_tiling(const Gpu& gpu, const Convolution& conv,
+                                          FunctionRef<bool(Engine)> suits) {
+  std::optional<Tiling> best;
+  for (const Tiling& tiling : tilings_for(gpu, conv, false)) {
+    if ((!best || tiling.cost < best->cost) && suits(tiling.tile->engine)) best = tiling;
+  }
+  return best;
+}
+
 const GemmTile& runnable(const Gpu& gpu, const GemmTile& tile,
                          FunctionRef<KernelSpec(const GemmTile&)> spec_of) {
   // NVIDIA's compiler fits a kernel's registers to its work-group.

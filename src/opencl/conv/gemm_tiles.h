@@ -45,6 +45,10 @@ struct Tiling {
 /// Those that the device's limits allow: one at least. Splits take scratch memory.
 std::vector<Tiling> tilings_for(const Gpu& gpu, const Convolution& conv, bool may_split);
 
+/// For a GEMM whose epilogue needs whole sums, on one of those engines.
+std::optional<Tiling> best_unsplit_tiling(const Gpu& gpu, const Convolution& conv,
+                                          FunctionRef<bool(Engine)> suits);
+
 /// The tile itself, or a smaller one if the compiled kernel cannot have that many work-items.
 const GemmTile& runnable(const Gpu& gpu, const GemmTile& tile,
                          FunctionRef<KernelSpec(const GemmTile&)> spec_of);

@@ -1,9 +1,11 @@
 // A 1 x 1 convolution and the depthwise one after it, with a TAPS x TAPS kernel. A work-group
 // computes a tile of pixels in COLUMNS channels. It takes the region under that tile, of at most
 // ROWS pixels, through the GEMM's portable loop, and leaves the result in local memory.
+//
+// With SQUEEZES, it also does the work of squeeze.cl on that result.
+#include "opencl/conv/dense_layer.clh"
 #include "opencl/conv/gemm_portable.clh"
 #include "opencl/conv/gemm_slices.clh"
-#include "opencl/kernels/activation.clh"
 
 // In quads. A work-item keeps to one quad of the channels, once the GEMM is done.
 #define REGION (ROWS * COLUMN_VECTORS)
@@ -50,7 +52,7 @@ INLINE float4 sum_of_window(local const float4* region, Point size, Point corner
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void pointwise_depthwise(
     const PointwiseDepthwiseParameters p, IN(input), IN(weights), OUT(output), IN(first_bias),
-    IN(second_bias), IN(taps) OVERFLOW_FLAG) {
+    IN(second_bias), IN(taps), IN(hidden_weights), OUT(partials) OVERFLOW_FLAG) {
   local float4 memory[TAPS_AT + TAP_QUADS];
   OPEN_FLOATS(input, 0);
   OPEN_FLOATS(weights, 1);
@@ -91,6 +93,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void pointwise_depthwi
   finish_region(sums, position, first_shift, conv->epilogue.activation, memory);
 
   const int pixels = wanted_channel < conv->columns ? p.tile_height * p.tile_width.value : 0;
+  float4 total = 0;
   ROLLED for (int pixel = item / COLUMN_VECTORS; pixel < pixels; pixel += ITEMS / COLUMN_VECTORS) {
     int row = pixel;
     const int x = left + take(&row, p.tile_width);
@@ -100,6 +103,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void pointwise_depthwi
     const float4 sum =
         sum_of_window(memory + quad_index, size, corner, memory + TAPS_AT + quad_index);
     const float4 result = activate_quad(sum + second_shift, p.epilogue.activation);
+    total += result;
     const int offset = offset_of(p.output, image, channel, y, x);
     if (begins_vector(output, 4)) {
       store_quad(output, offset, result);
@@ -107,4 +111,12 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void pointwise_depthwi
       store_unaligned_quad(output, offset, result);
     }
   }
+#if SQUEEZES
+  OPEN(const float, hidden_weights);
+  OPEN(float, partials);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  store_partial_products(total * divide(1, p.output_size.y * p.output_size.x), COLUMN_VECTORS,
+                         min(COLUMNS, conv->columns - first_column),
+                         hidden_weights + first_column * p.hidden, p.hidden, partials, memory);
+#endif
 }

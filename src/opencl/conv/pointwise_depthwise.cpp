@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "opencl/conv/gemm_tiles.h"
+#include "opencl/conv/squeeze_excite.h"
 #include "opencl/conv/weights.h"
 
 namespace tilewise::opencl {
@@ -103,6 +104,7 @@ KernelSpec region_spec(const Gpu& gpu, const Regions& regions, std::span<const R
   KernelSpec spec{"pointwise_depthwise",
                   regions.gemm->spec(first_is_clip ? second : first).constants};
   spec.constants.emplace_back("TAPS", std::to_string(regions.x().kernel));
+  spec.constants.emplace_back("SQUEEZES", requests.size() > 2 ? "1" : "0");
   const auto of_type = [](DType type) { return Slot{.type = type}; };
   const auto bias_of = [&](const Request& request) {
     return request.inputs.size() > 2 ? of_type(request.input(2).type) : Slot{};
@@ -118,6 +120,7 @@ void build_pointwise_depthwise(const std::vector<Request>& requests, Regions reg
                                WeightCache& cache) {
   Convolution& first = regions.pointwise;
   const Convolution& second = regions.depthwise;
+  const std::span gating = std::span(requests).subspan(2);
   const GemmWeights weights = pack_for_gemm(launches, requests[0], cache, first, Engine::portable);
   abi::PointwiseDepthwiseParameters p{
       .pointwise = arguments_of(launches, first, weights.padded_columns, gemm_depth_step).conv,
@@ -131,25 +134,48 @@ void build_pointwise_depthwise(const std::vector<Request>& requests, Regions reg
       .pad = point(regions.y().pad_before, regions.x().pad_before),
       .output_size = point(regions.y().output, regions.x().output),
       .output = image_strides(whole.output()),
-      .epilogue = second.epilogue()};
+      .epilogue = second.epilogue(),
+      .hidden = gating.empty() ? 0 : narrow(hidden_units(gating))};
   p.pointwise.only_part.height = divisor(regions.region().height);
   p.pointwise.only_part.width = divisor(regions.region().width);
-  const Slot second_bias = second.bias ? Slot::input(whole.inputs.size() - 1) : Slot{};
-  launches.add_groups(spec, p,
-                      {first.input, weights.slot, Slot::output(), first.bias, second_bias,
-                       pack_by_tap(launches, requests[1], cache, second)},
-                      regions.groups(), regions.gemm->items());
+  const size_t taps_input = requests[0].inputs.size();
+  const Slot second_bias = second.bias ? Slot::input(taps_input + 1) : Slot{};
+  const auto add = [&](const Slot& output, const Slot& weights_of_squeeze, const Slot& partials) {
+    launches.add_groups(
+        spec, p,
+        {first.input, weights.slot, output, first.bias, second_bias,
+         pack_by_tap(launches, requests[1], cache, second), weights_of_squeeze, partials},
+        regions.groups(), regions.gemm->items());
+  };
+  if (gating.empty()) return add(Slot::output(), {}, {});
+
+  const TensorInfo image = channels_last(requests[1].output());
+  p.output = image_strides(image);
+  const Squeezed squeezed{launches.scratch(image.elements(), image.type), p.output,
+                          launches.scratch(regions.groups() * p.hidden),
+                          regions.groups() / first.images};
+  add(squeezed.image, hidden_weights(launches, gating, cache), squeezed.partials);
+  add_excite(launches, gating, taps_input + requests[1].inputs.size() - 1, squeezed, cache);
 }
 
-double least_cost(const Gpu& gpu, const Request& request) {
-  return std::ranges::min(offers(gpu, std::get<Conv2d>(request.op), request), {}, &Offer::cost)
-      .cost;
+/// What it adds to the cost if the two convolutions take along the squeeze of those steps. The
+/// work-groups of the excitation then have more partial products to read.
+double cost_of_gating(const Gpu& gpu, const Regions& regions, std::span<const Request> gating) {
+  const std::optional<Offer> alone = squeeze_excite_offer(gpu, gating);
+  if (!alone) return HUGE_VAL;
+  constexpr int64_t most_partials = 1 << 15;  // of an image
+  const int64_t partials = regions.groups() * hidden_units(gating);
+  if (partials > most_partials * regions.pointwise.images ||
+      partials + regions.depthwise.output_elements() > gpu.scratch_floats()) {
+    return HUGE_VAL;
+  }
+  return alone->cost - Gpu::launch_cycles;
 }
 
 }  // namespace
 
 std::optional<Offer> pointwise_depthwise_offer(const Gpu& gpu, std::span<const Request> requests) {
-  if (requests.size() != 2 || gpu.limits.work_group < region_tiles[0].items() ||
+  if (gpu.limits.work_group < region_tiles[0].items() ||
       gpu.limits.local_memory < region_local_bytes) {
     return std::nullopt;
   }
@@ -161,8 +187,10 @@ std::optional<Offer> pointwise_depthwise_offer(const Gpu& gpu, std::span<const R
   Regions regions{std::move(*first), std::move(*second)};
   choose_tile(gpu, regions);
   // The launch that it saves takes the host as long again as the device.
-  const double cost = cost_of(gpu, regions) - least_cost(gpu, requests[0]) -
-                      least_cost(gpu, requests[1]) - Gpu::launch_cycles;
+  double cost = cost_of(gpu, regions) - least_cost(gpu, requests[0]) -
+                least_cost(gpu, requests[1]) - Gpu::launch_cycles;
+  if (requests.size() > 2 && cost < 0) cost += cost_of_gating(gpu, regions, requests.subspan(2));
+  if (requests.size() > 2 && cost >= 0) return std::nullopt;
   if (regions.groups() * regions.gemm->items() > largest_index) return std::nullopt;
   const KernelSpec spec = region_spec(gpu, regions, requests);
   // Only an offer that will be taken is worth a compile.

@@ -68,4 +68,16 @@ Offers offers(const Gpu& gpu, const MatMul& /*op*/, const Request& request) {
   return offers;
 }
 
+double least_cost(const Gpu& gpu, const Request& request) {
+  const auto* product = std::get_if<MatMul>(&request.op);
+  const Offers all =
+      product != nullptr ? offers(gpu, *product, request) : image_offers(gpu, request);
+  return std::ranges::min(all, {}, &Offer::cost).cost;
+}
+
+double cost_of_pass(const Gpu& gpu, const TensorInfo& tensor) {
+  const auto bytes = static_cast<double>(2 * tensor.elements() * size_of(tensor.type));
+  return 2 * Gpu::launch_cycles + gpu.memory_cycles(bytes / sizeof(float));
+}
+
 }  // namespace tilewise::opencl

@@ -1,5 +1,5 @@
-// The first half of squeeze-and-excite. The mean and the first product are both linear, so each
-// work-group takes its own part of the mean through the product. The weights are [channel][hidden].
+// The first half of squeeze-and-excite: the mean and the first product, in parts. The weights are
+// [channel][hidden].
 #include "opencl/conv/squeeze_excite.clh"
 
 kernel void squeeze(const SqueezeExciteParameters p, IN(input), IN(weights),
@@ -9,8 +9,6 @@ kernel void squeeze(const SqueezeExciteParameters p, IN(input), IN(weights),
   OPEN(const float, weights);
   OPEN(float, partials);
   const Share share = my_share(&p);
-  const int id = get_local_id(0);
-  const int group_size = get_local_size(0);
 
   float4 sum = 0;
   for (int pixel = share.first_pixel; pixel < share.end_pixel;
@@ -23,17 +21,6 @@ kernel void squeeze(const SqueezeExciteParameters p, IN(input), IN(weights),
     }
     sum += few;
   }
-  sums[id] = sum * divide(1, p.pixels);
-  barrier(CLK_LOCAL_MEM_FENCE);
-  for (int left = group_size / 2; left >= p.block_quads.value; left /= 2) {
-    if (id < left) sums[id] += sums[id + left];
-    barrier(CLK_LOCAL_MEM_FENCE);
-  }
-
-  local const float* means = (local const float*)sums;
-  for (int unit = id; unit < p.hidden; unit += group_size) {
-    global const float* column = weights + share.first_channel * p.hidden + unit;
-    partials[get_group_id(0) * p.hidden + unit] =
-        dot_product(column, p.hidden, means, share.channels);
-  }
+  store_partial_products(sum * divide(1, p.pixels), p.block_quads.value, share.channels,
+                         weights + share.first_channel * p.hidden, p.hidden, partials, sums);
 }

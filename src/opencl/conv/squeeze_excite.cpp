@@ -66,36 +66,60 @@ abi::SqueezeExciteParameters share_out(const Gpu& gpu, const Dims& shape, int64_
 
 void build_squeeze_excite(const std::vector<Request>& requests, Launches& launches,
                           const Request& whole, WeightCache& cache) {
-  const Convolution hidden = convolution_of(launches, requests[of_hidden]);
-  const Convolution gates = convolution_of(launches, requests[of_gates]);
-  const size_t gate_weights = requests[of_hidden].inputs.size();
-  const size_t scaled = whole.inputs.size() - 1;
-  std::vector<Slot> to_squeeze{Slot::input(0),
-                               pack_by_tap(launches, requests[of_hidden], cache, hidden)};
-  std::vector<Slot> to_excite{Slot::input(scaled), Slot::output(), hidden.bias,
-                              gates.bias ? Slot::input(gate_weights + 1) : Slot{},
-                              pack_by_tap(launches, requests[of_gates], cache, gates)};
-  const KernelSpec squeeze = launches.for_types({"squeeze"}, to_squeeze);
-  const KernelSpec excite = launches.for_types({"excite"}, to_excite);
-  const int64_t group_size = std::min(launches.group_size(squeeze), launches.group_size(excite));
-
+  std::vector<Slot> tensors{Slot::input(0), hidden_weights(launches, requests, cache)};
+  const KernelSpec spec = launches.for_types({"squeeze"}, tensors);
+  const int64_t group_size = launches.group_size(spec);
   const Dims& shape = whole.output().shape;
   abi::SqueezeExciteParameters p = share_out(launches.gpu(), shape, group_size);
-  p.hidden = narrow(hidden.columns);
-  p.of_hidden = hidden.epilogue();
-  p.of_gates = gates.epilogue();
-  p.output = image_strides(whole.output());
-  const int64_t groups = shape[0] * p.blocks.value * p.slices.value;
-  const Slot partials = launches.scratch(groups * p.hidden);
-  to_squeeze.push_back(partials);
-  to_excite.push_back(partials);
+  p.hidden = narrow(hidden_units(requests));
   p.input = image_strides(whole.input(0));
-  launches.add_groups(squeeze, p, std::move(to_squeeze), groups, group_size);
-  p.input = image_strides(whole.input(scaled));
-  launches.add_groups(excite, p, std::move(to_excite), groups, group_size);
+  const int64_t parts = int64_t{p.blocks.value} * p.slices.value;
+  const Slot partials = launches.scratch(shape[0] * parts * p.hidden);
+  tensors.push_back(partials);
+  launches.add_groups(spec, p, std::move(tensors), shape[0] * parts, group_size);
+  const size_t scaled = whole.inputs.size() - 1;
+  add_excite(launches, requests, 1,
+             {Slot::input(scaled), image_strides(whole.input(scaled)), partials, parts}, cache);
 }
 
 }  // namespace
+
+int64_t hidden_units(std::span<const Request> requests) {
+  return requests[of_hidden].output().shape[1];
+}
+
+Slot hidden_weights(Launches& launches, std::span<const Request> requests, WeightCache& cache) {
+  const Request& hidden = requests[of_hidden];
+  return pack_by_tap(launches, hidden, cache, convolution_of(launches, hidden));
+}
+
+void add_excite(Launches& launches, std::span<const Request> requests, size_t first_input,
+                const Squeezed& squeezed, WeightCache& cache) {
+  const Convolution hidden = convolution_of(launches, requests[of_hidden]);
+  const Convolution gates = convolution_of(launches, requests[of_gates]);
+  const size_t gate_weights = first_input + requests[of_hidden].inputs.size() - 1;
+  std::vector<Slot> tensors{squeezed.image,
+                            Slot::output(),
+                            hidden.bias ? Slot::input(first_input + 1) : Slot{},
+                            gates.bias ? Slot::input(gate_weights + 1) : Slot{},
+                            pack_by_tap(launches, requests[of_gates], cache, gates),
+                            squeezed.partials};
+  const KernelSpec spec = launches.for_types({"excite"}, tensors);
+  const int64_t group_size = launches.group_size(spec);
+  const TensorInfo& output = requests[of_scaling].output();
+  abi::SqueezeExciteParameters p = share_out(launches.gpu(), output.shape, group_size);
+  p.hidden = narrow(hidden.columns);
+  p.parts = narrow(squeezed.parts);
+  constexpr int64_t parts_per_team = 16;
+  p.teams = narrow(std::min(ceil_div(squeezed.parts, parts_per_team),
+                            std::max<int64_t>(group_size / p.hidden, 1)));
+  p.input = squeezed.strides;
+  p.output = image_strides(output);
+  p.of_hidden = hidden.epilogue();
+  p.of_gates = gates.epilogue();
+  launches.add_groups(spec, p, std::move(tensors),
+                      output.shape[0] * p.blocks.value * p.slices.value, group_size);
+}
 
 std::optional<Offer> squeeze_excite_offer(const Gpu& gpu, std::span<const Request> requests) {
   constexpr int64_t local_bytes = 4 * sizeof(float) * abi::max_group_size;
@@ -105,7 +129,7 @@ std::optional<Offer> squeeze_excite_offer(const Gpu& gpu, std::span<const Reques
   }
   // Each work-group reads its block's weights, which a GEMM would share among the images.
   const Dims& shape = requests[of_mean].input(0).shape;
-  const int64_t hidden = requests[of_hidden].output().shape[1];
+  const int64_t hidden = hidden_units(requests);
   const abi::SqueezeExciteParameters p = share_out(gpu, shape, abi::max_group_size);
   const int64_t parts = int64_t{p.blocks.value} * p.slices.value;
   if (shape[0] * parts * hidden > gpu.scratch_floats() / 4) return std::nullopt;

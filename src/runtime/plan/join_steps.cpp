@@ -30,25 +30,23 @@ bool has_fast_kernel(const ScheduledStep& scheduled, const Backend& backend) {
 
 bool is_convolution(const ScheduledStep& scheduled) { return is_kind_of<Conv2d>(scheduled.op()); }
 
+bool is_product(const Operator& op) { return is_kind_of<Conv2d>(op) || is_any<MatMul>(op); }
+
 /// Whether step `i` may follow those before it: a convolution of floats, the plain product that
-/// ends a squeeze-and-excite block, or on an accelerator the Add after a quantised convolution.
+/// ends a squeeze-and-excite block, or on an accelerator the Add after a quantised convolution or
+/// the pooling after another.
 bool may_follow(std::span<const ScheduledStep> steps, size_t i) {
   if (is_any<Quantized<Conv2d>>(steps[0].op())) {
     const auto* sum = std::get_if<Quantized<Binary>>(&steps[i].op());
     return i == 1 && steps[0].offer->on_accelerator && sum != nullptr &&
            sum->op.function == Binary::Function::add;
   }
+  if (is_any<Pool2d>(steps[i].op()))
+    return i == 1 && steps[0].offer->on_accelerator && is_any<Conv2d>(steps[0].op());
   if (i < most_steps) return is_any<Conv2d>(steps[i].op());
   return i == most_steps && std::holds_alternative<Reduce>(steps[0].op()) &&
          steps[i].op() == Operator(Binary{Binary::Function::multiply}) &&
          steps[i].step->fusion.empty();
-}
-
-/// All but what the step before hands on.
-TensorIds other_inputs(const ScheduledStep& scheduled, TensorId handed_on) {
-  TensorIds others;
-  std::ranges::remove_copy(scheduled.inputs, std::back_inserter(others), handed_on);
-  return others;
 }
 
 /// The requests of the first step and of those that may follow it, for as long as each hands its
@@ -58,15 +56,35 @@ std::vector<Request> leading_run(const Schedule& schedule, std::span<const Sched
   std::vector<Request> run;
   if (!has_fast_kernel(steps[0], backend)) return run;
   for (size_t i = 1; i < steps.size(); ++i) {
+    if (i > 1 && is_any<Pool2d>(steps[i - 1].op())) break;
     if (!may_follow(steps, i) || !has_fast_kernel(steps[i], backend)) break;
     const TensorId handed_on = steps[i - 1].output;
-    const bool commutes = !is_convolution(steps[i]) && steps[i].inputs[1] == handed_on;
+    const bool commutes = is_kind_of<Binary>(steps[i].op()) && steps[i].inputs[1] == handed_on;
     if ((steps[i].inputs[0] != handed_on && !commutes) || readers[handed_on] != 1) break;
     if (i == 1) run.push_back(schedule.request_of(steps[0]));
     Request& request = run.emplace_back(schedule.request_of(steps[i]));
     if (commutes) std::swap(request.inputs[0], request.inputs[1]);
   }
   return run;
+}
+
+/// The leading_run() of two convolutions, followed by that of a squeeze-and-excite block which
+/// alone reads their result. Otherwise none.
+std::vector<Request> with_gating(std::vector<Request> run, const Schedule& schedule,
+                                 std::span<const ScheduledStep> steps,
+                                 const std::vector<int>& readers, const Backend& backend) {
+  constexpr size_t convolutions = 2;
+  constexpr size_t all = convolutions + most_steps + 1;
+  if (run.size() != convolutions || steps.size() < all || !is_any<Conv2d>(run[0].op)) return {};
+  const TensorId image = steps[convolutions - 1].output;
+  if (!is_any<Conv2d>(run[1].op) || readers[image] != 2 ||
+      std::ranges::count(steps[convolutions].inputs, image) != 1 ||
+      std::ranges::count(steps[all - 1].inputs, image) != 1) {
+    return {};
+  }
+  std::ranges::move(leading_run(schedule, steps.subspan(convolutions), readers, backend),
+                    std::back_inserter(run));
+  return run.size() == all ? run : std::vector<Request>{};
 }
 
 /// An elementwise step on the host, whose output is worth keeping in the cache.
@@ -97,20 +115,51 @@ std::vector<Request> leading_chain(const Schedule& schedule, std::span<const Sch
   return chain;
 }
 
-/// It goes by the name of its first convolution, or else of its first step.
+bool is_norm_on_accelerator(const ScheduledStep& scheduled) {
+  return is_any<LayerNorm>(scheduled.op()) && scheduled.offer != nullptr &&
+         scheduled.offer->on_accelerator;
+}
+
+/// As leading_run(), for such a step and a MatMul. The views between them have no requests.
+std::vector<Request> leading_norm(const Schedule& schedule, std::span<const ScheduledStep> steps,
+                                  const std::vector<int>& readers, const Backend& backend) {
+  if (!is_norm_on_accelerator(steps[0])) return {};
+  for (size_t i = 1; i < steps.size(); ++i) {
+    const ScheduledStep& next = steps[i];
+    const TensorId handed_on = steps[i - 1].output;
+    if (next.inputs.empty() || next.inputs[0] != handed_on || readers[handed_on] != 1) break;
+    if (is_any<MatMul>(next.op()) && has_fast_kernel(next, backend)) {
+      std::vector<Request> pair{schedule.request_of(steps[0])};
+      pair.push_back(schedule.request_of(next));
+      return pair;
+    }
+    if (next.offer != nullptr || !is_any<Reshape, Transpose>(next.op())) break;
+  }
+  return {};
+}
+
+/// The first steps, up to the one that makes so many that execute.
+std::span<ScheduledStep> steps_of(std::span<ScheduledStep> steps, size_t requests) {
+  size_t count = 0;
+  while (requests > 0) requests -= steps[count++].offer != nullptr ? 1 : 0;
+  return steps.first(count);
+}
+
+/// It goes by the name of its first convolution or MatMul, or else of its first step.
 ScheduledStep joined(std::span<const ScheduledStep> steps, std::span<const Request> requests,
                      const Offer& offer) {
-  const auto convolution = std::ranges::find_if(steps, is_convolution);
-  const ScheduledStep& main = convolution != steps.end() ? *convolution : steps[0];
+  const auto product = std::ranges::find_if(steps, is_product, &ScheduledStep::op);
+  const ScheduledStep& main = product != steps.end() ? *product : steps[0];
   ScheduledStep whole{main.step, {}, steps.back().output, &offer};
-  TensorId handed_on = absent;
+  const auto is_handed_on = [&](TensorId input) {
+    return std::ranges::count(steps, input, &ScheduledStep::output) > 0;
+  };
   for (const ScheduledStep& part : steps) {
-    const TensorIds others = other_inputs(part, std::exchange(handed_on, part.output));
-    whole.inputs.insert(whole.inputs.end(), others.begin(), others.end());
+    std::ranges::remove_copy_if(part.inputs, std::back_inserter(whole.inputs), is_handed_on);
     whole.joined.push_back(part.step);
   }
   for (const Request& part : requests) {
-    if (!is_kind_of<Conv2d>(part.op)) continue;
+    if (!is_product(part.op)) continue;
     whole.joined_flops +=
         flops_of(part.op, std::array{part.input(0), part.input(1)}, part.output());
   }
@@ -122,22 +171,30 @@ ScheduledStep joined(std::span<const ScheduledStep> steps, std::span<const Reque
 void join_steps(Schedule& schedule, const Backend& backend) {
   std::vector<ScheduledStep>& steps = schedule.steps;
   const auto may_join = [&](const ScheduledStep& scheduled) {
-    return is_convolution(scheduled) || may_start_chain(schedule, scheduled);
+    return is_convolution(scheduled) || is_norm_on_accelerator(scheduled) ||
+           may_start_chain(schedule, scheduled);
   };
   if (std::ranges::none_of(steps, may_join)) return;
   const std::vector<int> readers = count_readers(schedule);
   auto kept = steps.begin();
   for (std::span rest(steps); !rest.empty(); ++kept) {
-    std::vector<Request> run = leading_run(schedule, rest, readers, backend);
+    std::vector<Request> run = leading_norm(schedule, rest, readers, backend);
+    if (run.empty()) run = leading_run(schedule, rest, readers, backend);
     if (run.empty()) run = leading_chain(schedule, rest, readers, backend);
-    for (; run.size() > 1; run.pop_back()) {
-      std::optional<Offer> offer = backend.joint_offer(run);
-      if (!offer || offer->cost >= 0) continue;
-      *kept = joined(rest.first(run.size()), run, schedule.keep(std::move(*offer)));
-      break;
+    std::span taken = rest.first(1);
+    const auto try_joining = [&](std::span<const Request> requests) {
+      std::optional<Offer> offer = requests.empty() ? std::nullopt : backend.joint_offer(requests);
+      if (!offer || offer->cost >= 0) return false;
+      taken = steps_of(rest, requests.size());
+      *kept = joined(taken, requests, schedule.keep(std::move(*offer)));
+      return true;
+    };
+    if (!backend.accelerator() ||
+        !try_joining(with_gating(run, schedule, rest, readers, backend))) {
+      while (run.size() > 1 && !try_joining(run)) run.pop_back();
     }
-    if (run.size() <= 1 && &*kept != rest.data()) *kept = std::move(rest[0]);
-    rest = rest.subspan(std::max<size_t>(run.size(), 1));
+    if (taken.size() == 1 && &*kept != rest.data()) *kept = std::move(rest[0]);
+    rest = rest.subspan(taken.size());
   }
   steps.erase(kept, steps.end());
 }

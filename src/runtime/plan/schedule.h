@@ -126,8 +126,8 @@ void lay_out(const Program& program, std::span<const Carry> carries, const Backe
 /// Moves the inputs of Concats and Pads into their outputs, wherever all that touch them can cope.
 void place_producers(Schedule& schedule, const Backend& backend);
 
-/// Makes one of a step and the convolutions after it, or of a squeeze-and-excite block, where the
-/// back end runs them faster together.
+/// Makes one of a step and the convolutions after it, of a squeeze-and-excite block, or of a
+/// LayerNorm and a MatMul, where the back end runs them faster together.
 void join_steps(Schedule& schedule, const Backend& backend);
 
 /// Gives each step that computes a routine: that of the same step in `previous`, a schedule of the
