@@ -4,6 +4,7 @@
 #include "harness/environment.h"
 #include "harness/expect.h"
 #include "harness/random.h"
+#include "opencl/conv/convolution_parameters.h"
 #include "opencl/driver/context.h"
 #include "opencl/driver_spy.h"
 
@@ -47,6 +48,28 @@ class OpenclCommandBuffers : public OnOpencl {
     return spy->calls_of("clEnqueueNDRangeKernel") - before;
   }
 
+  /// A queue on loan that expects repeats, and launches that do nothing.
+  struct Loan {
+    Loan() {
+      queue->use_command_buffers(functions);
+      queue->expect_repeats();
+    }
+
+    void launch(int64_t count) const {
+      const opencl::abi::SumSplitsParameters no_elements{};
+      const std::array<Place, 4> no_tensors{};
+      for (int64_t i = 0; i < count; ++i) {
+        queue->launch(context->program({"sum_splits"}, {}),
+                      std::as_bytes(std::span(&no_elements, 1)), no_tensors, 1, 1);
+      }
+    }
+
+    cl_device_id device = opencl::all_hardware().at(0).device;
+    opencl::CommandBufferApi functions = opencl::CommandBufferApi::of(device).value();
+    std::shared_ptr<opencl::Context> context = opencl::Context::of_device(device);
+    std::shared_ptr<opencl::Queue> queue = context->queue();
+  };
+
   Random r{0};
   std::optional<DriverSpy> spy;
 };
@@ -66,6 +89,30 @@ TEST_F(OpenclCommandBuffers, OnlyTheLaunchesOnMappedTensorsStayOutside) {
 TEST_F(OpenclCommandBuffers, TheUserCanTurnThemOff) {
   const ScopedVariable capped("TILEWISE_OPENCL_LIMITS", "command_buffers=0");
   EXPECT_EQ(launches_once_warm(Model(softmaxes(), {"opencl"}), 4), steps);
+}
+
+TEST_F(OpenclCommandBuffers, TheDeviceDoesNotWaitForTheEndOfALongRun) {
+  const Loan loan;
+  loan.context->release_spares();
+  loan.launch(600);
+  EXPECT_EQ(spy->calls_of("clEnqueueNDRangeKernel"), 512);
+  loan.queue->finish();
+  EXPECT_EQ(spy->calls_of("clEnqueueNDRangeKernel"), 600);
+}
+
+TEST_F(OpenclCommandBuffers, AQueueThatWasOnLoanWhileBuffersWereFreedDropsItsRecordings) {
+  opencl::Context::of_device(opencl::all_hardware().at(0).device)->release_spares();
+  for (const bool frees_buffers : {false, true}) {
+    Loan loan;
+    for (int run = 0; run < 2; ++run) {
+      loan.launch(steps);
+      loan.queue->finish();
+    }
+    if (frees_buffers) loan.context->release_spares();
+    const int64_t kernels = spy->live_kernels();
+    loan.queue.reset();
+    EXPECT_EQ(kernels - spy->live_kernels(), frees_buffers ? steps : 0);
+  }
 }
 
 TEST_F(OpenclCommandBuffers, ARecordingThatTheDriverRefusesIsNotTriedAgain) {

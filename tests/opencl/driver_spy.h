@@ -71,6 +71,17 @@ class DriverSpy {
     };
   }
 
+  /// From now on it makes such buffers, but fails once the device is to use one.
+  static void refuse_to_pin() {
+    table().clEnqueueMigrateMemObjects = [](cl_command_queue queue, cl_uint count,
+                                            const cl_mem* buffers, auto... rest) {
+      const auto flags =
+          opencl::query<cl_mem_flags>(table().clGetMemObjectInfo, buffers[0], CL_MEM_FLAGS);
+      if ((flags & CL_MEM_USE_HOST_PTR) != 0) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
+      return current->real_.clEnqueueMigrateMemObjects(queue, count, buffers, rest...);
+    };
+  }
+
   static inline DriverSpy* current = nullptr;
   std::function<void()> on_call;
 

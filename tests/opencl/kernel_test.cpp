@@ -44,6 +44,17 @@ TEST_F(OpenclKernels, TheGemmTakesVectorsOfHalves) {
   EXPECT_THAT(check(r, test), Contains("opencl gemm"));
 }
 
+TEST_F(OpenclKernels, WinogradRunsInOneLaunch) {
+  const Tensor x = r.floats({1, 9, 5, 6});
+  x.data<float>()[3] = NAN;  // so that one tile is convolved directly
+  const Tensor weights = r.tensor({DType::f16, {5, 9, 3, 3}});
+  const Tensor halves = compute(Cast{DType::f16}, {x});
+  const Kernel kernel = Device::open("opencl").configure(Conv2d{}, {halves.info(), weights},
+                                                         {.algorithm = "fused_winograd_f2x2_3x3"});
+  EXPECT_TRUE(agrees(kernel.run({halves})[0], compute(Conv2d{}, {halves, weights}, "cpu:reference"),
+                     0x1p-10));
+}
+
 TEST_F(OpenclKernels, TheOtherConvolutionsRun) {
   const Conv2d same{.pads = {1, 1, 1, 1}};
   EXPECT_THAT(check(r, {same, {r.floats({1, 4, 1, 7}), r.floats({3, 4, 1, 3})}, 4e-6}),
@@ -177,6 +188,9 @@ TEST_F(OpenclKernels, QuantizedElementsArePooledAndMapped) {
   EXPECT_THAT(check(r, {Quantized{pool, DType::u8, {0.7F, 99}}, {x}}), Contains("opencl fold"));
   for (const Case& test : {Case{Quantized{Binary{}, DType::i8}, {x, x}},
                            Case{Quantize{DType::u8, {0.01F, 99}}, {r.floats({3, 5})}},
+                           Case{.op = Quantize{DType::i8, {0.005F, -9}},
+                           .inputs = {r.floats({3, 32})},
+                           .order = Dims{0, 1}},
                            Case{Dequantize{}, {x, r.floats({4})}},
                            Case{Lookup{}, {x, r.tensor({DType::u8, {256}})}}}) {
     EXPECT_THAT(check(r, test), Contains("opencl elementwise"));

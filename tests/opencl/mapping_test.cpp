@@ -66,6 +66,8 @@ TEST_F(OpenclMapping, TheUserOrTheDriverCanRefuseIt) {
     const ScopedVariable capped("TILEWISE_OPENCL_LIMITS", "mapping=0");
     EXPECT_EQ(copies_for(apart(large), apart(large)), 3);
   }
+  DriverSpy::refuse_to_pin();
+  EXPECT_EQ(copies_for(apart(large), apart(large)), 3);
   DriverSpy::refuse_host_memory();
   EXPECT_EQ(copies_for(apart(large), apart(large)), 3);
 }

@@ -102,6 +102,19 @@ TEST(Outliers, SpoilNoOtherOutputOfAConvolution) {
                     ran("winograd_f2x2_3x3"), ran("winograd_f4x4_3x3"), ran("winograd_f6x6_3x3")));
 }
 
+/// The sizes go past a work-group's tiles, output channels and step of input channels.
+TEST(Outliers, SpoilNoOtherOutputOfTheFusedWinogradKernel) {
+  if (!tests_opencl()) GTEST_SKIP() << "it is a kernel of OpenCL";
+  sweep(24, [&](Random& r, int /*seed*/) {
+    const Conv2d op{.pads = {r.between(0, 2), r.between(0, 2), r.between(0, 2), r.between(0, 2)}};
+    const int64_t inputs = r.between(1, 35);
+    const Tensor x = uneven_image(r, {r.between(1, 2), inputs, r.between(3, 16), r.between(3, 16)});
+    const Tensor w = r.floats({r.between(1, 70), inputs, 3, 3});
+    EXPECT_THAT(check(r, with_local_errors(r, op, x, w)),
+                Contains("opencl fused_winograd_f2x2_3x3"));
+  });
+}
+
 TEST(Outliers, SpoilNoOtherOutputOfADeconvolution) {
   Algorithms seen;
   sweep(35, [&](Random& r, int) {

@@ -71,8 +71,7 @@ typedef struct {
   int split_stride;  ///< in the output
   int input_access;
   int output_has_quads;
-  int prefetched_lines;  ///< of the weights
-  int factor_row;        ///< of split weights: where each part's row of factors follows the depth
+  int factor_row;  ///< of split weights: where each part's row of factors follows the depth
 } GemmParameters;
 
 typedef struct {
@@ -218,6 +217,17 @@ typedef struct {
   Epilogue epilogue;
   int is_guarded;
 } WinogradOutputParameters;
+
+/// A work-group of fused_winograd.cl, and the input channels that it takes at a time.
+enum { fused_tiles = 32, fused_columns = 32, fused_depth = 8 };
+
+typedef struct {
+  Convolution conv;
+  Tiles tiles;
+  Divisor column_tiles;
+  int filter_stride;
+  Guard guard;
+} FusedWinogradParameters;
 
 typedef struct {
   Point points;

@@ -47,9 +47,11 @@
 #define PIXELS_AT LARGER(LOOP_QUADS, SLICE_QUADS)
 #define LOCAL_QUADS (PIXELS_AT + (STAGES > 0 ? 0 : ROWS / 2))
 
-/// Sums of float16 products begin from the bias and the residual, whose loads then overlap those of
-/// the first step. Split products have a scale, and float32 would lose digits.
-#define ADDS_FIRST (WARPGROUPS > 1 && !SPLITS_FLOATS && !NORMALIZES && !POOLS && (HALVES & 4))
+/// On Hopper's smaller tiles, sums begin from the bias and the residual, whose loads then overlap
+/// those of the first step. The others are short of registers, or scale their sums, or would lose
+/// digits of float32.
+#define ADDS_FIRST \
+  (WARPGROUPS > 1 && !SPLITS_FLOATS && !NORMALIZES && !POOLS && !GATHERS && (HALVES & 4))
 
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const GemmParameters p,
                                                                     IN(input), IN(weights),
@@ -106,9 +108,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const GemmPa
   const ItemPosition position = position_of(item);
 #if STAGES > 0
   start_ring(&from, begin, end, memory);
-  prefetch_weights(weights, p.prefetched_lines);
   if (!ADDS_FIRST && has_vectors) prefetch_addends(&to);
-  if (SPLITS_FLOATS) prefetch_columns(factors, &to, item, ITEMS);
+  if (SPLITS_FLOATS && first_row == 0) prefetch_columns(factors, &to, item, ITEMS);
 #endif
   if (ADDS_FIRST && has_vectors && position.slice == 0) add_bias_and_residual(sums, &to, position);
   sum_products(sums, &from, begin, end, memory, position);

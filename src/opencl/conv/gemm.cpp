@@ -14,15 +14,6 @@ int input_access(const Convolution& conv, const GemmTile& tile) {
   return all_are ? abi::by_vector_of_pixel : abi::by_vector_of_window;
 }
 
-/// None, if they would not stay in the cache until they are needed.
-int64_t prefetched_lines(const Convolution& conv, const GemmWeights& weights) {
-  constexpr int64_t line_bytes = 128;
-  constexpr int64_t most_bytes = 12 << 20;
-  const int64_t bytes =
-      conv.packed_depth(gemm_depth_step) * weights.padded_columns * size_of(weights.slot.type);
-  return bytes <= most_bytes ? bytes / line_bytes : 0;
-}
-
 void add_tiles(Launches& launches, const Convolution& conv, const GemmWeights& weights,
                const Tiling& tiling) {
   const Part& first = conv.parts[0];
@@ -54,8 +45,7 @@ void add_tiles(Launches& launches, const Convolution& conv, const GemmWeights& w
                               .split_stride = narrow(conv.output_elements()),
                               .input_access = input_access(conv, tile),
                               .output_has_quads = output_has_quads(conv),
-                              .prefetched_lines = narrow(prefetched_lines(conv, weights)),
- .factor_row = narrow(conv.packed_depth(gemm_depth_step))};
+                              .factor_row = narrow(conv.packed_depth(gemm_depth_step))};
   const int64_t groups = p.batches.count * tiling.splits * p.row_tiles.value *
                          std::ssize(conv.parts) * p.column_tiles.value;
   launches.add_groups(spec_of(tile), p, tensors, groups, tile.items());

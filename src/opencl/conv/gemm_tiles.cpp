@@ -129,7 +129,7 @@ GroupTimes tensor_core_times(const Convolution& conv, const GemmTile& tile, doub
   GroupTimes times{(steps + tile.speed.idle_steps) * step_cycles / tile.speed.efficiency,
                    (steps + waits_beyond_steps) * wait_cycles};
   if (!tile.reads_vectors(conv)) {
-    constexpr double cycles_per_input = 0.14;
+    const double cycles_per_input = tile.engine == warpgroup_halves ? 0.18 : 0.14;
     constexpr double gather_wait_cycles = 400;
     times.arithmetic += steps * static_cast<double>(tile.rows * tile.depth) * cycles_per_input;
     times.waiting += steps * gather_wait_cycles;

@@ -7,7 +7,7 @@
 // convolves those directly.
 #include "backend/winograd_tiles.h"
 #include "backend/winograd_weights.h"
-#include "opencl/conv/winograd_products.h"
+#include "opencl/conv/fused_winograd.h"
 
 namespace tilewise::opencl {
 namespace {
@@ -16,11 +16,6 @@ namespace {
 Convolution in_float32(Convolution conv) {
   conv.input_type = conv.output_type = DType::f32;
   return conv;
-}
-
-int64_t all_tiles(const Convolution& conv, const Schemes& schemes) {
-  return conv.images * ceil_div(conv.output_size.height, schemes.y.tile) *
-         ceil_div(conv.output_size.width, schemes.x.tile);
 }
 
 /// 0, if there is no room for one.
@@ -65,11 +60,13 @@ WinogradWeights pack_weights(const Schemes& schemes, const Convolution& conv, La
           pack_for_gemm(launches, request, cache, direct, Engine::portable).slot};
 }
 
-void build_winograd(const Schemes& schemes, const Tiling& tiling, Launches& launches,
+/// If it `fuses`, the tiling is only for a driver that cannot run that kernel.
+void build_winograd(const Schemes& schemes, const Tiling& tiling, bool fuses, Launches& launches,
                     const Request& request, WeightCache& cache) {
   const Convolution conv = convolution_of(launches, request);
   const WinogradWeights weights = pack_weights(schemes, conv, launches, request, cache);
   const Slot gains = gains_of(launches, request, cache);
+  if (fuses && try_fused_winograd(launches, schemes, conv, weights, gains)) return;
 
   const int64_t round = tiles_per_round(launches.gpu(), conv, schemes);
   const Slot elements = launches.scratch(schemes.elements() * round * in_vectors(conv.channels));
@@ -123,10 +120,18 @@ void offer_winograd(const Gpu& gpu, const Convolution& conv, Algorithm layouts, 
     const auto rounds = static_cast<double>(ceil_div(all_tiles(conv, schemes), round));
     const double transforms = transform_cost(gpu, conv, schemes, round);
     layouts.name = winograd_name(tile, {y.kernel, x.kernel});
-    for (const Tiling& tiling : tilings_for(gpu, products_of(conv, schemes, round), false)) {
+    const std::vector<Tiling> tilings = tilings_for(gpu, products_of(conv, schemes, round), false);
+    for (const Tiling& tiling : tilings) {
       const double cost = compile_cost_of(schemes) + rounds * (transforms + tiling.cost);
       offers.push_back(make_offer(gpu, layouts, tiling.name(), cost,
-                                  std::bind_front(build_winograd, schemes, tiling),
+                                  std::bind_front(build_winograd, schemes, tiling, false),
+                                  abi::winograd_group_size));
+    }
+    if (const std::optional<double> cost = fused_winograd_cost(gpu, conv, schemes)) {
+      const Tiling fallback = std::ranges::min(tilings, {}, &Tiling::cost);
+      layouts.name.insert(0, "fused_");
+      offers.push_back(make_offer(gpu, layouts, "", *cost,
+                                  std::bind_front(build_winograd, schemes, fallback, true),
                                   abi::winograd_group_size));
     }
   }

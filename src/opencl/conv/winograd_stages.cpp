@@ -5,7 +5,7 @@ namespace tilewise::opencl {
 namespace {
 
 /// `info` is [N, elements, tiles, channels].
-Transformed all_tiles(const Slot& slot, const TensorInfo& info) {
+Transformed in_tensor(const Slot& slot, const TensorInfo& info) {
   const Loops tiles{{info.shape[0], {info.strides[0]}}, {info.shape[2], {info.strides[2]}}};
   return {slot, 0, tiles, info.strides[1], info.shape[3]};
 }
@@ -17,7 +17,7 @@ void build_input(Launches& launches, const Request& request) {
                          .parts = {{{y}, {x}}},
                          .input_strides = image_strides(request.input(0))};
   add_input_transform(launches, {op.tile, op.kernel}, conv,
-                      all_tiles(Slot::output(), request.output()));
+                      in_tensor(Slot::output(), request.output()));
 }
 
 void build_filter(Launches& launches, const Request& request) {
@@ -33,7 +33,7 @@ void build_output(Launches& launches, const Request& request) {
   const Convolution conv{.output_size = op.output,
                          .output_strides = image_strides(request.output()),
                          .bias = request.inputs.size() > 1 ? Slot::input(1) : Slot{}};
-  add_output_transform(launches, {op.tile, op.kernel}, all_tiles(Slot::input(0), request.input(0)),
+  add_output_transform(launches, {op.tile, op.kernel}, in_tensor(Slot::input(0), request.input(0)),
                        conv);
 }
 

@@ -59,6 +59,22 @@ abi::Tiles tiles_of(const Schemes& schemes, Size2d output, const Transformed& tr
           .element_stride = narrow(transformed.element_stride)};
 }
 
+abi::Guard guard_of(const Schemes& schemes) {
+  return {winograd::least_tile_energy, winograd::most_tile_energy,
+          winograd::least_energy_share(schemes)};
+}
+
+KernelSpec with_both_transforms(std::string kernel, const Schemes& schemes) {
+  const winograd::Scheme scheme = schemes.x;
+  const winograd::Matrices matrices = winograd::matrices(scheme);
+  KernelSpec spec = spec_for(std::move(kernel), schemes);
+  spec.constants.insert(
+      spec.constants.end(),
+      {{"INPUT_MATRIX", text_of(matrices.input, scheme.points(), scheme.points())},
+       {"OUTPUT_MATRIX", text_of(matrices.output, scheme.tile, scheme.points())}});
+  return spec;
+}
+
 Chunks chunks_of(const Launches& launches, const Schemes& schemes, const Convolution& conv) {
   const KernelSpec spec = launches.for_types(input_spec(schemes, true), {conv.input});
   return chunks_for(in_vectors(conv.channels), launches.group_size(spec));
@@ -81,8 +97,7 @@ void add_input_transform(Launches& launches, const Schemes& schemes, const Convo
       .size = point(down.input, across.input),
       .output_size = point(conv.output_size.height, conv.output_size.width),
       .input = conv.input_strides,
-      .guard = {winograd::least_tile_energy, winograd::most_tile_energy,
-                winograd::least_energy_share(schemes)}};
+      .guard = guard_of(schemes)};
   launches.add(spec, p, {conv.input, to.slot, gains, to.flags},
                count_of(to.tiles) * chunks.count * chunks.team_size);
 }

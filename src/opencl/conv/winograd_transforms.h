@@ -11,6 +11,11 @@ using winograd::Schemes;
 /// The channels that a convolution stores for each element of a tile: whole vectors.
 inline int64_t in_vectors(int64_t channels) { return round_up(channels, gemm_column_step); }
 
+inline int64_t all_tiles(const Convolution& conv, const Schemes& schemes) {
+  return conv.images * ceil_div(conv.output_size.height, schemes.y.tile) *
+         ceil_div(conv.output_size.width, schemes.x.tile);
+}
+
 /// The transformed elements of a run of tiles, with the channels innermost.
 struct Transformed {
   Slot slot;
@@ -25,6 +30,9 @@ struct Transformed {
 };
 
 abi::Tiles tiles_of(const Schemes& schemes, Size2d output, const Transformed& transformed);
+abi::Guard guard_of(const Schemes& schemes);
+/// For a kernel that has the input and output transforms of a square tile.
+KernelSpec with_both_transforms(std::string kernel, const Schemes& schemes);
 
 /// How the input transform shares out a tile's channels among teams of work-items.
 struct Chunks {

@@ -136,20 +136,19 @@ std::shared_ptr<const Buffer> Context::allocate(int64_t bytes) {
   return std::make_shared<PooledBuffer>(shared_from_this(), std::move(*spare));
 }
 
-/// A driver may put off finding the memory until a kernel needs it. A buffer that never gets any
-/// would then stay with its model, and fail every later run. So it goes to the device at once.
 Handle<cl_mem> Context::new_buffer(int64_t bytes) {
   const std::string action = formatted("allocate {} bytes", bytes);
   Handle<cl_mem> memory =
       create(action, api().clCreateBuffer, handle(), CL_MEM_READ_WRITE, bytes, nullptr);
-  cl_mem moved = memory.get();
-  const std::shared_ptr<Queue> lent = queue();
-  check(
-      api().clEnqueueMigrateMemObjects(
-          lent->handle(), 1, &moved, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr, nullptr),
-      action);
-  check(api().clFinish(lent->handle()), action);
+  make_resident(memory.get(), CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, action);
   return memory;
+}
+
+void Context::make_resident(cl_mem memory, cl_mem_migration_flags flags, std::string_view action) {
+  const std::shared_ptr<Queue> lent = queue();
+  check(api().clEnqueueMigrateMemObjects(lent->handle(), 1, &memory, flags, 0, nullptr, nullptr),
+        action);
+  check(api().clFinish(lent->handle()), action);
 }
 
 std::optional<Context::Spare> Context::take_spare(int64_t bytes) {

@@ -30,6 +30,10 @@ class Context : public std::enable_shared_from_this<Context> {
   std::shared_ptr<const Buffer> borrow(cl_mem memory, int64_t begin, int64_t end);
   bool can_use(const Buffer& buffer) const;
 
+  /// Throws if the device cannot have that new buffer. A driver may otherwise put off finding or
+  /// pinning the memory until a kernel needs it, and then fail every run.
+  void make_resident(cl_mem memory, cl_mem_migration_flags flags, std::string_view action);
+
   /// A buffer that holds these bytes. It is shared with all who ask for the same while it lives.
   std::shared_ptr<const Buffer> table(std::span<const std::byte> contents);
 

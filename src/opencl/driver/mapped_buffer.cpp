@@ -68,6 +68,7 @@ std::shared_ptr<const MappedBuffer> MappedBuffer::over(std::shared_ptr<Context> 
   try {
     Handle<cl_mem> memory = create("map a tensor", api().clCreateBuffer, context->handle(),
                                    access | CL_MEM_USE_HOST_PTR, pages.size(), pages.data());
+    context->make_resident(memory.get(), 0, "map a tensor");
     return std::make_shared<MappedBuffer>(std::move(context), std::move(memory), pages,
                                           std::move(owner));
   } catch (const std::exception&) {

@@ -34,15 +34,22 @@ INLINE uint binary_word(const QuantizedMapParameters* p, uint a, uint b) {
   return word_of(binary(p, centred_word(a, p->a), centred_word(b, p->b)));
 }
 
+INLINE int4 quantized(const QuantizedMapParameters* p, float4 x) {
+  ROLLED for (int i = 0; i < 4; ++i) {
+    x = (float4)(x.s123, isnan(x.s0) ? 0 : divide(x.s0, p->a.factor));
+  }
+  return elements_of(x, p->store);
+}
+
+INLINE uint4 quantized_vector(const QuantizedMapParameters* p, global const float4* x) {
+  const float4 quads[] = {x[0], x[1], x[2], x[3]};
+  return (uint4)(word_of(quantized(p, quads[0])), word_of(quantized(p, quads[1])),
+                 word_of(quantized(p, quads[2])), word_of(quantized(p, quads[3])));
+}
+
 INLINE int4 map(const QuantizedMapParameters* p, global const uchar* a, int4 in_a,
                 global const uchar* b, int4 in_b) {
-  if (p->function == map_quantize) {
-    float4 x = floats_at(a, in_a);
-    ROLLED for (int i = 0; i < 4; ++i) {
-      x = (float4)(x.s123, isnan(x.s0) ? 0 : divide(x.s0, p->a.factor));
-    }
-    return elements_of(x, p->store);
-  }
+  if (p->function == map_quantize) return quantized(p, floats_at(a, in_a));
   const int4 x = centred_at(a, in_a, p->a);
   float4 steps = convert_float4(x);
   switch (p->function) {
@@ -79,6 +86,11 @@ kernel void quantized_map(const QuantizedMapParameters p, OUT(output), IN(a), IN
   if (p.has_vectors && is_aligned(output, 16) && is_aligned(a, 16) && is_aligned(b, 16)) {
     if (get_global_id(0) >= p.elements.count / 16) return;
     const Offsets at = offsets_at(&p.elements, 16 * get_global_id(0));
+    if (p.function == map_quantize) {
+      *(global uint4*)(output + at.of[0]) =
+          quantized_vector(&p, (global const float4*)a + at.of[1] / 4);
+      return;
+    }
     const uint4 x = *(global const uint4*)(a + at.of[1]);
     const uint4 y = *(global const uint4*)(b + at.of[2]);
     *(global uint4*)(output + at.of[0]) =

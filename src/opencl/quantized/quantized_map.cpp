@@ -19,12 +19,15 @@ void add_map(Launches& launches, const Request& request, abi::QuantizedMapParame
   const Loops loops = loops_over(output.shape, strides);
   p.elements = argument(loops);
   const bool is_binary = p.function == abi::map_add || p.function == abi::map_multiply;
-  const auto is_in_vectors = [&](int tensor, abi::Type type) {
-    return type.bytes == 1 &&
+  const auto is_in_vectors = [&](int tensor) {
+    return !loops.empty() &&
            has_vectors({loops.begin(), loops.end() - 1}, loops.back(), tensor, 16);
   };
-  p.has_vectors = is_binary && !loops.empty() && is_in_vectors(0, p.store.type) &&
-                  is_in_vectors(1, p.a.type) && is_in_vectors(2, p.b.type);
+  const bool has_suitable_inputs =
+      is_binary ? p.a.type.bytes == 1 && p.b.type.bytes == 1 && is_in_vectors(2)
+                : p.function == abi::map_quantize;
+  p.has_vectors =
+      has_suitable_inputs && p.store.type.bytes == 1 && is_in_vectors(0) && is_in_vectors(1);
   launches.add({"quantized_map"}, p,
                {Slot::output(), Slot::input(0), Slot::input(request.inputs.size() - 1)},
                ceil_div(output.elements(), p.has_vectors ? 16 : 4));

@@ -113,6 +113,40 @@ INLINE int4 results_at(const Target* to, Store store, uint4 sums, int i, int j) 
   return elements_of_sums(sums - to->ends->row_terms[to->row + 8 * i], scaling, store);
 }
 
+// The next three give the bits of elements_of() and add_residual(), for bytes. They keep to floats
+// and byte shuffles, since integer instructions run at half the rate and would set the time.
+
+/// WHOLE, plus the steps rounded to whole ones that the store can hold.
+INLINE float4 whole_steps(float4 steps, Store store) {
+  return fmax(fmin(steps, store.high), store.low) + WHOLE;
+}
+
+INLINE uint word_of_steps(float4 whole, Store store) {
+  const uint4 bits = as_uint4(whole + (float)store.zero);
+  return pick_bytes(pick_bytes(bits.s0, bits.s1, 0x40), pick_bytes(bits.s2, bits.s3, 0x40), 0x5410);
+}
+
+INLINE float4 centred_floats(uint word, Bytes bytes) {
+  const uint offset = word ^ bytes.flip ^ 0x80808080;
+  const uint whole = as_uint(WHOLE);
+  const uint4 bits = {pick_bytes(offset, whole, 0x7650), pick_bytes(offset, whole, 0x7651),
+                      pick_bytes(offset, whole, 0x7652), pick_bytes(offset, whole, 0x7653)};
+  return as_float4(bits) - (WHOLE + 128 + bytes.zero);
+}
+
+INLINE uint word_at(const Target* to, const QuantizedGemmParameters* p, uint4 sums, uint added,
+                    int i, int j) {
+  const int quad_index = to->quad_index + j;
+  const uint4 biased = sums - to->ends->row_terms[to->row + 8 * i] + to->ends->biases[quad_index];
+  const float4 product = whole_steps(
+      convert_float4(as_int4(biased)) * to->ends->factors[quad_index], p->product.store);
+  if (!ADDS_RESIDUAL) return word_of_steps(product, p->product.store);
+  const Residual* residual = &p->residual;
+  const float4 steps = (product - WHOLE) * residual->product_factor +
+                       centred_floats(added, residual->bytes) * residual->factor;
+  return word_of_steps(whole_steps(steps, residual->store), residual->store);
+}
+
 /// For bytes, whose channels are words or vectors of that width.
 INLINE void store_words(uint4 sums[ITEM_ROWS][ITEM_QUADS], const QuantizedGemmParameters* p,
                         const Target* to, int width) {
@@ -125,14 +159,10 @@ INLINE void store_words(uint4 sums[ITEM_ROWS][ITEM_QUADS], const QuantizedGemmPa
       added[i][j] = to->column + 4 * j < product->conv.columns ? first[j] : 0;
     }
   }
-  const Store store = {
-      {kind_signed, 1}, product->store.zero, product->store.low, product->store.high};
   UNROLLED for (int i = 0; i < ITEM_ROWS; ++i) {
     uint words[4];
     UNROLLED for (int j = 0; j < ITEM_QUADS; ++j) {
-      int4 results = results_at(to, store, sums[i][j], i, j);
-      if (ADDS_RESIDUAL) results = add_residual(results, store.zero, added[i][j], &p->residual);
-      words[j] = word_of(results);
+      words[j] = word_at(to, p, sums[i][j], ADDS_RESIDUAL ? added[i][j] : 0, i, j);
     }
     if (to->row + 8 * i >= to->rows) break;
     global uint* first =
@@ -203,6 +233,12 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void quantized_tensor_
   const uint weight_zero = product->weight_zero;
   uint row_sum = 128 * UNSIGNED_INPUT * (uint)tile.depth;
   uint column_sum = 0;
+  const int my_row = min(tile.first_row + (int)(item % ROWS), tile.rows - 1);
+  const int my_pixel = pixel_at(conv, &tile.part, my_row).target;
+  if (ADDS_RESIDUAL) {
+    prefetch_line(residual + tile.batch.of[of_output] + my_pixel +
+                  tile.first_column * conv->output.channel);
+  }
 
   const uint top = item / 32 / (COLUMNS / WARP_COLUMNS) * WARP_ROWS;
   const uint left = item / 32 % (COLUMNS / WARP_COLUMNS) * WARP_COLUMNS;
@@ -233,8 +269,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void quantized_tensor_
   }
   if (item < ROWS) {
     ends->row_terms[item] = weight_zero * row_sum;
-    const int row = min(tile.first_row + (int)item, tile.rows - 1);
-    ends->pixels[item] = pixel_at(conv, &tile.part, row).target;
+    ends->pixels[item] = my_pixel;
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 
