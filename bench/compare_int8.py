@@ -1,5 +1,6 @@
 """Quantises ONNX files with ONNX Runtime's tool, and times Tilewise on the results: beside its own
-float32 run of the original, and beside ONNX Runtime on the same quantised file.
+float32 run of the original, and beside ONNX Runtime on the same quantised file. On an OpenCL
+device, the data stays there, and its own float16 takes the place of ONNX Runtime.
 
 The activations are uint8, which is what ONNX Runtime is fastest with on x86, and the weights are
 int8 with a scale for each channel. Without VNNI its sums saturate, so there the difference between
@@ -9,6 +10,7 @@ the outputs is large, and its speed is not that of an exact result. With
 
 import argparse
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +20,7 @@ import tilewise
 from compare import BUILD_FOLDER, positive
 from peers import open_onnxruntime
 from turns import time_in_turns
-from workload import Feed, Workload, make_workload, relative_error
+from workload import Arrays, Feed, Run, Workload, make_workload, relative_error
 
 
 class OneSample:
@@ -45,22 +47,33 @@ def quantized_file(workload: Workload, folder: Path, reduce_range: bool) -> Path
     return path
 
 
+def run_of(model: tilewise.Model, feed: Feed, device: str) -> Run:
+    if device.startswith("cpu"):
+        return lambda: model.run(None, feed)
+    resident = {name: tilewise.upload(array, device) for name, array in feed.items()}
+
+    def run() -> Arrays:
+        model.run_on_device(None, resident)
+        return []
+
+    return run
+
+
 def compare(path: Path, arguments: argparse.Namespace) -> str:
-    floats = tilewise.Model(path, device=arguments.device, threads=arguments.threads)
+    load = partial(tilewise.Model, device=arguments.device, threads=arguments.threads)
+    floats = load(path)
     workload = make_workload(path, floats, {}, arguments.batch, arguments.threads)
     quantized = quantized_file(workload, arguments.folder, arguments.reduce_range)
-    workload = replace(workload, path=quantized)
-    integers = tilewise.Model(workload.path, device=arguments.device, threads=arguments.threads)
-    runs = {
-        "int8": lambda: integers.run(None, workload.feed),
-        "float32": lambda: floats.run(None, workload.feed),
-        "peer": open_onnxruntime(workload),
-    }
+    integers = load(quantized)
+    ours = partial(run_of, feed=workload.feed, device=arguments.device)
+    onnxruntime = open_onnxruntime(replace(workload, path=quantized))
+    rival = onnxruntime if arguments.device.startswith("cpu") else ours(load(path, precision="f16"))
+    runs = {"int8": ours(integers), "float32": ours(floats), "rival": rival}
     times = time_in_turns(runs, arguments.rounds)
-    own, peer = (np.median(times[name] / times["int8"]) for name in ("float32", "peer"))
-    difference = relative_error(runs["int8"](), runs["peer"]())
+    own, other = (np.median(times[name] / times["int8"]) for name in ("float32", "rival"))
+    difference = relative_error(integers.run(None, workload.feed), onnxruntime())
     milliseconds = np.median(times["int8"]) * 1e3
-    return f"{path.stem:20} {milliseconds:8.2f} {own:12.2f} {peer:17.2f} {difference:11.1e}"
+    return f"{path.stem:20} {milliseconds:8.2f} {own:12.2f} {other:17.2f} {difference:11.1e}"
 
 
 def main() -> None:
@@ -75,7 +88,8 @@ def main() -> None:
     add("--device", default="cpu", help="Tilewise's device (default: cpu)")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    print(f"{'Model':20} {'int8 ms':>8} {'Over float32':>12} Over ONNX Runtime {'Difference':>11}")
+    rival = "Over ONNX Runtime" if arguments.device.startswith("cpu") else "Over float16"
+    print(f"{'Model':20} {'int8 ms':>8} {'Over float32':>12} {rival:>17} {'Difference':>11}")
     for path in arguments.models:
         print(compare(path, arguments), flush=True)
 

@@ -150,13 +150,15 @@ class Peer:
     open: Callable[[Workload], Run]
     # The runtime's own comes first.
     packages: tuple[str, ...]
+    # The error that its own number format allows it.
+    tolerance: float = 0
 
 
 PEERS = {
     "onnxruntime": Peer("ONNX Runtime", open_onnxruntime, ("onnxruntime",)),
     "openvino": Peer("OpenVINO", open_openvino, ("openvino",)),
     "openvino-bf16": Peer(
-        "OpenVINO as it comes", partial(open_openvino, in_float32=False), ("openvino",)
+        "OpenVINO as it comes", partial(open_openvino, in_float32=False), ("openvino",), 5e-2
     ),
     "ncnn": Peer("ncnn", open_ncnn, ("ncnn", "pnnx", "torch", "onnx")),
     "pytorch": Peer("PyTorch", open_pytorch, ("torch", "torchvision", "onnx")),

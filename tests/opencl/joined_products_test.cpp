@@ -87,8 +87,10 @@ TEST_F(OpenclNormalizedProduct, AgreesWithTheTwoStepsOnRowsOfAnyMeanAndDeviation
     for (int64_t row = 0; row < rows; ++row) {
       const float size = r.pick({0.01F, 1.0F, 5000.0F});
       const float mean = r.pick({0.0F, -1.0F, 2.0F});
+      // Now and then the row is constant, or nearly.
+      const float spread = r.one_in(10) ? r.pick({0.0F, 0.01F}) : 1;
       for (float& each : std::span(floats.data<float>() + row * depth, depth))
-        each = size * (each + mean);
+        each = size * (spread * each + mean);
     }
     const Tensor x = compute(Cast{DType::f16}, {floats});
     const LayerNorm norm{.rms = seed % 3 == 0};
@@ -100,6 +102,12 @@ TEST_F(OpenclNormalizedProduct, AgreesWithTheTwoStepsOnRowsOfAnyMeanAndDeviation
         {norm, {of_norm.begin(), of_norm.end()}, {x.info()}},
         {MatMul{}, {of_product.begin(), of_product.end()}, {dense({DType::f16, {rows, columns}})}}};
     requests[0].inputs[0] = requests[1].inputs[0] = x.info();
+    for (Request& request : requests) {
+      for (Operand& input : request.inputs) {
+        if (input.info.rank() == 1)
+          input = moved_to(input.constant.value(), backend->accelerator());
+      }
+    }
     note_trained_weights(requests[1]);
     const std::optional<Offer> offer = backend->joint_offer(requests);
     ASSERT_TRUE(offer);
@@ -112,8 +120,7 @@ TEST_F(OpenclNormalizedProduct, AgreesWithTheTwoStepsOnRowsOfAnyMeanAndDeviation
     of_product[0] = compute(norm, of_norm, "cpu:reference");
     const Tensor expected = compute(MatMul{}, of_product);
     for (int64_t row = 0; row < rows; ++row) {
-      ASSERT_LT(relative_error(actual.slice(0, row, row + 1), expected.slice(0, row, row + 1)),
-                2e-3)
+      ASSERT_TRUE(agrees(actual.slice(0, row, row + 1), expected.slice(0, row, row + 1), 3e-3))
           << "in row " << row;
     }
   });

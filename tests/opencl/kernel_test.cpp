@@ -47,7 +47,7 @@ TEST_F(OpenclKernels, TheGemmTakesVectorsOfHalves) {
 TEST_F(OpenclKernels, WinogradRunsInOneLaunch) {
   const Tensor x = r.floats({1, 9, 5, 6});
   x.data<float>()[3] = NAN;  // so that one tile is convolved directly
-  const Tensor weights = r.tensor({DType::f16, {5, 9, 3, 3}});
+  const Tensor weights = r.tensor({DType::f16, {21, 9, 3, 3}});
   const Tensor halves = compute(Cast{DType::f16}, {x});
   const Kernel kernel = Device::open("opencl").configure(Conv2d{}, {halves.info(), weights},
                                                          {.algorithm = "fused_winograd_f2x2_3x3"});

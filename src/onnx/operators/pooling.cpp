@@ -84,12 +84,10 @@ Term pool_by(PoolImages pool_images, Term x, const Windows& windows) {
 }
 
 Term pool(const Pool2d& op, Term x, const Windows& windows) {
+  // PyTorch exports this for an adaptive pooling that keeps the size.
+  if (std::ranges::all_of(windows, is_identity)) return x;
   const auto pool_images = [&](Term images, const Plane& plane) {
     const Pool2d placed = with_windows(op, plane);
-    // PyTorch exports this for an adaptive pooling that keeps the size.
-    const bool keeps_pixels =
-        placed.kernel == Size2d{} && placed.stride == Size2d{} && placed.pads == Pads2d{};
-    if (keeps_pixels) return images;
     return images.then(is_byte(x.type()) ? Operator(Quantized{placed, x.type()}) : placed);
   };
   return pool_by(pool_images, x, windows);

@@ -53,9 +53,8 @@ enum { of_input, of_weights, of_output, of_residual, of_bias };
 /// pixel.
 enum { by_element, by_vector_of_window, by_vector_of_pixel };
 
-/// Each row's sums are multiplied by gain / sqrt(its input's variance + epsilon).
+/// Each row's sums are divided by the root of its input's variance plus epsilon.
 typedef struct {
-  float gain;
   float epsilon;
   int is_rms;
 } RowNorm;
@@ -71,7 +70,7 @@ typedef struct {
   int split_stride;  ///< in the output
   int input_access;
   int output_has_quads;
-  int factor_row;  ///< of split weights: where each part's row of factors follows the depth
+  int factor_row;  ///< of scaled weights: where each part's row of factors follows the depth
 } GemmParameters;
 
 typedef struct {
@@ -157,6 +156,9 @@ typedef struct {
 typedef struct {
   PackParameters matrix;
   int centers;
+  int has_norm_scale;
+  int has_shift;
+  int has_bias;
 } PackNormalizedParameters;
 
 /// A run of tiles, and where their transformed elements lie.

@@ -120,7 +120,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void fused_winograd(
     const FusedWinogradParameters p, IN(input), IN(filters), OUT(output), IN(residual), IN(bias),
     IN(weights), IN(gains) OVERFLOW_FLAG) {
   local float4 memory[ELEMENTS * fused_depth * LINE / 4];
-  local int is_safe[fused_tiles];
+  local int verdicts[fused_tiles];
   local float* floats = (local float*)memory;
   OPEN_FLOATS(input, 0);
   OPEN(const float, filters);
@@ -142,7 +142,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void fused_winograd(
   const int element = item / 16;
   const int down = item / 4 % 4;
   const int across = item % 4;
-  const int2 columns = min(first_column + 4 * across + (int2)(0, fused_columns / 2), stride - 4);
+  const int2 columns =
+      min(first_column + 4 * across + (int2)(0, fused_columns / 2), (int2)(stride - 4));
   Block inputs = inputs_of(&p, first_tile + item / fused_depth, item % fused_depth);
   Evidence evidence = {0, 0, (float4)0};
   float4 sums[8][2] = {{0}};
@@ -174,7 +175,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void fused_winograd(
   memory[2 * item + 1] = evidence.peak_energies;
   barrier(CLK_LOCAL_MEM_FENCE);
   if (item < fused_tiles) {
-    is_safe[item] = is_safe_tile(&p, first_tile + item, memory + 2 * fused_depth * item);
+    verdicts[item] = is_safe_tile(&p, first_tile + item, memory + 2 * fused_depth * item);
   }
 
   // The products pass through local memory eight tiles at a time, as [element][tile][column].
@@ -197,7 +198,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void fused_winograd(
     float results[ELEMENTS];
     UNROLLED for (int i = 0; i < ELEMENTS; ++i) results[i] = floats[i * ITEMS + item];
     transform(output_matrix, TILE_X, results, results);
-    if (!is_safe[in_group]) {
+    if (!verdicts[in_group]) {
       spread(convolve_directly(input, conv->input, conv->size, inputs_of(&p, tile, 0), channels,
                                weights + column, stride),
              results);

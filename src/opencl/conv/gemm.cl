@@ -39,6 +39,9 @@
 #if STAGES > 0
 #include "opencl/conv/gemm_prefetch.clh"
 #endif
+#if NORMALIZES
+#include "opencl/conv/gemm_row_norm.clh"
+#endif
 #if POOLS
 #include "opencl/conv/gemm_pool.clh"
 #endif
@@ -96,12 +99,10 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const GemmPa
   if (STAGES == 0) list_pixels(pixels, &to);
 
   const Floats matrix = advanced(weights, batch.of[of_weights]);
-  const Floats factors = advanced(matrix, (p.factor_row + part_index) * conv->weight_stride);
-  Source from = {.conv = conv,
-                 .part = &part,
-                 .input = advanced(input, batch.of[of_input]),
-                 .weights = matrix,
-                 .norm = p.norm};
+  const Floats factors = {advanced(matrix, (p.factor_row + part_index) * conv->weight_stride).bytes,
+                          false};
+  Source from = {
+      .conv = conv, .part = &part, .input = advanced(input, batch.of[of_input]), .weights = matrix};
   aim(&from, p.input_access, first_row, rows, first_column, begin);
 
   float4 sums[ITEM_ROWS][ITEM_QUADS] = {{0}};
@@ -109,7 +110,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const GemmPa
 #if STAGES > 0
   start_ring(&from, begin, end, memory);
   if (!ADDS_FIRST && has_vectors) prefetch_addends(&to);
-  if (SPLITS_FLOATS && first_row == 0) prefetch_columns(factors, &to, item, ITEMS);
+  if ((SPLITS_FLOATS || NORMALIZES) && first_row == 0) prefetch_columns(factors, &to, item, ITEMS);
 #endif
   if (ADDS_FIRST && has_vectors && position.slice == 0) add_bias_and_residual(sums, &to, position);
   sum_products(sums, &from, begin, end, memory, position);
@@ -123,6 +124,9 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(const GemmPa
       factors, first_row, rows,       first_column,
       begin,   end};
   finish_split_sums(sums, &tile, position);
+#elif NORMALIZES
+  const NormalizedTile tile = {&from, matrix, factors, p.norm};
+  normalize_rows(sums, &tile, &to, position);
 #endif
 
 #if POOLS

@@ -1,6 +1,5 @@
 #include "opencl/conv/normalized_product.h"
 
-#include <cmath>
 #include <ranges>
 
 #include "opencl/conv/gemm.h"
@@ -9,10 +8,11 @@
 namespace tilewise::opencl {
 namespace {
 
-/// Whether the inputs from `first` on are constant vectors of float32.
+/// Whether the inputs from `first` on are constant vectors of float32, on the device.
 bool has_constant_vectors(const Request& request, size_t first, int64_t size) {
   return std::ranges::all_of(std::span(request.inputs).subspan(first), [&](const Operand& input) {
-    return input.constant && input.info.type == DType::f32 && input.info.shape == Dims{size};
+    return input.constant && !input.constant->is_on_host() && input.info.type == DType::f32 &&
+           input.info.shape == Dims{size} && input.info.is_dense();
   });
 }
 
@@ -35,9 +35,10 @@ bool keeps_its_rows(const Request& norm, const TensorInfo& viewed) {
 std::optional<Convolution> joinable_product(const Gpu& gpu, const Request& norm,
                                             const Request& product) {
   if (gpu.limits.warpgroups == 0 || !gpu.may_sum_halves || product.reports_overflow ||
-      !product.has_trained_weights || product.fusion.residual || product.input(1).rank() != 2 ||
-      norm.input(0).type != DType::f16 || product.input(0).type != DType::f16 ||
-      !gpu.can_index(product) || !keeps_its_rows(norm, product.input(0)) ||
+      !product.inputs[1].constant || !product.has_trained_weights || product.fusion.residual ||
+      product.input(1).rank() != 2 || norm.input(0).type != DType::f16 ||
+      product.input(0).type != DType::f16 || !gpu.can_index(product) ||
+      !keeps_its_rows(norm, product.input(0)) ||
       !has_constant_vectors(norm, 1, norm.input(0).shape.back()) ||
       !has_constant_vectors(product, 2, product.output().shape.back())) {
     return std::nullopt;
@@ -45,35 +46,28 @@ std::optional<Convolution> joinable_product(const Gpu& gpu, const Request& norm,
   return convolution_of(gpu, product);
 }
 
-/// As pack_normalized.cl takes them.
-struct FoldedTerms {
-  FoldedTerms(const Request& norm, const Request& product) {
-    const auto append = [&](const Request& request, size_t index, int64_t size, float otherwise) {
-      const std::vector<float> part =
-          index < request.inputs.size() ? request.inputs[index].constant.value().to_vector<float>()
-                                        : std::vector(size, otherwise);
-      values.insert(values.end(), part.begin(), part.end());
-    };
-    append(norm, 1, norm.input(0).shape.back(), 1);
-    for (const float factor : values) gain = std::max(gain, 2 * std::abs(factor));
-    for (float& factor : values) factor /= gain;
-    append(norm, 2, norm.input(0).shape.back(), 0);
-    append(product, 2, product.output().shape.back(), 0);
-  }
-
-  /// It is taken out of the scale, so that the weights stay in the range of float16.
-  float gain = std::numeric_limits<float>::min();
-  std::vector<float> values;
-};
+/// An optional input of which has_constant_vectors() holds.
+Slot constant_vector(const Request& request, size_t index) {
+  if (index >= request.inputs.size()) return {};
+  const Tensor& vector = request.inputs[index].constant.value();
+  const Place place = Buffer::place_of(vector);
+  return Slot::held({Buffer::owner_of(vector), place.buffer}, DType::f32) + place.offset;
+}
 
 void build_normalized_product(const Request& norm, const Request& product, const Tiling& tiling,
                               Launches& launches, const Request& /*whole*/, WeightCache& cache) {
   const auto& op = std::get<LayerNorm>(norm.op);
-  const FoldedTerms terms(norm, product);
+  const Slot scale = constant_vector(norm, 1);
+  const Slot shift = constant_vector(norm, 2);
+  const Slot bias = constant_vector(product, 2);
   Convolution conv = convolution_of(launches, product);
   const int64_t rows = round_up(conv.channels, gemm_depth_step);
   const int64_t columns = round_up(conv.columns, tensor_core_column_step);
-  abi::PackNormalizedParameters p{.matrix = {}, .centers = !op.rms};
+  abi::PackNormalizedParameters p{.matrix = {},
+                                  .centers = !op.rms,
+                                  .has_norm_scale = static_cast<bool>(scale),
+                                  .has_shift = static_cast<bool>(shift),
+                                  .has_bias = static_cast<bool>(bias)};
   p.matrix.rows = argument(conv.parts[0].weight_rows);
   p.matrix.columns = argument(Loops{{conv.columns, {conv.weight_column_stride}}});
   p.matrix.padded_rows = divisor(rows);
@@ -81,17 +75,18 @@ void build_normalized_product(const Request& norm, const Request& product, const
   p.matrix.has_scale = !product.fusion.channel_scale.empty();
   const auto pack = [&](Launches& packing, const Packing& slots) {
     packing.add_for_types({"pack_normalized"}, p,
-                          {slots.source, slots.target, slots.scale, packing.table(terms.values)},
-                          columns);
+                          {slots.source, slots.target, slots.scale, scale, shift, bias}, columns);
   };
-  const std::string format = (op.rms ? "rms norm " : "layer norm ") +
-                             std::string(reinterpret_cast<const char*>(terms.values.data()),
-                                         terms.values.size() * sizeof(float));
-  constexpr int64_t bias_rows = sizeof(float) / 2;
+  // The plans that keep the packed weights keep those vectors too, so their places name them.
+  std::string format = op.rms ? "rms norm" : "layer norm";
+  for (const Slot& vector : {scale, shift, bias})
+    format += formatted(" {}+{}", reinterpret_cast<uintptr_t>(vector.buffer.get()), vector.offset);
+  const int64_t float_row = 2 * columns;  // in halves
   const Slot weights = packed_weights(launches, product, cache, format,
-                                      (rows + bias_rows) * columns, DType::f16, pack);
-  conv.bias = Slot::held(weights.buffer, DType::f32) + 2 * rows * columns;
-  conv.norm = {terms.gain, static_cast<float>(op.epsilon), op.rms};
+                                      rows * columns + 2 * float_row, DType::f16, pack);
+  conv.bias =
+      Slot::held(weights.buffer, DType::f32) + size_of(DType::f16) * (rows * columns + float_row);
+  conv.norm = {static_cast<float>(op.epsilon), op.rms};
   add_gemm(launches, conv, {weights, columns}, tiling);
 }
 
@@ -105,7 +100,7 @@ std::optional<Offer> normalized_product_offer(const Gpu& gpu, std::span<const Re
   const std::optional<Tiling> tiling =
       best_unsplit_tiling(gpu, *conv, [](Engine each) { return each == Engine::warpgroup_halves; });
   if (!tiling) return std::nullopt;
-  constexpr double slowdown = 1.12;
+  constexpr double slowdown = 1.15;
   const double cost =
       slowdown * tiling->cost - least_cost(gpu, requests[1]) - cost_of_pass(gpu, norm.input(0));
   return make_offer(gpu, {"normalized_gemm"}, tiling->name(), cost,

@@ -32,9 +32,9 @@ bool is_convolution(const ScheduledStep& scheduled) { return is_kind_of<Conv2d>(
 
 bool is_product(const Operator& op) { return is_kind_of<Conv2d>(op) || is_any<MatMul>(op); }
 
-/// Whether step `i` may follow those before it: a convolution of floats, the plain product that
-/// ends a squeeze-and-excite block, or on an accelerator the Add after a quantised convolution or
-/// the pooling after another.
+/// Whether step `i` may follow those before it: a convolution of floats, or the plain product that
+/// ends a squeeze-and-excite block. On an accelerator, an Add may also follow a quantised
+/// convolution, and a pooling one of floats.
 bool may_follow(std::span<const ScheduledStep> steps, size_t i) {
   if (is_any<Quantized<Conv2d>>(steps[0].op())) {
     const auto* sum = std::get_if<Quantized<Binary>>(&steps[i].op());
@@ -138,7 +138,7 @@ std::vector<Request> leading_norm(const Schedule& schedule, std::span<const Sche
   return {};
 }
 
-/// The first steps, up to the one that makes so many that execute.
+/// The first steps, which have so many requests. Views have none.
 std::span<ScheduledStep> steps_of(std::span<ScheduledStep> steps, size_t requests) {
   size_t count = 0;
   while (requests > 0) requests -= steps[count++].offer != nullptr ? 1 : 0;
