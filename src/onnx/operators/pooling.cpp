@@ -85,7 +85,7 @@ Term pool_by(PoolImages pool_images, Term x, const Windows& windows) {
 
 Term pool(const Pool2d& op, Term x, const Windows& windows) {
   // PyTorch exports this for an adaptive pooling that keeps the size.
-  if (std::ranges::all_of(windows, is_identity)) return x;
+  if (windows.size() == 2 && std::ranges::all_of(windows, is_identity)) return x;
   const auto pool_images = [&](Term images, const Plane& plane) {
     const Pool2d placed = with_windows(op, plane);
     return images.then(is_byte(x.type()) ? Operator(Quantized{placed, x.type()}) : placed);
