@@ -77,7 +77,6 @@ class OpenclBackend final : public Backend, public Accelerator, public Mapping {
         precision_(options.precision),
         gpu_{context,
              context->hardware().limits.capped(),
-             context->hardware().compute_units.count,
              options.winograd && options.precision != Precision::strict,
              options.precision != Precision::strict,
              this,
@@ -212,10 +211,7 @@ size_t index_of(const std::string& name, const std::vector<Hardware>& all) {
   if (name != "opencl")
     fail(ErrorKind::device, "there is no device \"{}\": OpenCL has {}", name,
          comma_separated(known));
-  const auto rank = [](const Hardware& each) {
-    return std::pair(each.obstacle.empty(), each.is_gpu);
-  };
-  return std::ranges::max_element(all, {}, rank) - all.begin();
+  return default_index(all);
 }
 
 }  // namespace

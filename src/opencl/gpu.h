@@ -11,7 +11,6 @@ namespace tilewise::opencl {
 struct Gpu {
   std::shared_ptr<Context> context;
   Limits limits;
-  int64_t compute_units = 1;
   bool winograd = true;
   bool split_products = true;
   const Accelerator* accelerator = nullptr;
@@ -42,7 +41,7 @@ struct Gpu {
   static constexpr int64_t lanes = 128;
   static constexpr double launch_cycles = 5500;
   double memory_cycles(double floats) const {
-    return floats / 3 / static_cast<double>(compute_units);
+    return floats / 3 / static_cast<double>(units.count);
   }
 };
 

@@ -7,6 +7,7 @@
 #include "opencl/conv/convolution_parameters.h"
 #include "opencl/driver/context.h"
 #include "opencl/driver_spy.h"
+#include "opencl/tested_hardware.h"
 
 namespace tilewise::test {
 namespace {
@@ -19,7 +20,7 @@ class OpenclCommandBuffers : public OnOpencl {
     OnOpencl::SetUp();
     if (IsSkipped()) return;
     spy.emplace();
-    if (opencl::all_hardware().at(0).limits.capped().command_buffers == 0)
+    if (tested_hardware().limits.capped().command_buffers == 0)
       GTEST_SKIP() << "the driver has no command buffers";
   }
 
@@ -64,7 +65,7 @@ class OpenclCommandBuffers : public OnOpencl {
       }
     }
 
-    cl_device_id device = opencl::all_hardware().at(0).device;
+    cl_device_id device = tested_hardware().device;
     opencl::CommandBufferApi functions = opencl::CommandBufferApi::of(device).value();
     std::shared_ptr<opencl::Context> context = opencl::Context::of_device(device);
     std::shared_ptr<opencl::Queue> queue = context->queue();
@@ -82,7 +83,7 @@ TEST_F(OpenclCommandBuffers, ARepeatedRunIsReplayedOnItsNewData) {
 }
 
 TEST_F(OpenclCommandBuffers, OnlyTheLaunchesOnMappedTensorsStayOutside) {
-  if (opencl::all_hardware().at(0).limits.mapping == 0) GTEST_SKIP() << "it maps nothing";
+  if (tested_hardware().limits.mapping == 0) GTEST_SKIP() << "it maps nothing";
   EXPECT_EQ(launches_once_warm(Model(softmaxes(), {"opencl"}), 8192), 2);
 }
 
@@ -101,7 +102,7 @@ TEST_F(OpenclCommandBuffers, TheDeviceDoesNotWaitForTheEndOfALongRun) {
 }
 
 TEST_F(OpenclCommandBuffers, AQueueThatWasOnLoanWhileBuffersWereFreedDropsItsRecordings) {
-  opencl::Context::of_device(opencl::all_hardware().at(0).device)->release_spares();
+  opencl::Context::of_device(tested_hardware().device)->release_spares();
   for (const bool frees_buffers : {false, true}) {
     Loan loan;
     for (int run = 0; run < 2; ++run) {
@@ -116,7 +117,7 @@ TEST_F(OpenclCommandBuffers, AQueueThatWasOnLoanWhileBuffersWereFreedDropsItsRec
 }
 
 TEST_F(OpenclCommandBuffers, ARecordingThatTheDriverRefusesIsNotTriedAgain) {
-  cl_device_id device = opencl::all_hardware().at(0).device;
+  cl_device_id device = tested_hardware().device;
   opencl::CommandBufferApi refusing = opencl::CommandBufferApi::of(device).value();
   static int attempts;
   attempts = 0;
@@ -138,7 +139,7 @@ TEST_F(OpenclCommandBuffers, AnUnknownRevisionOrADemandOnTheQueueRulesThemOut) {
     cl_uint version;
     char name[64] = "cl_khr_command_buffer";
   };
-  cl_device_id device = opencl::all_hardware().at(0).device;
+  cl_device_id device = tested_hardware().device;
   spy->pretend(extensions_with_version, Extension{2 << 22});
   EXPECT_FALSE(opencl::CommandBufferApi::of(device));
   spy->pretend(extensions_with_version, Extension{9 << 12 | 4});

@@ -5,6 +5,7 @@
 #include "opencl/conv/gemm_tiles.h"
 #include "opencl/driver_spy.h"
 #include "opencl/relative_error.h"
+#include "opencl/tested_hardware.h"
 
 namespace tilewise::test {
 namespace {
@@ -23,7 +24,6 @@ std::vector<opencl::Tiling> tilings_on(const opencl::ComputeUnits& units, int64_
   const opencl::Gpu gpu{
       .context = nullptr,
       .limits = {.work_group = 256, .local_memory = 32 << 10, .allocation = 1 << 30},
-      .compute_units = units.count,
       .units = units};
   const opencl::Convolution conv{.channels = depth,
                                  .columns = columns,
@@ -84,7 +84,7 @@ class OpenclHalfSums : public OnOpencl {
   void SetUp() override {
     OnOpencl::SetUp();
     if (IsSkipped()) return;
-    id = opencl::all_hardware().at(0).device;
+    id = tested_hardware().device;
     spy.emplace().pretend(half_config, least_config | CL_FP_DENORM);
     if (opencl::Hardware(id).limits.capped().half_arithmetic == 0)
       GTEST_SKIP() << "the device has no cl_khr_fp16";

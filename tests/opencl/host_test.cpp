@@ -8,8 +8,8 @@
 #include "harness/native.h"
 #include "harness/random.h"
 #include "linux/process.h"
-#include "opencl/driver/hardware.h"
 #include "opencl/driver_spy.h"
+#include "opencl/tested_hardware.h"
 #include "runtime/open_backend.h"
 
 namespace tilewise::test {
@@ -44,8 +44,18 @@ class OpenclHost : public OnOpencl {
   }
 };
 
+TEST_F(OpenclHost, TheDefaultDeviceIsTheFirstGpuThatCanRunTheKernels) {
+  std::vector<opencl::Hardware> all(4, tested_hardware());
+  all[0].is_gpu = false;
+  all[1].is_gpu = all[2].is_gpu = all[3].is_gpu = true;
+  all[1].obstacle = "it is big-endian";
+  EXPECT_EQ(opencl::default_index(all), 2);
+  all[2].obstacle = all[3].obstacle = all[1].obstacle;
+  EXPECT_EQ(opencl::default_index(all), 0);
+}
+
 TEST_F(OpenclHost, ADeviceThatCannotRunTheKernelsIsRefusedWithTheReason) {
-  cl_device_id device = opencl::all_hardware().at(0).device;
+  cl_device_id device = tested_hardware().device;
   EXPECT_EQ(opencl::Hardware(device).obstacle, "");
   DriverSpy spy;
   spy.pretend(CL_DEVICE_MAX_PARAMETER_SIZE, size_t{256});

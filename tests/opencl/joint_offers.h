@@ -6,6 +6,7 @@
 #include "harness/guarded.h"
 #include "harness/random.h"
 #include "opencl/driver/context.h"
+#include "opencl/tested_hardware.h"
 #include "runtime/open_backend.h"
 #include "runtime/run/transfer.h"
 
@@ -39,7 +40,7 @@ inline Tensor laid_out(const Tensor& tensor, const TensorInfo& info) {
 
 /// Mesa 22 allows every kernel fewer work-items than the two convolutions need, so they stay apart.
 inline bool allows_large_groups() {
-  const auto context = opencl::Context::of_device(opencl::all_hardware().at(0).device);
+  const auto context = opencl::Context::of_device(tested_hardware().device);
   return context->program({"pack"}, {}).largest_group >= 256;
 }
 

@@ -6,7 +6,7 @@
 #include "harness/environment.h"
 #include "harness/expect.h"
 #include "opencl/arguments.h"
-#include "opencl/driver/hardware.h"
+#include "opencl/tested_hardware.h"
 
 namespace tilewise::test {
 namespace {
@@ -294,7 +294,7 @@ TEST_F(OpenclKernels, NarrowWeightsAreUnpackedAndExpanded) {
 using OpenclGemm = OpenclKernels;
 
 TEST_F(OpenclGemm, EveryTileOfBytesCoversSeveralTilesWithBothZeroPoints) {
-  const bool has_tensor_cores = opencl::all_hardware().at(0).limits.capped().tensor_cores != 0;
+  const bool has_tensor_cores = tested_hardware().limits.capped().tensor_cores != 0;
   for (const DType type : {DType::u8, DType::i8}) {
     const Case test{.op = Quantized{Conv2d{.pads = {1, 0, 0, 1}}, type, {2000, 9}},
                     .inputs = {r.tensor({type, {1, 80, 12, 11}, {}, Quantization{1, 100}}),

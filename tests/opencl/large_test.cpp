@@ -6,7 +6,7 @@
 #include "harness/expect.h"
 #include "harness/random.h"
 #include "opencl/backend.h"
-#include "opencl/driver/hardware.h"
+#include "opencl/tested_hardware.h"
 #include "ops/describe.h"
 
 namespace tilewise::test {
@@ -152,10 +152,8 @@ TEST_F(OpenclLarge, TensorsPastALoweredLimitRunInPieces) {
 }
 
 TEST_F(OpenclLarge, RealTensorsPastTwoBillionElementsRunInPieces) {
-  const std::vector<opencl::Hardware> all = opencl::all_hardware();
-  const auto gpu =
-      std::find_if(all.begin(), all.end(), [](const auto& each) { return each.is_gpu; });
-  if (gpu == all.end() || gpu->memory < 64'000'000'000 || gpu->limits.allocation < 19'000'000'000) {
+  const opencl::Hardware gpu = tested_hardware();
+  if (!gpu.is_gpu || gpu.memory < 64'000'000'000 || gpu.limits.allocation < 19'000'000'000) {
     GTEST_SKIP() << "it needs a GPU with 64 GB";
   }
   check_operators(2'300'000'000);

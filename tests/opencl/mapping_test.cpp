@@ -2,8 +2,8 @@
 #include "harness/environment.h"
 #include "harness/expect.h"
 #include "harness/random.h"
-#include "opencl/driver/hardware.h"
 #include "opencl/driver_spy.h"
+#include "opencl/tested_hardware.h"
 
 namespace tilewise::test {
 namespace {
@@ -16,7 +16,7 @@ class OpenclMapping : public OnOpencl {
     OnOpencl::SetUp();
     if (IsSkipped()) return;
     spy.emplace();
-    if (opencl::all_hardware().at(0).limits.capped().mapping == 0)
+    if (tested_hardware().limits.capped().mapping == 0)
       GTEST_SKIP() << "the device has memory of its own";
   }
 

@@ -3,7 +3,7 @@
 
 #include "harness/expect.h"
 #include "harness/random.h"
-#include "opencl/driver/hardware.h"
+#include "opencl/tested_hardware.h"
 
 namespace tilewise::test {
 namespace {
@@ -95,7 +95,7 @@ TEST_F(OpenclTensors, DataStaysOnTheDeviceBetweenRuns) {
 class CallersOpencl : public OnOpencl {
  protected:
   opencl::Handle<cl_command_queue> new_queue(cl_command_queue_properties properties = 0) {
-    cl_device_id id = opencl::all_hardware().at(0).device;
+    cl_device_id id = tested_hardware().device;
     if (!context_) {
       context_ =
           opencl::create("", opencl::api().clCreateContext, nullptr, 1, &id, nullptr, nullptr);
@@ -155,8 +155,7 @@ TEST_F(CallersOpencl, MisuseNamesItsCause) {
 
 TEST_F(CallersOpencl, AnOutOfOrderQueueIsRefused) {
   const auto offered = opencl::query<cl_command_queue_properties>(
-      opencl::api().clGetDeviceInfo, opencl::all_hardware().at(0).device,
-      CL_DEVICE_QUEUE_PROPERTIES);
+      opencl::api().clGetDeviceInfo, tested_hardware().device, CL_DEVICE_QUEUE_PROPERTIES);
   if ((offered & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0)
     GTEST_SKIP() << "it has no such queue";
   const auto unordered = new_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);

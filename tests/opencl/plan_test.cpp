@@ -4,7 +4,7 @@
 #include "harness/environment.h"
 #include "harness/expect.h"
 #include "harness/random.h"
-#include "opencl/driver/hardware.h"
+#include "opencl/tested_hardware.h"
 
 namespace tilewise::test {
 namespace {
@@ -157,9 +157,8 @@ TEST_F(OpenclPlan, EmptyTensorsAndConstantOutputsPassThrough) {
 }
 
 TEST_F(OpenclPlan, AProfileHasTheDevicesTimeForEachKernel) {
-  const auto tick =
-      opencl::query<size_t>(opencl::api().clGetDeviceInfo, opencl::all_hardware().at(0).device,
-                            CL_DEVICE_PROFILING_TIMER_RESOLUTION);
+  const auto tick = opencl::query<size_t>(opencl::api().clGetDeviceInfo, tested_hardware().device,
+                                          CL_DEVICE_PROFILING_TIMER_RESOLUTION);
   if (tick == 0) GTEST_SKIP() << "the driver has no clock";
   graph.output("y", graph.add(Softmax{1}, {conv(x, 8, 8)}));
   double last_start = -1;

@@ -10,7 +10,7 @@
 #include "harness/expect.h"
 #include "harness/random.h"
 #include "opencl/driver/cache_file.h"
-#include "opencl/driver/hardware.h"
+#include "opencl/tested_hardware.h"
 #include "runtime/open_backend.h"
 #include "runtime/plan/choose.h"
 
@@ -30,8 +30,8 @@ class OpenclStoredFiles : public OnOpencl {
 
   static std::string device_key() {
     const auto text = [](cl_device_info name) {
-      return opencl::query<std::string>(opencl::api().clGetDeviceInfo,
-                                        opencl::all_hardware().at(0).device, name);
+      return opencl::query<std::string>(opencl::api().clGetDeviceInfo, tested_hardware().device,
+                                        name);
     };
     return text(CL_DEVICE_NAME) + "; " + text(CL_DEVICE_VENDOR) + "; " + text(CL_DEVICE_VERSION) +
            "; " + text(CL_DRIVER_VERSION);
@@ -46,7 +46,7 @@ class OpenclStoredFiles : public OnOpencl {
 
   std::shared_ptr<const Backend> open_device() const {
     const ScopedVariable cache("TILEWISE_CACHE_DIR", folder);
-    return open_backend({"opencl:0"});
+    return open_backend({"opencl"});
   }
 
   const std::filesystem::path folder =
@@ -112,7 +112,7 @@ TEST_F(OpenclStoredFiles, AStepThatHasAWinnerIsNotJoinedWithAnother) {
         "Conv2d float32[1,8,7,7] =float32[16,8,1,1] -> float32[1,16,7,7] stride 1x1 dilation 1x1"
         "\tgemm/64x32x16\n");
   const ScopedVariable cache("TILEWISE_CACHE_DIR", folder);
-  const PlanReport plan = Model(graph, {"opencl:0"}).plan({{"x", r.floats({1, 8, 7, 7})}});
+  const PlanReport plan = Model(graph, {"opencl"}).plan({{"x", r.floats({1, 8, 7, 7})}});
   EXPECT_EQ(std::ranges::count(plan.steps, "Conv2d", &StepReport::op), 2);
   EXPECT_EQ(std::ranges::count(plan.steps, "64x32x16", &StepReport::variant), 1);
 }

@@ -39,7 +39,7 @@ struct AttentionWork {
 int64_t most_splits(const Gpu& gpu, const AttentionWork& work, const AttentionTile& tile) {
   constexpr int64_t limit = 32;
   const int64_t split_floats = work.heads * work.queries * (round_up(work.width, 4) + 4);
-  const int64_t to_fill = tile.resident * gpu.compute_units / work.groups(tile);
+  const int64_t to_fill = tile.resident * gpu.units.count / work.groups(tile);
   return std::clamp<int64_t>(std::min(to_fill, gpu.scratch_floats() / split_floats), 1, limit);
 }
 
@@ -118,7 +118,7 @@ double cost_per_key(const Gpu& gpu, const AttentionWork& work, const AttentionTi
                     double rate) {
   const auto products = static_cast<double>(tile.queries * (work.depth + tile.columns));
   const double groups =
-      static_cast<double>(work.groups(tile)) / static_cast<double>(gpu.compute_units);
+      static_cast<double>(work.groups(tile)) / static_cast<double>(gpu.units.count);
   // Splits fill the device only in part, since their results must be merged.
   constexpr double least_load = 1;
   return products / rate * (groups + least_load);

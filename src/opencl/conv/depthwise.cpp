@@ -53,7 +53,7 @@ double cost_of(const Gpu& gpu, const Convolution& conv, Size2d block) {
   const int64_t loads = span(block.height) * span(block.width) + taps;
   const int64_t instructions = 100 + 5 * loads + (taps + 10) * block.height * block.width;
   const auto rounds =
-      static_cast<double>(ceil_div(items_for(conv, block), Gpu::lanes * gpu.compute_units));
+      static_cast<double>(ceil_div(items_for(conv, block), Gpu::lanes * gpu.units.count));
   // Beyond the loads that are under way at once, a work-item waits for one batch after another.
   constexpr int64_t loads_in_flight = 25;
   constexpr double waits_per_load = 0.25;
@@ -92,7 +92,7 @@ double cost_by_rows(const Gpu& gpu, const Convolution& conv) {
   const int64_t loads = (abi::row_pixels - 1) * window.stride + 2 * window.kernel;
   const int64_t instructions = 100 + 5 * loads + (abi::row_pixels + 2) * window.kernel;
   const auto rounds = static_cast<double>(
-      ceil_div(row_groups(conv) * row_group_size, Gpu::lanes * gpu.compute_units));
+      ceil_div(row_groups(conv) * row_group_size, Gpu::lanes * gpu.units.count));
   return Gpu::launch_cycles + std::hypot((rounds + 2) * static_cast<double>(instructions),
                                          depthwise_memory_cycles(gpu, conv));
 }

@@ -31,7 +31,7 @@ void offer_direct(const Gpu& gpu, const Convolution& conv, Algorithm layouts, Of
   const double per_output =
       static_cast<double>(conv.depth_of(part)) * scatter + static_cast<double>(2 * taps + 4);
   const double throughput = static_cast<double>(conv.output_elements()) * per_output /
-                            static_cast<double>(10 * gpu.compute_units);
+                            static_cast<double>(10 * gpu.units.count);
   const auto latency = static_cast<double>(350 * taps * ceil_div(conv.channels, 4));
   layouts.name = "direct";
   const double cost = Gpu::launch_cycles + std::hypot(throughput, latency);

@@ -33,7 +33,7 @@ std::optional<double> fused_winograd_cost(const Gpu& gpu, const Convolution& con
   constexpr double cycles_of_ends = 3900;
   const double group_cycles = (steps * cycles_per_step + cycles_of_ends) *
                               (item_sums > gpu.units.item_sums ? spill_slowdown : 1);
-  const auto per_unit = static_cast<double>(ceil_div(groups, gpu.compute_units));
+  const auto per_unit = static_cast<double>(ceil_div(groups, gpu.units.count));
   const int64_t floats = conv.output_elements() / conv.columns * (conv.channels + conv.columns);
   constexpr double waits_beyond_steps = 8;
   return Gpu::launch_cycles + std::hypot(per_unit * group_cycles,

@@ -154,7 +154,7 @@ double cost_of(const Gpu& gpu, const Convolution& conv, const Tiling& tiling) {
   const int64_t products = count_of(conv.batches) * std::ssize(conv.parts);
   const int64_t groups =
       products * splits * ceil_div(rows, tile.rows) * ceil_div(conv.columns, tile.columns);
-  const auto per_unit = static_cast<double>(ceil_div(groups, gpu.compute_units));
+  const auto per_unit = static_cast<double>(ceil_div(groups, gpu.units.count));
   const auto steps =
       static_cast<double>(ceil_div(std::min(split_depth(conv, tile, splits), depth), tile.depth));
 
@@ -238,7 +238,7 @@ std::vector<Tiling> tilings_for(const Gpu& gpu, const Convolution& conv, bool ma
     const int64_t groups = ceil_div(outputs, tile.rows * tile.columns);
     for (int64_t splits = 2; may_split && splits <= 64; splits *= 2) {
       if (splits * 2 * gemm_depth_step > deepest(conv) || splits * outputs > gpu.scratch_floats() ||
-          splits * groups > 16 * gpu.compute_units * gpu.units.reported_per_unit) {
+          splits * groups > 16 * gpu.units.count * gpu.units.reported_per_unit) {
         break;
       }
       add(tile, splits);

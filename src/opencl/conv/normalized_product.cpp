@@ -1,6 +1,6 @@
 #include "opencl/conv/normalized_product.h"
 
-#include <ranges>
+#include <algorithm>
 
 #include "opencl/conv/gemm.h"
 #include "ops/traits.h"
@@ -21,11 +21,11 @@ bool keeps_its_rows(const Request& norm, const TensorInfo& viewed) {
   const TensorInfo& input = norm.input(0);
   const int64_t depth = input.shape.back();
   const auto has_whole_rows = [&](const TensorInfo& info) {
-    const auto is_whole = [&](int axis) {
-      return info.shape[axis] == 1 || (info.strides[axis] > 0 && info.strides[axis] % depth == 0);
-    };
-    return info.shape.back() == depth && info.strides.back() == 1 &&
-           std::ranges::all_of(std::views::iota(0, info.rank() - 1), is_whole);
+    for (int axis = 0; axis < info.rank() - 1; ++axis) {
+      const int64_t stride = info.strides[axis];
+      if (info.shape[axis] != 1 && (stride <= 0 || stride % depth != 0)) return false;
+    }
+    return info.shape.back() == depth && info.strides.back() == 1;
   };
   return normalize_axis(std::get<LayerNorm>(norm.op).axis, input.rank()) == input.rank() - 1 &&
          same_layout(input, norm.output()) && has_whole_rows(input) && has_whole_rows(viewed);

@@ -67,7 +67,7 @@ double cost_of(const Gpu& gpu, const Regions& regions) {
   constexpr double cycles_of_ends = 1200;
   const double group_cycles = steps * step_cycles + cycles_of_ends +
                               static_cast<double>(ceil_div(quads, Gpu::lanes) * instructions);
-  const auto per_unit = static_cast<double>(ceil_div(regions.groups(), gpu.compute_units));
+  const auto per_unit = static_cast<double>(ceil_div(regions.groups(), gpu.units.count));
   constexpr double waits_beyond_steps = 8;
   return Gpu::launch_cycles +
          std::hypot(per_unit * group_cycles, (steps + waits_beyond_steps) * gpu.units.wait_cycles);

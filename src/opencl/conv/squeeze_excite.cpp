@@ -50,7 +50,7 @@ abi::SqueezeExciteParameters share_out(const Gpu& gpu, const Dims& shape, int64_
       std::min<int64_t>({power_of_2_from(shape[1] / 4), abi::most_block_quads, group_size});
   const int64_t block_count = ceil_div(shape[1] / 4, block_quads);
   const int64_t at_once = abi::per_item * group_size / block_quads;
-  const int64_t to_fill = std::max(4 * gpu.compute_units / (shape[0] * block_count),
+  const int64_t to_fill = std::max(4 * gpu.units.count / (shape[0] * block_count),
                                    ceil_div(pixels, most_squeezed_pixels / most_slices));
   const int64_t slice_pixels = round_up(ceil_div(pixels, std::min(to_fill, most_slices)), at_once);
   abi::SqueezeExciteParameters p{};

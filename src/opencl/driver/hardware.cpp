@@ -179,4 +179,11 @@ std::vector<Hardware> all_hardware() {
   return all;
 }
 
+size_t default_index(const std::vector<Hardware>& all) {
+  const auto rank = [](const Hardware& each) {
+    return std::pair(each.obstacle.empty(), each.is_gpu);
+  };
+  return std::ranges::max_element(all, {}, rank) - all.begin();
+}
+
 }  // namespace tilewise::opencl

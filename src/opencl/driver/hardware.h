@@ -52,4 +52,8 @@ struct Hardware {
 /// loader.
 std::vector<Hardware> all_hardware();
 
+/// Of the one that "opencl" stands for: the first GPU that can run the kernels, or else any such
+/// device.
+size_t default_index(const std::vector<Hardware>& all);
+
 }  // namespace tilewise::opencl

@@ -17,7 +17,7 @@ int64_t power_of_2_below(int64_t most) {
 int64_t slices_for(const Gpu& gpu, const abi::NarrowProductParameters& p, int64_t group_size) {
   constexpr int64_t items_per_unit = 1024;
   const int64_t items = ceil_div(p.matrix.columns, 4) * p.row_tiles.value;
-  return power_of_2_below(std::min({2 * items_per_unit * gpu.compute_units / items,
+  return power_of_2_below(std::min({2 * items_per_unit * gpu.units.count / items,
                                     int64_t{p.matrix.steps}, group_size / abi::panel_quads}));
 }
 
@@ -34,7 +34,7 @@ QuantizedInput add_dynamic_quantization(Launches& launches, const TensorInfo& in
                                 narrow(words)};
   // Up to here, it takes less time for each work-group to read all of the input than to launch.
   constexpr int64_t small = 8192;
-  const int64_t most_groups = 4 * launches.gpu().compute_units;
+  const int64_t most_groups = 4 * launches.gpu().units.count;
   Slot extremes = Slot::input(0);
   if (p.count > small) {
     const KernelSpec spec{"partial_ranges"};
@@ -118,7 +118,7 @@ double unpacking_cost(const Gpu& gpu, const Request& request, const NarrowWeight
   const double instructions = 4 + 2 * static_cast<double>(tile_rows);
   const double arithmetic = instructions *
                             static_cast<double>(row_tiles * weights.depth * weights.columns) /
-                            static_cast<double>(Gpu::lanes * gpu.compute_units);
+                            static_cast<double>(Gpu::lanes * gpu.units.count);
   const double memory = gpu.memory_cycles(static_cast<double>(packed_bytes(weights)) / 4);
   return Gpu::launch_cycles + std::hypot(arithmetic, memory);
 }

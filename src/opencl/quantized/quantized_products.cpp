@@ -167,8 +167,7 @@ double byte_gemm_cost(const Gpu& gpu, const Convolution& conv, const ByteTile& t
   constexpr double wait = 500;
   const double work =
       static_cast<double>(tile.rows * tile.columns * tile.depth) / tile.products_per_cycle;
-  const auto rounds =
-      static_cast<double>(ceil_div(byte_gemm_groups(conv, tile), gpu.compute_units));
+  const auto rounds = static_cast<double>(ceil_div(byte_gemm_groups(conv, tile), gpu.units.count));
   const auto steps = static_cast<double>(ceil_div(conv.depth_of(conv.parts[0]), tile.depth));
   if (!tile.uses_tensor_cores()) {
     return Gpu::launch_cycles + (steps + 1) * std::max(rounds * work, wait + work);

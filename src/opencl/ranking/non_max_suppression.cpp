@@ -95,7 +95,7 @@ Offers typed_offers(const Gpu& gpu, const NonMaxSuppression& /*op*/, const Reque
     const double for_each_row = for_each_pair * static_cast<double>(candidates * most_met) / 2;
     return for_each_row * static_cast<double>(rows) / static_cast<double>(units);
   };
-  const int64_t busy_units = std::min(rows, gpu.compute_units);
+  const int64_t busy_units = std::min(rows, gpu.units.count);
   const auto offer = [&](const char* name, double cost, bool in_rounds) {
     const auto build = [in_rounds](Launches& launches, const Request& placed, WeightCache&) {
       add_suppression(launches, placed, in_rounds);
@@ -105,7 +105,7 @@ Offers typed_offers(const Gpu& gpu, const NonMaxSuppression& /*op*/, const Reque
   Offers offers{offer("suppress", cycles(shape[2], busy_units), false)};
   if (candidates > round_length) {
     const double cost =
-        cycles(std::min(shape[2], round_length), busy_units) + cycles(shape[2], gpu.compute_units) +
+        cycles(std::min(shape[2], round_length), busy_units) + cycles(shape[2], gpu.units.count) +
         2 * Gpu::launch_cycles * static_cast<double>(ceil_div(candidates, round_length));
     offers.push_back(offer("suppress_in_rounds", cost, true));
   }

@@ -44,7 +44,7 @@ double cost_of(const Gpu& gpu, const Request& request, const Division& division)
   const double weights = static_cast<double>(request.input(1).shape[1] * layer.hidden) /
                          static_cast<double>(unit_groups);
   const double cycles_per_weight = 0.11 + 0.025 * static_cast<double>(division.rows);
-  const auto waves = static_cast<double>(ceil_div(groups, gpu.compute_units));
+  const auto waves = static_cast<double>(ceil_div(groups, gpu.units.count));
   const double gate_cycles = 1500 + 100 * static_cast<double>(division.rows);
   const double work = waves * (gate_cycles + weights * cycles_per_weight);
   // The host launches one time step while the device computes another.

@@ -46,7 +46,7 @@ void add_reduction(Launches& launches, const Reduction& reduction) {
   // A second pass pays once a work-item has more than `shortest` elements to wait for.
   constexpr int64_t shortest = 32;
   constexpr int64_t longest = 128;
-  const int64_t to_fill = ceil_div(8 * launches.gpu().compute_units * teams_in_group, runs);
+  const int64_t to_fill = ceil_div(8 * launches.gpu().units.count * teams_in_group, runs);
   const int64_t per_member = ceil_div(length, teams.size);
   const int64_t splits =
       std::max(ceil_div(per_member, longest), std::min(to_fill, per_member / shortest));

@@ -20,12 +20,17 @@ def test_devices_lists_those_of_opencl(cli):
 
 
 def test_the_check_holds_each_family_of_kernels_to_the_reference(cli):
-    result = cli.call(["devices", "--check", "--json"], status=0)
-    check = json.loads(result.stdout)["checks"][0]
-    assert check["passed"]
-    ran = {(each["family"], each["algorithm"]) for each in check["algorithms"]}
-    assert {("convolution", "gemm"), ("attention", "tiled"), ("sort", "sort")} <= ran
-    assert cli.json("devices")["checks"] == []
+    listed = cli.json("devices")
+    assert listed["checks"] == []
+    names = [device["name"] for device in listed["devices"][1:]]
+    # Each device compiles dozens of programs.
+    result = cli.call(["devices", "--check", "--json"], status=0, timeout=180 * len(names))
+    checks = json.loads(result.stdout)["checks"]
+    assert [check["device"] for check in checks] == names
+    for check in checks:
+        assert check["passed"]
+        ran = {(each["family"], each["algorithm"]) for each in check["algorithms"]}
+        assert {("convolution", "gemm"), ("attention", "tiled"), ("sort", "sort")} <= ran
 
 
 def test_the_check_fails_with_what_to_report_if_a_device_cannot_run(cli, monkeypatch):

@@ -142,6 +142,12 @@ def test_a_volume_may_have_no_channels(op):
     assert y.shape == (1, 0, 3, 4, 5)
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_window_of_one_pixel_agrees_with_onnxruntime(op, stride):
+    assert_agrees(*one_node(op, random(2, 3, 4, 5), kernel_shape=[1, 1], strides=[1, stride]))
+
+
 @pytest.mark.parametrize("channels", [2, 9])
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 def test_bytes_are_pooled(dtype, channels):

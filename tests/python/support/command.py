@@ -18,9 +18,13 @@ class Command:
             np.save(self.folder / name, contents)
         return name
 
-    def call(self, arguments, status, **options):
+    def call(self, arguments, status, timeout=60, **options):
         result = subprocess.run(
-            ["tilewise", *arguments], cwd=self.folder, capture_output=True, timeout=60, **options
+            ["tilewise", *arguments],
+            cwd=self.folder,
+            capture_output=True,
+            timeout=timeout,
+            **options,
         )
         assert result.returncode == status, result.stderr
         return result
