@@ -34,7 +34,7 @@ bool is_product(const Operator& op) { return is_kind_of<Conv2d>(op) || is_any<Ma
 
 /// Whether step `i` may follow those before it: a convolution of floats, or the plain product that
 /// ends a squeeze-and-excite block. On an accelerator, an Add may also follow a quantised
-/// convolution, and a pooling one of floats.
+/// convolution, and a pooling one of floats. That pooling ends the run.
 bool may_follow(std::span<const ScheduledStep> steps, size_t i) {
   if (is_any<Quantized<Conv2d>>(steps[0].op())) {
     const auto* sum = std::get_if<Quantized<Binary>>(&steps[i].op());
@@ -43,6 +43,7 @@ bool may_follow(std::span<const ScheduledStep> steps, size_t i) {
   }
   if (is_any<Pool2d>(steps[i].op()))
     return i == 1 && steps[0].offer->on_accelerator && is_any<Conv2d>(steps[0].op());
+  if (i > 1 && is_any<Pool2d>(steps[i - 1].op())) return false;
   if (i < most_steps) return is_any<Conv2d>(steps[i].op());
   return i == most_steps && std::holds_alternative<Reduce>(steps[0].op()) &&
          steps[i].op() == Operator(Binary{Binary::Function::multiply}) &&
@@ -56,7 +57,6 @@ std::vector<Request> leading_run(const Schedule& schedule, std::span<const Sched
   std::vector<Request> run;
   if (!has_fast_kernel(steps[0], backend)) return run;
   for (size_t i = 1; i < steps.size(); ++i) {
-    if (i > 1 && is_any<Pool2d>(steps[i - 1].op())) break;
     if (!may_follow(steps, i) || !has_fast_kernel(steps[i], backend)) break;
     const TensorId handed_on = steps[i - 1].output;
     const bool commutes = is_kind_of<Binary>(steps[i].op()) && steps[i].inputs[1] == handed_on;
@@ -69,22 +69,26 @@ std::vector<Request> leading_run(const Schedule& schedule, std::span<const Sched
 }
 
 /// The leading_run() of two convolutions, followed by that of a squeeze-and-excite block which
-/// alone reads their result. Otherwise none.
-std::vector<Request> with_gating(std::vector<Request> run, const Schedule& schedule,
+/// alone reads their result, on an accelerator. Otherwise none.
+std::vector<Request> with_gating(const std::vector<Request>& run, const Schedule& schedule,
                                  std::span<const ScheduledStep> steps,
                                  const std::vector<int>& readers, const Backend& backend) {
   constexpr size_t convolutions = 2;
   constexpr size_t all = convolutions + most_steps + 1;
-  if (run.size() != convolutions || steps.size() < all || !is_any<Conv2d>(run[0].op)) return {};
+  if (!backend.accelerator() || run.size() != convolutions || steps.size() < all ||
+      !is_any<Conv2d>(run[0].op)) {
+    return {};
+  }
   const TensorId image = steps[convolutions - 1].output;
   if (!is_any<Conv2d>(run[1].op) || readers[image] != 2 ||
       std::ranges::count(steps[convolutions].inputs, image) != 1 ||
       std::ranges::count(steps[all - 1].inputs, image) != 1) {
     return {};
   }
-  std::ranges::move(leading_run(schedule, steps.subspan(convolutions), readers, backend),
-                    std::back_inserter(run));
-  return run.size() == all ? run : std::vector<Request>{};
+  std::vector<Request> whole = leading_run(schedule, steps.subspan(convolutions), readers, backend);
+  if (convolutions + whole.size() != all) return {};
+  whole.insert(whole.begin(), run.begin(), run.end());
+  return whole;
 }
 
 /// An elementwise step on the host, whose output is worth keeping in the cache.
@@ -189,8 +193,7 @@ void join_steps(Schedule& schedule, const Backend& backend) {
       *kept = joined(taken, requests, schedule.keep(std::move(*offer)));
       return true;
     };
-    if (!backend.accelerator() ||
-        !try_joining(with_gating(run, schedule, rest, readers, backend))) {
+    if (!try_joining(with_gating(run, schedule, rest, readers, backend))) {
       while (run.size() > 1 && !try_joining(run)) run.pop_back();
     }
     if (taken.size() == 1 && &*kept != rest.data()) *kept = std::move(rest[0]);
