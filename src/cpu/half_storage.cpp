@@ -13,7 +13,8 @@
 namespace tilewise::cpu {
 namespace {
 
-constexpr int64_t middling_side = 28;
+/// A narrow tensor rules Winograd out, so the size is one that Winograd's tiles divide.
+constexpr int64_t middling_side = 60;
 /// A larger average needs more than a sum in float32.
 constexpr int64_t most_f16_pool_taps = 1 << 12;
 

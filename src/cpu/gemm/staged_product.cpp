@@ -80,8 +80,9 @@ double bfloat_vector_cycles(const Processor& processor, const GemmShape& shape,
   const double sums = static_cast<double>(shape.rows) * n.vectors;
   const double rate = processor.issue_rate / (processor.has_fast_bfloat_dot ? 1 : 3);
   const double pairs = static_cast<double>(shape.taps) * StagedCounts::parts(shape.depth, 2);
-  const double products = pairs * std::max(sums / rate, 6 * n.tiles) + 40 * n.tiles + 2 * sums;
-  return overlapped_cost(products, 2 * n.weights) + 2 * n.lines;
+  const double products =
+      pairs * std::max(sums / rate, 6 * n.tiles) + (20 * n.steps + 40) * n.tiles + 3 * sums;
+  return overlapped_cost(products, 2 * n.weights) + 6 * n.lines;
 }
 
 // Those for Arm are not fitted: they follow from the instructions, and the rates that Arm gives.
