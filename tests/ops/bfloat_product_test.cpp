@@ -71,6 +71,20 @@ TEST(BfloatProducts, AnyConvolutionAgreesWithTheReference) {
   EXPECT_EQ(seen.contains("bf16_mmla_shifted"), cpu_features().arm_bf16);
 }
 
+TEST(BfloatProducts, ColumnsOfAKernelWithFewOutputsAgreeWithTheReference) {
+  sweep(12, [](Random& r, int seed) {
+    const int64_t inputs = r.between(16, 40);
+    const Case test{.op = Conv2d{.pads = {1, 2, 0, 3}},
+                    .inputs = {r.floats({1, inputs, 4, r.between(6, 40)}),
+                               r.floats({3, inputs, r.between(2, 3), 3 + seed / 2}), r.floats({3})},
+                    .tolerance = 1e-5,
+                    .first_constant = 1,
+                    .precision = Precision::bf16};
+    EXPECT_THAT(check(r, test),
+                IsSupersetOf({"bf16_amx_gemm_by_column", "bf16_amx_shifted_by_column"}));
+  });
+}
+
 TEST(BfloatProducts, DeconvolutionsAgreeEvenInPhasesWithNoTaps) {
   sweep(24, [](Random& r, int seed) {
     const Deconv2d op{.stride = {r.between(1, 3), r.between(1, 3)}, .activation = r.activation()};

@@ -154,6 +154,35 @@ TEST(Conv2d, TapsThatLieInThePaddingAgreeWithTheReference) {
   });
 }
 
+TEST(Conv2d, ColumnsOfAKernelWithFewOutputsAgreeWithTheReference) {
+  Algorithms seen;
+  sweep(64, [&](Random& r, int seed) {
+    const Conv2d op{
+        {r.between(1, 2), 1}, random_pads(r), r.one_in(3) ? random_size(r, 3) : Size2d{}};
+    const int64_t width = seed % 16 == 0 ? r.between(250, 520) : r.between(1, 12);
+    const Layer layer{op,           {r.between(1, 4), 3 + seed / 11}, r.between(1, 40),
+                      1 + seed % 8, {r.between(1, 5), width},         r.between(1, 2)};
+    const Algorithms names = check_layer(r, layer);
+    EXPECT_THAT(names, Contains("gemm_by_column"));
+    seen.insert(names.begin(), names.end());
+  });
+  EXPECT_THAT(seen,
+              IsSupersetOf({"dot_by_column", "split_gemm_by_column", "split_shifted_by_column"}));
+}
+
+TEST(Conv2d, ColumnsOfAKernelGoAPatchAtATime) {
+  constexpr Size2d images[] = {{2, 2500}, {70, 40}, {20, 30}};
+  sweep(3, [&](Random& r, int seed) {
+    const Layer layer{{.pads = {1, 3, 0, 4}}, {2, 8}, 1, 8, images[seed], seed == 2 ? 4 : 1};
+    EXPECT_THAT(check_layer(r, layer), Contains("gemm_by_column"));
+  });
+  const TensorInfo x = channels_last({.shape = {2, 32, 2048, 2048}});
+  const Kernel last = Device::open({.threads = 2})
+                          .configure(Conv2d{}, {x, Random(0).floats({3, 32, 9, 9})},
+                                     {.algorithm = "gemm_by_column"});
+  EXPECT_LT(last.workspace_size(), 4 << 20);
+}
+
 TEST(Conv2d, DepthwiseAgreesWithTheReference) {
   sweep(150, [](Random& r, int seed) {
     const Conv2d op{random_size(r, 2), random_pads(r), r.one_in(5) ? random_size(r, 3) : Size2d{},
@@ -293,7 +322,35 @@ TEST(Deconv2d, AKernelAsLargeAsTheStrideAgreesWithTheReference) {
   });
 }
 
-TEST(Deconv2d, ALonePixelIsOneProduct) {
+/// These run as one batch of products.
+TEST(Deconv2d, PhasesOfOneShapeAgreeWithTheReference) {
+  Algorithms seen;
+  sweep(40, [&](Random& r, int seed) {
+    const Size2d stride{r.between(1, 3), r.between(2, 4)};
+    const Size2d taps = random_size(r, 2);
+    const int64_t top = r.between(0, stride.height * (taps.height - 1));
+    const int64_t left = r.between(0, stride.width * (taps.width - 1));
+    const Deconv2d op{.stride = stride,
+                      .pads = {top, left, stride.height * (taps.height - 1) - top,
+                               stride.width * (taps.width - 1) - left},
+                      .groups = r.pick({1, 1, 3}),
+                      .activation = r.activation()};
+    const int64_t inputs = op.groups * r.between(2, 40);
+    const int64_t group_outputs = 5 + 2 * seed;
+    Case test{.op = op,
+              .inputs = {r.floats({r.between(1, 2), inputs, r.between(2, 5), r.between(2, 7)}),
+                         r.floats({inputs, group_outputs, stride.height * taps.height,
+                                   stride.width * taps.width}),
+                         r.floats({op.groups * group_outputs})},
+              .tolerance = allowed_error,
+              .opencl_variants = 0};
+    add_random_fusion(r, test, 1);
+    seen.merge(check(r, test));
+  });
+  EXPECT_THAT(seen, IsSupersetOf({"phases_gemm", "phases_split"}));
+}
+
+TEST(Deconv2d, ALonePixelAgreesWithTheReference) {
   sweep(20, [](Random& r, int seed) {
     const Size2d stride{r.between(1, 3), r.between(1, 3)};
     const Deconv2d op{
@@ -308,7 +365,7 @@ TEST(Deconv2d, ALonePixelIsOneProduct) {
                     .tolerance = allowed_error,
                     .first_constant = 1,
                     .opencl_variants = 0};
-    EXPECT_THAT(check(r, test), testing::Contains("subpixel_gemm"));
+    EXPECT_THAT(check(r, test), Contains("phases_gemm"));
   });
 }
 

@@ -13,6 +13,7 @@ ConvAlgorithms all_that_apply(const Machine& machine, const ConvShape& shape) {
   if (has_halves(shape.types)) return algorithms;
   add_planar(machine, shape, algorithms);
   add_tap_by_tap(machine, shape, algorithms);
+  add_column_by_column(machine, shape, algorithms);
   if (machine.winograd) {
     add_winograd(machine, shape, algorithms);
     add_f16_winograd(machine, shape, algorithms);
@@ -56,17 +57,19 @@ TapMatrix ConvWeights::matrix(int64_t group) const {
           .has_merged_rows = has_merged_rows};
 }
 
+ConvData ConvStart::apply(const ConvData& whole, const GemmTypes& types) const {
+  return {advanced(whole.input, input, types.a), whole.bias,
+          advanced(whole.residual, residual, types.addend), advanced(whole.output, output, types.c),
+          whole.workspace};
+}
+
 ConvRoutine ConvSequence::routine() && {
   ConvRoutine whole;
   for (const auto& [part, start] : parts_) {
     whole.workspace_bytes = std::max(whole.workspace_bytes, part.workspace_bytes);
   }
   whole.run = [types = types_, parts = std::move(parts_)](const ConvData& data) {
-    for (const auto& [part, start] : parts) {
-      part.run({advanced(data.input, start.input, types.a), data.bias,
-                advanced(data.residual, start.residual, types.addend),
-                advanced(data.output, start.output, types.c), data.workspace});
-    }
+    for (const auto& [part, start] : parts) part.run(start.apply(data, types));
   };
   return whole;
 }
@@ -79,7 +82,9 @@ ConvAlgorithms conv_algorithms(const Machine& machine, const ConvShape& shape) {
   const double scale = algorithms[0].cost / models[0].cost;
   for (ConvAlgorithm& each : algorithms) {
     const auto model = std::ranges::find(models, each.name, &ConvAlgorithm::name);
-    if (model != models.end()) each.cost = scale * model->cost;
+    if (model == models.end()) continue;
+    each.cost = scale * model->cost;
+    each.fixed_cost *= scale;
   }
   return algorithms;
 }

@@ -95,23 +95,32 @@ struct ConvRoutine {
   int64_t workspace_bytes = 0;
 };
 
+/// Where a convolution that is part of a larger one begins in each tensor, in elements.
+struct ConvStart {
+  int64_t input = 0;
+  int64_t residual = 0;
+  int64_t output = 0;
+
+  ConvData apply(const ConvData& whole, const GemmTypes& types) const;
+};
+
+struct ConvPart {
+  Convolution conv;
+  ConvWeights weights;
+  ConvStart start{};
+};
+
 /// Convolutions that run one after another, each on its own part of the tensors.
 class ConvSequence {
  public:
-  struct Start {
-    int64_t input = 0;
-    int64_t residual = 0;
-    int64_t output = 0;
-  };
-
   explicit ConvSequence(const GemmTypes& types) : types_(types) {}
 
-  void add(ConvRoutine part, const Start& start) { parts_.emplace_back(std::move(part), start); }
+  void add(ConvRoutine part, ConvStart start) { parts_.emplace_back(std::move(part), start); }
   ConvRoutine routine() &&;
 
  private:
   GemmTypes types_;
-  std::vector<std::pair<ConvRoutine, Start>> parts_;
+  std::vector<std::pair<ConvRoutine, ConvStart>> parts_;
 };
 
 struct ConvAlgorithm {
@@ -122,7 +131,8 @@ struct ConvAlgorithm {
     winograd,
     staged,
     planar,
-    tap_by_tap
+    tap_by_tap,
+    column_by_column
   };
 
   Family family = Family::gemm;
@@ -130,6 +140,9 @@ struct ConvAlgorithm {
   double cost = 0;
   std::function<ConvRoutine(const Convolution&, const ConvWeights&, WeightCache&)> configure{};
   GemmFormat format = GemmFormat::f32;  ///< in which it stages its input, if it does
+  /// Set for an indirect GEMM, which can also run several convolutions by configure_batch().
+  const GemmKernel* batch_kernel = nullptr;
+  double fixed_cost = 0;  ///< the part of the cost that such a batch has only once
 
   /// Of the output and the residual.
   Layout output_layout() const {
@@ -149,6 +162,8 @@ void add_shifted(const Machine& machine, const ConvShape& shape, ConvAlgorithms&
 void add_depthwise(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 void add_planar(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 void add_tap_by_tap(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
+void add_column_by_column(const Machine& machine, const ConvShape& shape,
+                          ConvAlgorithms& algorithms);
 void add_winograd(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 void add_f16_winograd(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);
 void add_kernel_pieces(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/strides.h"
+#include "cpu/conv/patches.h"
 #include "cpu/gemm/packed_matrices.h"
 #include "cpu/movement/assembly.h"
 
@@ -54,23 +55,8 @@ std::span<const float> input_ahead(const Convolution& conv, const GemmBlock& blo
 ConvRoutine configure_indirect(const Machine& machine, const GemmKernel& kernel,
                                const Convolution& conv, const ConvWeights& weights,
                                WeightCache& cache) {
-  const GemmWeights packed(machine, weights, cache, kernel);
-  WorkspaceLayout workspace;
-  const BlockedGemm gemm(machine, gemm_shape(conv, kernel), conv.activation,
-                         conv.residual.has_value(), workspace);
-
-  const auto run = [=, zeros = std::vector<float>(conv.group_inputs)](const ConvData& data) {
-    gemm.run(data.workspace, [&](GemmBlock& block) {
-      block.b = packed.panels.get() + block.matrix * (packed.floats / conv.groups);
-      block.bias = data.bias != nullptr ? data.bias + block.matrix * conv.group_outputs : nullptr;
-      for_each_pixel_run(conv, block, [&](const PixelRun& pixels) {
-        locate_inputs(conv, data, zeros.data(), pixels, block);
-        locate_outputs(conv, data, pixels, block);
-      });
-      block.ahead = input_ahead(conv, block);
-    });
-  };
-  return {run, workspace.bytes()};
+  const ConvPart whole{conv, weights};
+  return configure_batch(machine, kernel, {&whole, 1}, cache);
 }
 
 // With few channels, a tap is too short to be worth a pointer. But in a padded, dense copy of the
@@ -124,43 +110,21 @@ ConvRoutine configure_strip(const Machine& machine, const GemmKernel& kernel,
   return {run, workspace.bytes()};
 }
 
-/// It goes some images or some rows at a time, so that the copy stays small.
-struct StripSize {
-  int64_t images;
-  int64_t rows;
-};
-
-StripSize strip_size(const ConvShape& conv) {
+/// Some images, or some whole rows.
+PatchSize strip_size(const ConvShape& conv) {
   constexpr int64_t strip_floats = 1 << 19;
   const int64_t input_rows = strip_floats / conv.group_inputs / padded_size(conv.x);
   return {std::max<int64_t>(input_rows / padded_size(conv.y), 1),
-          even_part(conv.y.output, std::max<int64_t>(input_rows / conv.y.stride, 8))};
-}
-
-/// Each takes time and memory to set up.
-bool has_few_strips(const ConvShape& conv) {
-  const auto [images, rows] = strip_size(conv);
-  return ceil_div(conv.batch, images) * ceil_div(conv.y.output, rows) <= 1 << 13;
+          even_part(conv.y.output, std::max<int64_t>(input_rows / conv.y.stride, 8)),
+          conv.x.output};
 }
 
 ConvRoutine configure_padded(const Machine& machine, const GemmKernel& kernel,
                              const Convolution& conv, const ConvWeights& weights,
                              WeightCache& cache) {
-  const auto [images, rows] = strip_size(conv);
-  ConvSequence strips(conv.types);
-  for (int64_t image = 0; image < conv.batch; image += images) {
-    for (int64_t row = 0; row < conv.y.output; row += rows) {
-      Convolution strip = conv;
-      strip.batch = std::min(images, conv.batch - image);
-      strip.y.output = std::min(rows, conv.y.output - row);
-      strip.y.pad_before = -conv.y.position(row);
-      strips.add(configure_strip(machine, kernel, strip, weights, cache),
-                 {.input = conv.input.offset(image, 0, 0),
-                  .residual = conv.residual.value_or(ImageStrides{}).offset(image, row, 0),
-                  .output = conv.output.offset(image, row, 0)});
-    }
-  }
-  return std::move(strips).routine();
+  return configure_patches(conv, strip_size(conv), [&](const Convolution& strip) {
+    return configure_strip(machine, kernel, strip, weights, cache);
+  });
 }
 
 }  // namespace
@@ -173,6 +137,41 @@ GemmWeights::GemmWeights(const Machine& machine, const ConvWeights& weights, Wei
   panels =
       cache.get(weights.tensor, weights.scale, packing_name(kernel, matrix(0)), floats,
                 [&](float* target) { pack_matrices(machine, kernel, groups, matrix, target); });
+}
+
+ConvRoutine configure_batch(const Machine& machine, const GemmKernel& kernel,
+                            std::span<const ConvPart> parts, WeightCache& cache) {
+  struct PackedPart {
+    Convolution conv;
+    GemmWeights weights;
+    ConvStart start;
+  };
+  std::vector<PackedPart> packed;
+  for (const auto& [conv, weights, start] : parts)
+    packed.push_back({conv, {machine, weights, cache, kernel}, start});
+  const Convolution& first = parts[0].conv;
+  GemmShape shape = gemm_shape(first, kernel);
+  shape.matrices *= std::ssize(parts);
+  WorkspaceLayout workspace;
+  const BlockedGemm gemm(machine, shape, first.activation, first.residual.has_value(), workspace);
+
+  auto run = [gemm, groups = first.groups, packed = std::move(packed),
+              zeros = std::vector<float>(first.group_inputs)](const ConvData& whole) {
+    gemm.run(whole.workspace, [&](GemmBlock& block) {
+      const PackedPart& part = packed[block.matrix / groups];
+      const Convolution& conv = part.conv;
+      const ConvData data = part.start.apply(whole, conv.types);
+      block.matrix %= groups;
+      block.b = part.weights.panels.get() + block.matrix * (part.weights.floats / groups);
+      block.bias = data.bias != nullptr ? data.bias + block.matrix * conv.group_outputs : nullptr;
+      for_each_pixel_run(conv, block, [&](const PixelRun& pixels) {
+        locate_inputs(conv, data, zeros.data(), pixels, block);
+        locate_outputs(conv, data, pixels, block);
+      });
+      block.ahead = input_ahead(conv, block);
+    });
+  };
+  return {std::move(run), workspace.bytes()};
 }
 
 SparseConvolution::SparseConvolution(const Machine& machine, const Convolution& conv,
@@ -257,8 +256,8 @@ void add_gemm(const Machine& machine, const ConvShape& shape, ConvAlgorithms& al
     algorithms.push_back(
         {is_staged(kernel) ? Family::staged : Family::gemm, std::move(name),
          cost_of(machine, shape, kernel),
-         std::bind_front(configure_indirect, std::cref(machine), std::cref(kernel)),
-         kernel.format});
+         std::bind_front(configure_indirect, std::cref(machine), std::cref(kernel)), kernel.format,
+         &kernel, fixed_cost(machine, kernel)});
   };
   const GemmKernels kernels = conv_gemm_kernels(machine, shape);
   for (const GemmKernel* kernel : kernels) add_indirect(algorithm_name(*kernel, "gemm"), *kernel);
@@ -266,7 +265,7 @@ void add_gemm(const Machine& machine, const ConvShape& shape, ConvAlgorithms& al
     add_indirect("dot", *gemm_kernels(machine.kernels, {GemmFormat::f32_dot})[0]);
 
   if (shape.groups > 1 || shape.x.dilation > 1 || shape.x.kernel < 2 || shape.y.kernel < 1) return;
-  if (!has_few_strips(shape)) return;
+  if (strip_size(shape).count_in(shape) > most_patches) return;
   const ConvShape merged = with_merged_taps(shape);
   const double copied = static_cast<double>(shape.batch * shape.group_inputs) *
                         static_cast<double>(merged.y.input) * static_cast<double>(merged.x.input);

@@ -15,6 +15,11 @@ struct GemmWeights {
   WeightCache::Packed panels;
 };
 
+/// Convolutions that differ only in their weights, pads and starts, as one batch of indirect GEMMs.
+/// The threads share out the tasks of all, and wait for one another only once.
+ConvRoutine configure_batch(const Machine& machine, const GemmKernel& kernel,
+                            std::span<const ConvPart> parts, WeightCache& cache);
+
 /// The indirect GEMM, for output pixels that are chosen as it runs.
 class SparseConvolution {
  public:

@@ -207,8 +207,11 @@ double planar_cost(const Machine& machine, const ConvShape& conv) {
   };
   const auto outputs = static_cast<double>(conv.group_outputs);
   // Each load of pixels straddles two cache lines, and serves the multiply-adds of a few outputs.
+  // Many planes overflow the first cache, which slows wide loads most.
+  const double load =
+      conv.group_inputs > 8 ? 1 + static_cast<double>(machine.kernels.lanes) / 32 : 1;
   const double per_tap =
-      static_cast<double>(ceil_div(conv.group_outputs, most_correlated_outputs)) +
+      load * static_cast<double>(ceil_div(conv.group_outputs, most_correlated_outputs)) +
       0.75 * outputs / machine.processor.issue_rate;
   const double sums =
       vectors(round_up(tiling.height * tiling.pitch, 4 * machine.kernels.lanes)) *

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "core/copy_elements.h"
 #include "core/strides.h"
 #include "cpu/conv/conv_offer.h"
+#include "cpu/conv/merged_weights.h"
 
 namespace tilewise::cpu {
 namespace {
@@ -27,21 +27,9 @@ struct SubpixelAxis {
   Window window;
 };
 
-bool has_one_pixel(const Window2d& deconv) { return deconv.y.input == 1 && deconv.x.input == 1; }
-
-/// A lone pixel, such as a generator's seed, takes no stride. So each tap may be a phase.
-Window2d phased_window(const Deconv2d& op, const Request& request) {
-  Window2d window = window_of(op, request.input(0).shape, request.input(1).shape);
-  if (has_one_pixel(window)) {
-    window.y.stride = window.y.kernel;
-    window.x.stride = window.x.kernel;
-  }
-  return window;
-}
-
 struct Subpixels {
   Subpixels(const Deconv2d& op, const Request& request)
-      : deconv(phased_window(op, request)),
+      : deconv(window_of(op, request.input(0).shape, request.input(1).shape)),
         y(deconv.y),
         x(deconv.x),
         channels(request.output().shape[1]),
@@ -60,26 +48,19 @@ struct Subpixels {
   ConvShape shape;  ///< its output channels lie as [row phase][column phase][channel]
 };
 
-/// As [1, outputs, inputs, kh, kw].
-Tensor merged_weights(const Subpixels& plan, const Tensor& weights, WeightCache& cache) {
+/// As [row phase, column phase, outputs, inputs, kh, kw].
+Tensor weights_by_phase(const Subpixels& plan, const Tensor& weights) {
   const Dims& strides = weights.strides();
   const int64_t rows = plan.y.window.kernel;
   const int64_t columns = plan.x.window.kernel;
   const int64_t row_step = plan.deconv.y.stride * strides[2];
   const int64_t column_step = plan.deconv.x.stride * strides[3];
-  const Tensor flipped = view_of(
+  return view_of(
       weights,
       {{.shape = {plan.deconv.y.stride, plan.deconv.x.stride, plan.channels,
                   plan.shape.group_inputs, rows, columns},
         .strides = {strides[2], strides[3], strides[1], strides[0], -row_step, -column_step}},
        (rows - 1) * row_step + (columns - 1) * column_step});
-  const WeightCache::Packed merged =
-      cache.get(flipped, {}, "subpixel", flipped.info().elements(), [&](float* target) {
-        copy_elements(flipped.info(), flipped.raw_data(), dense(flipped.info()), target);
-      });
-  return Tensor::borrow(
-      {.shape = {1, plan.shape.group_outputs, plan.shape.group_inputs, rows, columns}},
-      merged.get(), merged);
 }
 
 ConvRoutine configure_subpixels(const Machine& machine, const ConvAlgorithm& algorithm,
@@ -90,14 +71,12 @@ ConvRoutine configure_subpixels(const Machine& machine, const ConvAlgorithm& alg
   const int64_t merged_channels = plan.shape.group_outputs;
   const ImageStrides dense = plan.shape.dense_output();
   const ImageStrides output(request.output().strides);
-  std::vector<float> scale;
-  for (int64_t c = 0; !request.fusion.channel_scale.empty() && c < merged_channels; ++c)
-    scale.push_back(request.fusion.channel_scale[c % channels]);
-  const Tensor merged = merged_weights(plan, weights, cache);
+  const MergedWeights merged(weights_by_phase(plan, weights), request.fusion.channel_scale,
+                             plan.shape, cache);
   const ConvRoutine convolve =
       algorithm.configure({plan.shape, ImageStrides(request.input(0).strides), dense, std::nullopt,
                            activation_of(op.activation)},
-                          {merged, scale}, cache);
+                          merged.weights(), cache);
   WorkspaceLayout workspace;
   workspace.add<std::byte>(convolve.workspace_bytes);
   const Scratch<float> biases = workspace.add<float>(merged_channels);
@@ -105,8 +84,7 @@ ConvRoutine configure_subpixels(const Machine& machine, const ConvAlgorithm& alg
   const int64_t run = plan.deconv.x.stride * channels;
   const Scratch<float> lines = workspace.add<float>(plan.x.window.output * run, machine.threads());
 
-  // It holds on to the merged weights, since the cache knows their packed form by their address.
-  const auto run_all = [=, &machine, held = merged](const ConvData& data) {
+  const auto run_all = [=, &machine](const ConvData& data) {
     float* bias = data.bias != nullptr ? biases.in(data.workspace) : nullptr;
     for (int64_t c = 0; bias != nullptr && c < merged_channels; ++c)
       bias[c] = data.bias[c % channels];
@@ -127,20 +105,19 @@ ConvRoutine configure_subpixels(const Machine& machine, const ConvAlgorithm& alg
       machine.kernels.copy_matrix({4, width, channels, line, channels, 1, target, output.pixel, 1});
     });
   };
-  return {run_all, workspace.bytes()};
+  return merged.kept_by({run_all, workspace.bytes()});
 }
 
 }  // namespace
 
 Offers subpixel_deconv_offers(const Machine& machine, const Deconv2d& op, const Request& request) {
-  const Window2d window = phased_window(op, request);
-  const auto [y, x] = window;
+  const auto [y, x] = window_of(op, request.input(0).shape, request.input(1).shape);
   if (op.groups > 1 || op.dilation != Size2d{} || request.fusion.residual ||
       y.stride * x.stride == 1 || y.kernel % y.stride != 0 || x.kernel % x.stride != 0) {
     return {};
   }
   // Otherwise the phases are wide enough for products of their own.
-  if (request.output().shape[1] >= machine.kernels.lanes && !has_one_pixel(window)) return {};
+  if (request.output().shape[1] >= machine.kernels.lanes) return {};
   const Subpixels plan(op, request);
   ConvAlgorithms algorithms;
   add_gemm(machine, plan.shape, algorithms);

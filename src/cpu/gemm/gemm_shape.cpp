@@ -11,9 +11,12 @@ namespace {
 /// Each vector of a is loaded for only a few products, and each sum ends by adding up its lanes.
 double dot_products_cost(const Machine& machine, const GemmShape& shape) {
   const int64_t vectors = shape.taps * ceil_div(shape.depth, machine.kernels.lanes);
-  const double per_row =
-      static_cast<double>(vectors * (shape.columns + 1)) / machine.processor.issue_rate +
-      static_cast<double>(shape.taps + 6 * shape.columns);
+  // Loads keep up with the multiply-adds, unless each is a whole cache line.
+  const double load = 4 * machine.kernels.lanes < cache_line ? 0.5 : 1.5;
+  const double per_row = static_cast<double>(vectors) *
+                             (static_cast<double>(shape.columns) + load) /
+                             machine.processor.issue_rate +
+                         static_cast<double>(shape.taps + 6 * shape.columns);
   return static_cast<double>(shape.matrices * shape.rows) * per_row;
 }
 
@@ -65,7 +68,13 @@ double gemm_compute_cost(const Machine& machine, const GemmShape& shape) {
       static_cast<double>(shape.rows) * static_cast<double>(ceil_div(shape.columns, kernels.lanes));
   // A tile with few sums waits for the latency of each. Starting a tile, starting a tap and storing
   // a sum each cost a little more.
-  const double per_step = std::max(sums / machine.processor.issue_rate, 4 * tiles * panels);
+  const auto panel_step = [&](int64_t columns) {
+    const auto vectors = static_cast<double>(shape.rows * ceil_div(columns, kernels.lanes));
+    return columns > 0 ? std::max(vectors / machine.processor.issue_rate, 4 * tiles) : 0;
+  };
+  const int64_t whole_panels = shape.columns / kernels.panel_width;
+  const double per_step = static_cast<double>(whole_panels) * panel_step(kernels.panel_width) +
+                          panel_step(shape.columns % kernels.panel_width);
   const auto taps = static_cast<double>(shape.taps);
   const double overhead = tiles * panels * (15 + 4 * taps) + 2 * sums;
   return static_cast<double>(shape.matrices) *

@@ -119,6 +119,11 @@ double half_cycles(const Processor& processor, const GemmShape& shape, const Sta
 
 }  // namespace
 
+double fixed_cost(const Machine& machine, const GemmKernel& kernel) {
+  // What a product must save before it is worth splitting. On many threads, small ones lose.
+  return kernel.format == GemmFormat::split && machine.staged_stand_in == nullptr ? 250'000 : 0;
+}
+
 double staged_cost(const Machine& machine, const GemmShape& shape) {
   const StagedCounts counts(shape);
   const auto matrices = static_cast<double>(shape.matrices);
@@ -130,9 +135,7 @@ double staged_cost(const Machine& machine, const GemmShape& shape) {
                                         : half_cycles(machine.processor, shape, counts));
   }
   if (shape.taps * shape.depth < chunk_side) return HUGE_VAL;
-  // What a product must save before it is worth splitting. On many threads, small ones lose.
-  const double least_gain = machine.staged_stand_in != nullptr ? 0 : 250'000;
-  return matrices * split_cycles(shape, counts) + least_gain;
+  return matrices * split_cycles(shape, counts) + fixed_cost(machine, *shape.kernel);
 }
 
 int64_t StagedProduct::input_bytes(const GemmShape& shape) {

@@ -9,6 +9,8 @@ namespace tilewise::cpu {
 /// The cycles on one core, with b coming from memory. It is infinite for a shallow product, such as
 /// one of coordinates, which needs all the bits of its operands.
 double staged_cost(const Machine& machine, const GemmShape& shape);
+/// The part of a product's cost that is the same for any number of matrices.
+double fixed_cost(const Machine& machine, const GemmKernel& kernel);
 
 /// StagedInputs::plane_words for that many inputs. An odd number of lines spreads the planes over
 /// the sets of the cache.
