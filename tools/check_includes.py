@@ -1,4 +1,5 @@
-"""Checks that includes point one way, and that only src/os/ has those of the system."""
+"""Checks that includes point one way, that only src/os/ has those of the system, and that
+prefetches go through core/prefetch.h."""
 
 import re
 import sys
@@ -6,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent.parent / "src"
+SOURCE_FILES = sorted([*SOURCE.rglob("*.h"), *SOURCE.rglob("*.c*")])
 
 FOUNDATION = {"core", "os", "ops", "backend", "winograd"}
 MAY_INCLUDE = {
@@ -31,7 +33,7 @@ PORTABLE_HEADER = re.compile(
 
 
 def faults() -> Iterator[str]:
-    for file in sorted([*SOURCE.rglob("*.h"), *SOURCE.rglob("*.c*")]):
+    for file in SOURCE_FILES:
         own = file.relative_to(SOURCE).parts[0]
         # That header depends on nothing, so even core may have it.
         text = file.read_text(encoding="utf-8").replace('"os/system.h"', "")
@@ -52,5 +54,12 @@ def system_headers() -> Iterator[str]:
                     yield f"{file.relative_to(SOURCE.parent)}: only src/os/ may include {header}"
 
 
+def bare_prefetches() -> Iterator[str]:
+    bare = re.compile(r"__builtin_prefetch|_mm_prefetch|hwy::Prefetch")
+    for file in SOURCE_FILES:
+        if file != SOURCE / "core" / "prefetch.h" and bare.search(file.read_text(encoding="utf-8")):
+            yield f"{file.relative_to(SOURCE.parent)}: use prefetch_line, which GCC does not drop"
+
+
 if __name__ == "__main__":
-    sys.exit("\n".join([*faults(), *system_headers()]) or 0)
+    sys.exit("\n".join([*faults(), *system_headers(), *bare_prefetches()]) or 0)

@@ -118,39 +118,9 @@ class TiledAttention {
       const KeyBlock block =
           heads_.key_block(task.head, range, copies_.in(task.workspace, task.worker), closes_gaps);
       if (staged_) staged_->stage(block, task.workspace, task.worker);
-      for_each_panel(task, [&](const Panel& panel) {
-        prefetch_share(task, panel, {range.end, std::min(range.end + block_keys_, all.end)});
-        add_keys(task, panel, range, block);
-      });
+      for_each_panel(task, [&](const Panel& panel) { add_keys(task, panel, range, block); });
     }
     for_each_panel(task, [&](const Panel& panel) { finish(task, panel); });
-  }
-
-  /// Each panel has its share of the next keys and values on their way or, if there are none, its
-  /// outputs. Rows that lie apart are beyond the hardware's own prefetching.
-  void prefetch_share(const Task& task, const Panel& panel, KeyRange next) const {
-    const auto fetch = [](const void* first, int64_t count, int64_t stride, int64_t length,
-                          int64_t element_bytes) {
-      for (int64_t row = 0; row < count; ++row) {
-        const auto* start = static_cast<const std::byte*>(first) + row * stride * element_bytes;
-        for (int64_t i = 0; i < length * element_bytes; i += cache_line)
-          __builtin_prefetch(start + i, 0, 2);
-      }
-    };
-    const Head& head = task.head;
-    const KeyRange queries{panel.first_query, panel.first_query + panel.count};
-    if (next.begin == next.end)
-      return fetch(head.output + queries.begin * heads_.output_stride, panel.count,
-                   heads_.output_stride, heads_.shape.width, 4);
-    const auto key_for = [&](int64_t query) {
-      return next.begin + (next.end - next.begin) * (query - task.first_query) /
-                              (task.end_query - task.first_query);
-    };
-    const int64_t first = key_for(queries.begin);
-    const int64_t count = key_for(queries.end) - first;
-    fetch(heads_.key_at(head, first), count, heads_.k_stride, heads_.shape.depth, heads_.key_bytes);
-    fetch(heads_.value_at(head, first), count, heads_.v_stride, heads_.shape.width,
-          heads_.key_bytes);
   }
 
   void start(const Task& task, const Panel& panel) const {

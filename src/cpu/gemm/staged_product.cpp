@@ -35,6 +35,11 @@ int64_t pass_depth_of(const GemmShape& shape) {
   return chunk_side * even_part(ceil_div(shape.depth, chunk_side), most_chunks);
 }
 
+bool outputs_exceed_caches(const Machine& machine, const GemmShape& shape) {
+  const int64_t bytes = shape.matrices * shape.rows * shape.columns * size_of(shape.types.c);
+  return bytes > machine.threads() * machine.processor.l2;
+}
+
 /// How many of each thing one matrix has.
 struct StagedCounts {
   explicit StagedCounts(const GemmShape& shape)
@@ -159,7 +164,8 @@ void StagedProduct::multiply(Gemm gemm, const Task& task) const {
   StagedInputs inputs{.count = shape_.inputs_of(gemm.rows),
                       .upcoming = task.upcoming,
                       .shifts = shape_.shifts.value_or(TapShifts{.row_step = gemm.rows}),
-                      .plane_words = plane_words_};
+                      .plane_words = plane_words_,
+                      .prefetches_outputs = outputs_exceed_caches(*machine_, shape_)};
   const Activation activation = std::exchange(gemm.activation, {});
   const float* const following = gemm.next_b;
   gemm.types = shape_.types;

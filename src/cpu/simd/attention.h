@@ -2,6 +2,7 @@
 // of powers and its weighted sum of values. Keys and values are read where they lie.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/gemm.h"
 #include "ops/attention.h"
 
@@ -189,7 +190,7 @@ struct Prefetcher {
   int64_t step;
 
   void advance() {
-    __builtin_prefetch(next);
+    prefetch_line(next);
     next += step;
   }
 };

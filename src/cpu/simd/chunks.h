@@ -2,6 +2,7 @@
 // of a sum.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/gemm_kernel.h"
 #include "cpu/simd/vector.h"
 
@@ -33,7 +34,7 @@ class Prefetcher {
 
   void advance() {
     for (int64_t i = 0; i < lines_ && runs_ != end_; ++i) {
-      __builtin_prefetch(*runs_ + offset_, 0, 2);
+      prefetch_line<Cache::second>(*runs_ + offset_);
       offset_ += line_floats;
       if (offset_ < length_) continue;
       offset_ = 0;

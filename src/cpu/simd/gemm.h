@@ -3,6 +3,7 @@
 // memory arrive during arithmetic.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/epilogue.h"
 
 #if HWY_ARCH_ARM
@@ -153,7 +154,7 @@ HWY_INLINE void prefetch_tile(const float* const* rows, int64_t offset) {
   optimization_barrier(rows);
   TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
     TILEWISE_UNROLL for (int i = 0; i < Vectors * lanes; i += line_floats) {
-      __builtin_prefetch(rows[r] + offset + i);
+      prefetch_line(rows[r] + offset + i);
     }
   }
 }
@@ -188,7 +189,7 @@ TILEWISE_KERNEL void multiply_tiles(const Gemm& gemm, Panel& panel, int64_t row,
       int64_t k = gemm.a_offset;
       const auto prefetch_for_turn = [&] {
         TILEWISE_UNROLL for (int i = 0; i < prefetches_per_turn; ++i) {
-          __builtin_prefetch(prefetch, 0, 2);
+          prefetch_line<Cache::second>(prefetch);
           prefetch += prefetch_step;
         }
       };
@@ -295,7 +296,7 @@ TILEWISE_KERNEL void stream_lone_row(const Gemm& gemm, int64_t column) {
     const float* const a[] = {gemm.a[tap] + gemm.a_offset};
     for (int64_t k = 0; k < gemm.depth; ++k, b += panel_width) {
       TILEWISE_UNROLL for (int i = 0; i < panel_width; i += line_floats) {
-        __builtin_prefetch(b + distance + i);
+        prefetch_line(b + distance + i);
       }
       tile.add_row(a, k, b);
     }

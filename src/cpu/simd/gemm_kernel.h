@@ -54,6 +54,7 @@ struct StagedInputs {
   uint32_t* planes = nullptr;
   int64_t plane_words = 0;
   int64_t f16_terms = most_f16_terms;  ///< a product may ask for fewer, down to chunk_side
+  bool prefetches_outputs = false;     ///< and addends, which only slows those that are cached
 };
 
 struct IntegerGemm;

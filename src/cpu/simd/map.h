@@ -1,6 +1,7 @@
 // Elementwise functions of up to four operands.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/activation.h"
 
 namespace tilewise::cpu {
@@ -85,7 +86,7 @@ TILEWISE_KERNEL void interleave_runs(const Interleave& arguments) {
   int64_t i = 0;
   for (; i + lanes <= job.count; i += lanes) {
     TILEWISE_UNROLL for (int j = 0; j < Ways * lanes; j += line_floats) {
-      __builtin_prefetch(job.next_output + i * Ways + j, 0, 2);
+      prefetch_line<Cache::second>(job.next_output + i * Ways + j);
     }
     put(i, job.output + i * Ways);
   }

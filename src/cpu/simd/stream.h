@@ -1,6 +1,7 @@
 // Writing a large output in order, past the caches.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/copy.h"
 
 namespace tilewise::cpu {
@@ -43,11 +44,11 @@ TILEWISE_KERNEL void stream_rows(LineWriter& stream, const StreamRows& arguments
       std::byte* const first = target;
       for (target += line_bytes; taken + line_bytes <= bytes;
            taken += line_bytes, target += line_bytes) {
-        __builtin_prefetch(source + taken + prefetch_distance + line_bytes - 1);
+        prefetch_line(source + taken + prefetch_distance + line_bytes - 1);
         send_line(target, source + taken);
       }
       // This line goes last, because a load that spans several recent stores has to wait for them.
-      __builtin_prefetch(source + prefetch_distance);
+      prefetch_line(source + prefetch_distance);
       if (HWY_LIKELY(stream.foreign == 0)) {
         send_line(first, line);
       } else {
@@ -55,8 +56,8 @@ TILEWISE_KERNEL void stream_rows(LineWriter& stream, const StreamRows& arguments
         stream.foreign = 0;
       }
       // A store that goes past the caches would wait for the translation of a new page.
-      __builtin_prefetch(target + 2 * page_bytes - reinterpret_cast<uintptr_t>(target) % page_bytes,
-                         0, 0);
+      prefetch_line<Cache::none>(target + 2 * page_bytes -
+                                 reinterpret_cast<uintptr_t>(target) % page_bytes);
       held = bytes - taken;
       is_long ? copy_short(line + held - line_bytes, source + bytes - line_bytes, line_bytes)
               : copy_short(line, source + taken, held);

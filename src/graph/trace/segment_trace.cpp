@@ -65,7 +65,7 @@ void SegmentTrace::prefetch_after(size_t retraced) const {
   if (retraced + 2 < last_retraced_.size()) {
     for_each_tensor(nodes_[last_retraced_[retraced + 2]], [](const ProgramTensor& tensor) {
       if (tensor.constant && tensor.info.type == DType::i64)
-        __builtin_prefetch(tensor.constant->raw_data());
+        prefetch_line(tensor.constant->raw_data());
     });
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/prefetch.h"
 #include "ops/movement.h"
 
 namespace tilewise {
@@ -40,7 +41,7 @@ void Schedule::prefetch_after(size_t step) const {
   if (step + 12 < steps.size()) prefetch(steps[step + 12]);
   if (step + 6 >= steps.size()) return;
   const ScheduledStep& ahead = steps[step + 6];
-  __builtin_prefetch(ahead.routine.get());
+  prefetch_line(ahead.routine.get());
   prefetch(tensors_[ahead.output]);
   for (const TensorId input : ahead.inputs) prefetch(tensors_[input]);
 }

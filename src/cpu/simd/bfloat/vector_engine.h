@@ -1,6 +1,7 @@
 // Tiles of a bfloat16 product, summed in vector registers by the dot products of AVX512-BF16.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/bfloat/gemm.h"
 
 namespace tilewise::cpu {
@@ -56,7 +57,7 @@ class VectorEngine {
         TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
           weights[v] = hn::Load(naturals, b + v * tile_words + pair * line_words);
           if constexpr (streams)
-            __builtin_prefetch(b + (2 * pair + v) * line_words + streaming_distance);
+            prefetch_line(b + (2 * pair + v) * line_words + streaming_distance);
         }
         TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
           const Bits factor = hn::Set(naturals, a[r * line_words + pair]);

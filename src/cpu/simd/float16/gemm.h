@@ -3,6 +3,7 @@
 // in float32.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/float16/vector.h"
 #include "cpu/simd/half/chunk_cursor.h"
 #include "cpu/simd/half/store.h"
@@ -160,7 +161,7 @@ struct HalfTile {
 
   template <bool Starts>
   void add_vector(const Half*& a, const Half*& b, PanelPrefetch& prefetch) {
-    __builtin_prefetch(prefetch.address, 0, 2);
+    prefetch_line<Cache::second>(prefetch.address);
     prefetch.address += prefetch.step;
     Halves factors[Rows];
     // The first row is last, so that its load can move a on.

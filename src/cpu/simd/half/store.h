@@ -2,6 +2,7 @@
 // float32, so an output of 16-bit floats is rounded once.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/activation.h"
 #include "cpu/simd/half/line.h"
 
@@ -74,12 +75,13 @@ HWY_INLINE StoreRows store_rows_for(const GemmTypes& types) {
 
 /// Has the outputs and the addends of a tile on their way.
 HWY_INLINE void prefetch_outputs(const Gemm& gemm, const OutputTile& tile) {
+  if (!gemm.staged->prefetches_outputs) return;
   const auto prefetch = [&](const float* const* rows, DType type) {
     const int64_t offset = (gemm.c_offset + tile.column) * (type == DType::f32 ? 4 : 2);
     for (int64_t row = tile.row; row < tile.row + tile.rows; ++row) {
       const char* start = reinterpret_cast<const char*>(rows[row]) + offset;
-      __builtin_prefetch(start);
-      if (type == DType::f32) __builtin_prefetch(start + 4 * line_floats);
+      prefetch_line(start);
+      if (type == DType::f32) prefetch_line(start + 4 * line_floats);
     }
   };
   prefetch(gemm.c, gemm.types.c);

@@ -2,6 +2,7 @@
 // sums, 4 and 5 hold a, and 6 and 7 hold b.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/amx.h"
 #include "cpu/simd/integer/words.h"
 
@@ -39,7 +40,7 @@ HWY_INLINE void sum_registers(TileUnit& unit, const IntegerGemm& gemm, const int
     if constexpr (Tall && Wide) unit.multiply_bytes<3, 5, 7>();
     if (prefetch_step == 0) continue;
     TILEWISE_UNROLL for (int i = 0; i < prefetches; ++i) {
-      __builtin_prefetch(prefetch + i * prefetch_step / (2 * prefetches), 0, 2);
+      prefetch_line<Cache::second>(prefetch + i * prefetch_step / (2 * prefetches));
     }
     prefetch += prefetch_step / 2;
   }

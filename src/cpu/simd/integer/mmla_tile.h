@@ -1,6 +1,7 @@
 // A tile of an integer product, summed in blocks of 2 × 2 by the SMMLA of Arm's i8mm.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/integer/words.h"
 #include "cpu/simd/mmla.h"
 
@@ -70,7 +71,7 @@ TILEWISE_KERNEL void sum_tile([[maybe_unused]] TileUnit& unit, const IntegerGemm
     TILEWISE_UNROLL for (Words& block : blocks) block = hn::Zero(integers);
   }
   for (int64_t k = 0; k != gemm.words; k += word_step) {
-    __builtin_prefetch(prefetch, 0, 2);
+    prefetch_line<Cache::second>(prefetch);
     prefetch += prefetch_step;
     TILEWISE_UNROLL for (int half = 0; half < 2; ++half) {
       Words pairs[Pairs];

@@ -1,6 +1,7 @@
 // A tile of an integer product, summed in vector registers.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/integer/words.h"
 
 namespace tilewise::cpu {
@@ -49,7 +50,7 @@ TILEWISE_KERNEL void sum_tile([[maybe_unused]] TileUnit& unit, const IntegerGemm
     TILEWISE_UNROLL for (Words& sum : sums[r]) sum = hn::Zero(integers);
   }
   for (int64_t k = 0; k != gemm.words; k += word_step) {
-    __builtin_prefetch(prefetch, 0, 2);
+    prefetch_line<Cache::second>(prefetch);
     prefetch += prefetch_step;
     Pair pairs[Rows];
     TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) pairs[r] = load_pair(starts[r] + k);

@@ -3,6 +3,7 @@
 // a has zeros.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/amx.h"
 #include "cpu/simd/narrow/integers.h"
 
@@ -35,7 +36,7 @@ HWY_INLINE void sum_half_panel(TileUnit& unit, const QuantizedRows& a, int64_t r
       unit.multiply_signed_by_unsigned<3, 5, 7>();
     }
     for (const std::byte* end = prefetch + prefetch_step; prefetch < end; prefetch += 64)
-      __builtin_prefetch(prefetch, 0, 2);
+      prefetch_line<Cache::second>(prefetch);
   }
   unit.store<0>(sums, narrow_width);
   unit.store<1>(sums + side, narrow_width);

@@ -1,6 +1,7 @@
 // Narrow weights become floats: in registers for a few rows, and otherwise in a GEMM's panels.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/halves.h"
 #include "cpu/simd/narrow/panel.h"
 
@@ -67,7 +68,7 @@ TILEWISE_KERNEL void multiply_float_rows(const NarrowLayout& layout, const std::
       const std::byte* group = block + layout.codes_offset;
       for (; groups > 0; --groups, group += group_bytes, values += group_rows) {
         TILEWISE_UNROLL for (int64_t line = 0; line < group_bytes; line += 64) {
-          __builtin_prefetch(group + stream_distance + line);
+          prefetch_line(group + stream_distance + line);
         }
         for_each_group_row([&]<int Row>(Count<Row>) {
           TILEWISE_UNROLL for (int v = 0; v < vectors; ++v) {

@@ -3,6 +3,7 @@
 //   Σ (a - za)(w - zw)  =  Σ a w  -  zw Σ (a - za)  -  za Σ w
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/narrow/panel.h"
 
 #ifdef __ARM_FEATURE_MATMUL_INT8
@@ -228,7 +229,7 @@ TILEWISE_KERNEL void multiply_byte_rows(const ByteTileJob& arguments, int64_t ro
       const std::byte* group = block + layout.codes_offset;
       for (const int64_t stop = k + groups * group_rows; k != stop; k += group_rows) {
         TILEWISE_UNROLL for (int i = 0; i < prefetches; ++i) {
-          __builtin_prefetch(prefetch);
+          prefetch_line(prefetch);
           prefetch += prefetch_step;
         }
         tile.add_group(group, first, a, k);

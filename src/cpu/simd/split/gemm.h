@@ -4,6 +4,7 @@
 // chunk.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/split/store.h"
 
 namespace tilewise::cpu {
@@ -15,7 +16,7 @@ template <int Third>
 HWY_INLINE void prefetch_next_chunk(const uint32_t* b) {
   constexpr int lines = chunk_words / line_words;
   TILEWISE_UNROLL for (int line = Third * lines / 3; line < (Third + 1) * lines / 3; ++line) {
-    __builtin_prefetch(b + chunk_words + line * line_words);
+    prefetch_line(b + chunk_words + line * line_words);
   }
 }
 
@@ -52,10 +53,11 @@ HWY_INLINE void add_chunk(TileUnit& unit, const uint32_t* a_high, const uint32_t
 }
 
 HWY_INLINE void prefetch_outputs(const Gemm& gemm, const SumTile& tile) {
+  if (!gemm.staged->prefetches_outputs) return;
   const auto prefetch = [&](const float* const* rows) {
     for (int64_t row = tile.row; row < tile.row + tile.rows; ++row) {
-      __builtin_prefetch(rows[row] + gemm.c_offset + tile.column);
-      __builtin_prefetch(rows[row] + gemm.c_offset + tile.column + line_floats);
+      prefetch_line(rows[row] + gemm.c_offset + tile.column);
+      prefetch_line(rows[row] + gemm.c_offset + tile.column + line_floats);
     }
   };
   prefetch(gemm.c);

@@ -1,6 +1,7 @@
 // Reduce and CumulativeSum. Floats are summed and multiplied as doubles.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/typed/elements.h"
 
 namespace tilewise::cpu {
@@ -125,8 +126,8 @@ TILEWISE_KERNEL void scan_lines(const Scan& arguments) {
     const int64_t rows_ahead = 1 + 2048 / row_bytes;
     for (int64_t j = 0; j < job.length; ++j, input += job.input_step, output += job.output_step) {
       for (int64_t i = 0; i < job.count; i += 64 / sizeof(T)) {
-        __builtin_prefetch(input + rows_ahead * job.input_step + i);
-        __builtin_prefetch(output + rows_ahead * job.output_step + i);
+        prefetch_line(input + rows_ahead * job.input_step + i);
+        prefetch_line(output + rows_ahead * job.output_step + i);
       }
       TILEWISE_INDEPENDENT for (int64_t i = 0; i < job.count; ++i) {
         totals[i] = Join::of(totals[i], Total{input[i]});

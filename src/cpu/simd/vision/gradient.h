@@ -1,6 +1,7 @@
 // Derivatives, their polar form, and the sums that optical flow makes of them.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/activation.h"
 #include "cpu/simd/vision/pixels.h"
 
@@ -16,7 +17,7 @@ TILEWISE_KERNEL void gradient_row(const GradientRow<T>& given) {
   SlopeOf<T> few[lanes_of<decltype(tag)>];
   SlopeOf<T>* const dy = row.count < lanes_of<decltype(tag)> ? few : row.dy;
   fill_row(tag, row.dx, row.count, [&](int64_t offset) {
-    hwy::Prefetch(row.upcoming + offset);
+    prefetch_line(row.upcoming + offset);
     const auto at = [&](int y, int x) {
       return load_wide(tag, row.rows[y] + x * row.channels + offset);
     };

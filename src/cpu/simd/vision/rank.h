@@ -4,6 +4,7 @@
 // Each pass over a row prefetches what the next will touch, so that the memory is never idle.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/vision/pixels.h"
 
 namespace tilewise::cpu {
@@ -73,7 +74,7 @@ TILEWISE_KERNEL void combine_taps(const FilterRow<T>& row, const T* first, int64
   TILEWISE_UNROLL for (int t = 1; t < size; ++t) taps[t] =
       row.taps[smaller(next + t, row.tap_count) - 1];
   fill_row(tag, target, row.count, [&](int64_t offset) {
-    hwy::Prefetch(upcoming + offset);
+    prefetch_line(upcoming + offset);
     hn::Vec<decltype(tag)> v[size];
     TILEWISE_UNROLL for (int t = 0; t < size; ++t) v[t] = load_once(tag, taps[t] + offset);
     return function(v);
@@ -192,7 +193,7 @@ TILEWISE_KERNEL void median_of_squares(const SquareRow<T>& given) {
   const SquareRow<T> row = given;
   const int64_t bordered = row.count + (side - 1) * row.channels;
   for (int64_t offset = 0; offset < bordered; offset += lanes_of<decltype(tag)>) {
-    hwy::Prefetch(row.output + offset);
+    prefetch_line(row.output + offset);
     V column[side];
     TILEWISE_UNROLL for (int y = 0; y < side; ++y) column[y] = load_once(tag, row.rows[y] + offset);
     sort_vectors(column);
@@ -201,7 +202,7 @@ TILEWISE_KERNEL void median_of_squares(const SquareRow<T>& given) {
     }
   }
   fill_row(tag, row.output, row.count, [&](int64_t offset) {
-    hwy::Prefetch(row.upcoming + offset);
+    prefetch_line(row.upcoming + offset);
     V square[side][side];
     TILEWISE_UNROLL for (int y = 0; y < side; ++y) {
       const T* ranked = row.sorted + y * row.pitch + offset;

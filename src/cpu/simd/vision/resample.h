@@ -1,6 +1,7 @@
 // Separable filters that change the size of an image.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/vision/pixels.h"
 
 namespace tilewise::cpu {
@@ -51,8 +52,8 @@ TILEWISE_KERNEL void pyramid_row(const PyramidRow<T>& given) {
   }
 
   for (int64_t i = 0; i < count; i += width) {
-    hwy::Prefetch(row.rows[5] + i);
-    hwy::Prefetch(row.rows[6] + i);
+    prefetch_line(row.rows[5] + i);
+    prefetch_line(row.rows[6] + i);
     const auto sum =
         binomial(tag, [&](int x) { return hn::LoadU(tag, row.columns + i + x * row.channels); });
     if constexpr (is_byte<T>) {

@@ -5,6 +5,7 @@
 // one, which on many CPUs is faster than a gather instruction.
 #pragma once
 
+#include "core/prefetch.h"
 #include "cpu/simd/vision/pixels.h"
 
 namespace tilewise::cpu {
@@ -152,7 +153,7 @@ HWY_INLINE void sample_run(const WarpRow<T>& row, const Run& run, int64_t count,
   const T* const image = row.image;
   const int64_t channels = row.channels;
   for (int64_t i = 0; i < count; i += is_byte<T> ? 8 : 4)
-    __builtin_prefetch(image + run.upper[i] + row.ahead, 0, 2);
+    prefetch_line<Cache::second>(image + run.upper[i] + row.ahead);
   if (channels == 1 && is_linear) return blend_plane(image, row.stride, run, count, target);
   if (channels == 1) {
     _Pragma("GCC unroll 8") for (int64_t i = 0; i < count; ++i) target[i] = image[run.upper[i]];
