@@ -20,7 +20,7 @@ struct Layer {
 
   int64_t channels() const { return conv.groups * conv.group_outputs; }
   int64_t row_floats() const { return conv.x.output * padded_channels(); }
-  int64_t padded_channels() const { return round_up(channels(), 8); }
+  int64_t padded_channels() const { return round_up(channels(), 16); }
   const float* bias(const Call& call) const {
     return bias_index ? call.input(*bias_index) : nullptr;
   }

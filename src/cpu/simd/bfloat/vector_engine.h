@@ -21,15 +21,17 @@ class VectorEngine {
   static int64_t height_for(int64_t rows) { return parts_in(rows, parts_in(rows, tile_rows)); }
 
   explicit VectorEngine(const Gemm& gemm)
-      : gemm_(&gemm), store_(store_rows_for<BFloat16>(gemm.types)) {}
+      : gemm_(&gemm), 
+        store_(store_rows_for<BFloat16>(gemm.types)),
+        stores_at_once_(gemm.addend == nullptr && !has_function(gemm.activation)) {}
 
   void sum(OutputTile tile, const uint32_t* panel, Prefetcher& prefetcher) {
     alignas(64) float sums[tile_rows * chunk_side];
-    tile.sums = sums;
+    if (!stores_at_once_) tile.sums = sums;
     prefetch_outputs(*gemm_, tile);
     tile.columns > lanes ? sum_rows<tile_rows, 2>(tile, panel, prefetcher)
                          : sum_rows<tile_rows, 1>(tile, panel, prefetcher);
-    store_(*gemm_, tile);
+    if (!stores_at_once_) store_(*gemm_, tile);
   }
 
   void finish() {}
@@ -69,6 +71,10 @@ class VectorEngine {
       b += bfloat_chunk_words;
       if constexpr (!streams) prefetcher.advance();
     }
+    if (tile.sums == nullptr) {
+      return gemm.types.c == DType::f32 ? store_outputs<float>(gemm, tile, sums)
+                                        : store_outputs<BFloat16>(gemm, tile, sums);
+    }
     float* target = tile.sums;
     TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
       TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
@@ -77,8 +83,28 @@ class VectorEngine {
     }
   }
 
+  /// As store_rows does, but from the registers. A shallow product spends much of its time here.
+  template <typename Output, int Rows, int Vectors>
+  HWY_INLINE static void store_outputs(const Gemm& gemm, const OutputTile& tile,
+                                       const Vector (&sums)[Rows][Vectors]) {
+    const LineAccess access(tile.columns);
+    const Line bias = gemm.bias != nullptr ? access.load(gemm.bias + tile.column) : zero_line();
+    const Vector low = splat(gemm.activation.low);
+    const Vector high = splat(gemm.activation.high);
+    const int64_t offset = gemm.c_offset + tile.column;
+    float* const* c = gemm.c + tile.row;
+    TILEWISE_UNROLL for (int r = 0; r < Rows; ++r) {
+      Line line = zero_line();
+      TILEWISE_UNROLL for (int v = 0; v < Vectors; ++v) {
+        line.vectors[v] = clamp(sums[r][v] + bias.vectors[v], low, high);
+      }
+      access.store(line, reinterpret_cast<Output*>(c[r]) + offset);
+    }
+  }
+
   const Gemm* gemm_;
   StoreRows store_;
+  bool stores_at_once_;
 };
 
 }  // namespace
