@@ -39,8 +39,9 @@ void locate_inputs(const Convolution& conv, const ConvData& data, const float* z
       int64_t end = count;
       while (first < end && !is_inside(first)) table[first++] = zeros;
       while (first < end && !is_inside(end - 1)) table[--end] = zeros;
-      const int64_t start = conv.input.offset(image, input_y, conv.x.position(x, tap_x));
-      for (int64_t i = first; i < end; ++i) table[i] = advanced(input, start + i * leap, type);
+      if (first == end) continue;
+      const int64_t start = conv.input.offset(image, input_y, conv.x.position(x + first, tap_x));
+      list_rows(table + first, end - first, advanced(input, start, type), leap, type);
     }
   }
 }
@@ -238,16 +239,13 @@ void for_each_pixel_run(const ConvShape& conv, const GemmBlock& block,
 
 void locate_outputs(const Convolution& conv, const ConvData& data, const PixelRun& run,
                     GemmBlock& block) {
-  const auto [image, y, x, count, row] = run;
-  const int64_t channel = block.matrix * conv.group_outputs;
-  for (int64_t i = 0; i < count; ++i) {
-    block.c[row + i] =
-        advanced(data.output, conv.output.offset(image, y, x + i) + channel, conv.types.c);
-  }
-  for (int64_t i = 0; conv.residual && i < count; ++i) {
-    block.residual[row + i] = advanced(
-        data.residual, conv.residual->offset(image, y, x + i) + channel, conv.types.addend);
-  }
+  const auto list = [&](auto** table, auto* tensor, const ImageStrides& strides, DType type) {
+    const int64_t start =
+        strides.offset(run.image, run.y, run.x) + block.matrix * conv.group_outputs;
+    list_rows(table + run.row, run.count, advanced(tensor, start, type), strides.pixel, type);
+  };
+  list(block.c, data.output, conv.output, conv.types.c);
+  if (conv.residual) list(block.residual, data.residual, *conv.residual, conv.types.addend);
 }
 
 void add_gemm(const Machine& machine, const ConvShape& shape, ConvAlgorithms& algorithms) {

@@ -101,12 +101,15 @@ class ShiftedConvolution {
     pixels_.for_each_run(block.first_row, count, [&](const PixelRun& run) {
       const int64_t y = conv_.y.position(run.y);
       const bool has_line = run.image < conv_.batch && conv_.y.contains(y);
-      for (int64_t i = 0; i < run.count; ++i) {
-        const int64_t x = conv_.x.position(run.x + i);
-        block.a[run.row + i] = has_line && conv_.x.contains(x)
-                                   ? advanced(input, conv_.input.offset(run.image, y, x), type)
-                                   : zeros_.data();
-      }
+      const int64_t x = conv_.x.position(run.x);
+      const int64_t end = has_line ? std::clamp<int64_t>(conv_.x.input - x, 0, run.count) : 0;
+      const int64_t begin = std::clamp<int64_t>(-x, 0, end);
+      const float** table = block.a + run.row;
+      std::fill(table, table + begin, zeros_.data());
+      std::fill(table + end, table + run.count, zeros_.data());
+      if (begin == end) return;
+      const float* first = advanced(input, conv_.input.offset(run.image, y, x + begin), type);
+      list_rows(table + begin, end - begin, first, conv_.input.pixel, type);
     });
   }
 
@@ -117,7 +120,7 @@ class ShiftedConvolution {
     if (conv_.residual) std::fill_n(block.residual, block.rows, zeros_.data());
     pixels_.for_each_run(block.first_row, block.rows, [&](PixelList::Run run) {
       run.count = run.y < conv_.y.output ? run.outputs : 0;
-      locate_outputs(conv_, data, run, block);
+      if (run.count > 0) locate_outputs(conv_, data, run, block);
     });
   }
 

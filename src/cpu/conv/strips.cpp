@@ -20,7 +20,7 @@ struct Layer {
 
   int64_t channels() const { return conv.groups * conv.group_outputs; }
   int64_t row_floats() const { return conv.x.output * padded_channels(); }
-  int64_t padded_channels() const { return round_up(channels(), 16); }
+  int64_t padded_channels() const { return round_up(channels(), cache_line / 4); }
   const float* bias(const Call& call) const {
     return bias_index ? call.input(*bias_index) : nullptr;
   }
@@ -89,7 +89,7 @@ class PointwiseRow {
     const float** addend = a + conv.x.output;
     float** c = outputs_.in(call.workspace, worker);
     const auto list = [width = conv.x.output](auto row, DType type, auto** table) {
-      for (int64_t x = 0; x < width; ++x) table[x] = advanced(row.data, x * row.pixel_stride, type);
+      list_rows(table, width, row.data, row.pixel_stride, type);
     };
     list(input, conv.types.a, a);
     list(output, conv.types.c, c);

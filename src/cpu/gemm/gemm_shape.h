@@ -15,6 +15,15 @@ Float* advanced(Float* pointer, int64_t count, DType type) {
                                   count * (is_half(type) ? 2 : 4));
 }
 
+/// Fills a table with pointers that are `stride` elements apart, from `first` on.
+template <typename Float>
+void list_rows(Float** table, int64_t count, std::type_identity_t<Float*> first, int64_t stride,
+               DType type) {
+  _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i) {
+    table[i] = advanced(first, i * stride, type);
+  }
+}
+
 inline bool has_halves(const GemmTypes& types) {
   return is_half(types.a) || is_half(types.addend) || is_half(types.c);
 }

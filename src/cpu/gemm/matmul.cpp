@@ -10,13 +10,14 @@ namespace {
 void locate_rows(const ProductRows& rows, const GemmTypes& types, const Call& call,
                  GemmBlock& block) {
   rows.for_each_run(block.matrix, block.first_row, block.rows, [&](const ProductRows::Run& run) {
-    for (int64_t i = 0; i < run.count; ++i) {
-      block.a[run.row + i] = advanced(call.input(0), run.offset(ProductRows::a, i), types.a);
-      block.c[run.row + i] = advanced(call.output(), run.offset(ProductRows::output, i), types.c);
-      if (block.residual == nullptr) continue;
-      block.residual[run.row + i] = advanced(call.input(call.inputs.size() - 1),
-                                             run.offset(ProductRows::residual, i), types.addend);
-    }
+    const auto list = [&](auto** table, auto* data, int tensor, DType type) {
+      list_rows(table + run.row, run.count, advanced(data, run.offset(tensor, 0), type),
+                run.strides[tensor], type);
+    };
+    list(block.a, call.input(0), ProductRows::a, types.a);
+    list(block.c, call.output(), ProductRows::output, types.c);
+    if (block.residual != nullptr)
+      list(block.residual, call.input(call.inputs.size() - 1), ProductRows::residual, types.addend);
   });
 }
 

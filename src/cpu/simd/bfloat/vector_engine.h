@@ -21,7 +21,7 @@ class VectorEngine {
   static int64_t height_for(int64_t rows) { return parts_in(rows, parts_in(rows, tile_rows)); }
 
   explicit VectorEngine(const Gemm& gemm)
-      : gemm_(&gemm), 
+      : gemm_(&gemm),
         store_(store_rows_for<BFloat16>(gemm.types)),
         stores_at_once_(gemm.addend == nullptr && !has_function(gemm.activation)) {}
 
@@ -104,7 +104,7 @@ class VectorEngine {
 
   const Gemm* gemm_;
   StoreRows store_;
-  bool stores_at_once_;
+  bool stores_at_once_;  // and then a tile has no room for its sums
 };
 
 }  // namespace
