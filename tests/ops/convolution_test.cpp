@@ -322,7 +322,7 @@ TEST(Deconv2d, AKernelAsLargeAsTheStrideAgreesWithTheReference) {
   });
 }
 
-/// These run as one batch of products.
+/// These may run as one batch of products.
 TEST(Deconv2d, PhasesOfOneShapeAgreeWithTheReference) {
   Algorithms seen;
   sweep(40, [&](Random& r, int seed) {

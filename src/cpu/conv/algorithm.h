@@ -139,7 +139,7 @@ struct ConvAlgorithm {
   std::string name{};
   double cost = 0;
   std::function<ConvRoutine(const Convolution&, const ConvWeights&, WeightCache&)> configure{};
-  GemmFormat format = GemmFormat::f32;  ///< in which it stages its input, if it does
+  GemmFormat format = GemmFormat::f32;  ///< in which it stages its input; by column, always f32
   /// Set for an indirect GEMM, which can also run several convolutions by configure_batch().
   const GemmKernel* batch_kernel = nullptr;
   double fixed_cost = 0;  ///< the part of the cost that such a batch has only once
